@@ -1,0 +1,49 @@
+import type { GatewayError } from './errors.js';
+
+type Listener = (reason: GatewayError) => void;
+
+/** What AbortController does, at a cost that suits one per call: an AbortSignal takes microseconds to make. */
+export class Cancellation {
+  reason: GatewayError | undefined;
+  #listeners: Listener[] = [];
+
+  cancel(reason: GatewayError): void {
+    if (this.reason) return;
+    this.reason = reason;
+    for (const listener of this.#listeners.splice(0)) listener(reason);
+  }
+
+  /** For a cancellation still to come: check `reason` first. */
+  on(listener: Listener): void {
+    this.#listeners.push(listener);
+  }
+
+  off(listener: Listener): void {
+    const index = this.#listeners.lastIndexOf(listener);
+    if (index >= 0) this.#listeners.splice(index, 1);
+  }
+
+  /** Stops waiting for `work` on cancellation. The work itself goes on. */
+  race<Value>(work: Promise<Value>): Promise<Value> {
+    return new Promise((resolve, reject) => {
+      if (this.reason) reject(this.reason);
+      this.on(reject);
+      work.then(resolve, reject).finally(() => this.off(reject));
+    });
+  }
+
+  async sleep(ms: number): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    await this.race(new Promise((resolve) => (timer = setTimeout(resolve, ms)))).finally(() => clearTimeout(timer));
+  }
+
+  /** Waits for `work`, and cancels if that takes longer than `ms`. */
+  async within<Value>(ms: number, reason: () => GatewayError, work: Promise<Value>): Promise<Value> {
+    const timer = setTimeout(() => this.cancel(reason()), ms);
+    try {
+      return await work;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}

@@ -1,0 +1,49 @@
+// The slow path, for the few places that must rebuild JSON which holds numbers that a double would round.
+import { randomUUID } from 'node:crypto';
+import { configure } from 'safe-stable-stringify';
+import type { Json } from './json.js';
+import { lazyRequire } from './lazy.js';
+
+const lossless = lazyRequire<typeof import('lossless-json')>('lossless-json');
+const sorted = configure({ deterministic: true });
+
+/** Sixteen digits or a three-digit exponent. A match inside a string only costs time. */
+const MAY_ROUND = /\d[\d.]{15}|\d[eE][+-]?\d{3}/;
+
+export const mayRound = (text: string): boolean => MAY_ROUND.test(text);
+
+/** Unguessable, so that no string in the data can pass for a number. */
+const MARK = randomUUID();
+const MARKED = new RegExp(`"${MARK}([^"]+)"`, 'g');
+
+/** A number that a double cannot hold. Arithmetic sees the nearest double; `exactText` writes every digit. */
+export class LongNumber {
+  constructor(readonly digits: string) {}
+
+  valueOf(): number {
+    return Number(this.digits);
+  }
+
+  toJSON(): string {
+    return MARK + this.digits;
+  }
+}
+
+export function exactValue(json: Json): unknown {
+  if (!mayRound(json.text)) return json.value;
+  return lossless().parse(json.text, null, {
+    parseNumber: (digits) => (mayRound(digits) ? new LongNumber(digits) : Number(digits)),
+    onDuplicateKey: ({ newValue }) => newValue,
+  });
+}
+
+const unmark = (text: string): string => (text.includes(MARK) ? text.replace(MARKED, '$1') : text);
+
+export function exactText(value: unknown): string {
+  return unmark(JSON.stringify(value));
+}
+
+/** One spelling for equal values: names sorted, no spaces, every digit kept. */
+export function canonicalText(value: unknown, indent?: number): string {
+  return unmark(sorted(value, undefined, indent) ?? 'null');
+}

@@ -1,0 +1,16 @@
+import { createRequire } from 'node:module';
+
+const require = createRequire(import.meta.url);
+
+export function lazy<Value>(make: () => Value): () => Value {
+  let made: { value: Value } | undefined;
+  return () => {
+    made ??= { value: make() };
+    return made.value;
+  };
+}
+
+/** Loads a library on first use, so that a gateway pays start-up time and memory only for what it needs. */
+export function lazyRequire<Module>(name: string): () => Module {
+  return lazy(() => require(name));
+}

@@ -1,0 +1,46 @@
+const NEWLINE = 0x0a;
+
+export interface LineSink {
+  line(bytes: Buffer): void;
+  /** A line has passed the limit. `head` is what it began with; the rest is not kept. */
+  overflow(head: Buffer): void;
+  /** Each further piece of that line, with the line's length so far and whether it has ended. */
+  discarded?(piece: Buffer, length: number, ended: boolean): void;
+}
+
+/** Cuts a byte stream into lines, joining the pieces of each line once and holding `maxBytes` at most. */
+export class LineSplitter {
+  #pieces: Buffer[] = [];
+  #length = 0;
+
+  constructor(
+    private readonly maxBytes: number,
+    private readonly sink: LineSink,
+  ) {}
+
+  push(chunk: Buffer): void {
+    let start = 0;
+    for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
+      this.add(chunk.subarray(start, end), true);
+      start = end + 1;
+    }
+    if (start < chunk.length) this.add(chunk.subarray(start), false);
+  }
+
+  /** Delivers a last line that has no line break. */
+  end(): void {
+    if (this.#length > 0) this.add(Buffer.alloc(0), true);
+  }
+
+  /** For a caller that finds the ends of lines by a rule of its own. */
+  add(piece: Buffer, ended: boolean): void {
+    const before = this.#length;
+    const length = before + piece.length;
+    this.#length = ended ? 0 : length;
+    if (length > this.maxBytes) {
+      if (before <= this.maxBytes) this.sink.overflow(this.#pieces.splice(0)[0] ?? piece);
+      this.sink.discarded?.(piece, length, ended);
+    } else if (!ended) this.#pieces.push(piece);
+    else this.sink.line(before === 0 ? piece : Buffer.concat([...this.#pieces.splice(0), piece], length));
+  }
+}

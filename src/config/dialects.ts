@@ -1,0 +1,99 @@
+// Rewrites what other programs' config files say into our own settings.
+import { isObject, type JsonObject } from '../base/json.js';
+import { nearest } from '../base/text.js';
+import { fileSchema } from './schema.js';
+import { type Path, SettingError } from './source.js';
+
+/** Keys of a server that matter only to an editor or a chat client. */
+const PASSED_OVER = new Set([
+  ...['autoApprove', 'alwaysAllow', 'trust', 'description', 'name', 'icon', 'gallery', 'version', 'dev'],
+  ...['source', 'watchPaths', 'isActive', 'fromGalleryId', 'comment', '_comment', '$comment', '//'],
+]);
+
+const RENAMED = new Map(
+  Object.entries({
+    serverUrl: 'url',
+    httpUrl: 'url',
+    transport: 'type',
+    transportType: 'type',
+    disabled_tools: 'disabledTools',
+    excludeTools: 'disabledTools',
+    includeTools: 'enabledTools',
+  }),
+);
+
+const OUR_TOP_KEYS = Object.keys(fileSchema.shape);
+/** Settings of ours that would do nothing at the top of the file. */
+const MISPLACED = /^(host|port|rootPath|api_?Key|keys|jwt|auth|cache|timeout|rateLimit|concurrency|headers)$/i;
+
+function fromHeaderForwarding(setting: unknown, path: Path): JsonObject | undefined {
+  if (!isObject(setting) || !setting.enabled) return undefined;
+  const names = Array.isArray(setting.whitelist) ? setting.whitelist.map(String) : [];
+  const hasBlacklist = Array.isArray(setting.blacklist) && setting.blacklist.length > 0;
+  if (names.length === 0 || hasBlacklist || names.some((name) => name.includes('*'))) {
+    const instead = '"auth": { "type": "passthrough", "headers": { "Authorization": "authorization" } }';
+    throw new SettingError(path, `must name each header to forward. Write ${instead} instead.`);
+  }
+  return { type: 'passthrough', headers: Object.fromEntries(names.map((name) => [name, name])) };
+}
+
+function fromOAuth(setting: unknown): JsonObject | undefined {
+  if (!setting) return undefined;
+  const { client_metadata: metadata, callback_port: port, ...rest } = isObject(setting) ? setting : ({} as JsonObject);
+  const { redirect_uris: uris, scope } = isObject(metadata) ? metadata : ({} as JsonObject);
+  const { server_url: _url, storage_type: _storage, use_loopback: _loopback, ...ours } = rest;
+  return {
+    type: 'oauth',
+    redirectUri: Array.isArray(uris) ? uris[0] : port && `http://localhost:${port}/callback`,
+    scopes: typeof scope === 'string' ? scope.split(' ') : undefined,
+    ...ours,
+  };
+}
+
+function adaptServer(written: JsonObject, path: Path): JsonObject {
+  const server: JsonObject = {};
+  const set = (key: string, value: unknown, from: string) => {
+    if (value === undefined || value === null) return;
+    if (key in server) throw new SettingError([...path, from], `sets ${key}, as another key here does. Keep one.`);
+    server[key] = value;
+  };
+  for (const [key, value] of Object.entries(written)) {
+    if (key === 'oauth') set('auth', fromOAuth(value), key);
+    else if (key === 'client_header_forwarding') set('auth', fromHeaderForwarding(value, [...path, key]), key);
+    else if (key === 'auth' && typeof value === 'string') set(key, { type: value }, key);
+    else if (key !== 'enabled' && !PASSED_OVER.has(key)) set(RENAMED.get(key) ?? key, value, key);
+  }
+  if (typeof server.type === 'string')
+    server.type = server.type.toLowerCase().replace(/^streamable[-_ ]?http$/, 'http');
+  if (isObject(server.env)) server.env = Object.fromEntries(Object.entries(server.env).filter(([, v]) => v !== null));
+  return server;
+}
+
+/** Where the servers stand: our key and most programs', VS Code's mcp.json, or VS Code's settings.json. */
+function findServers(file: JsonObject): { servers: unknown; path: Path } {
+  const found = [
+    { servers: file.mcpServers, path: ['mcpServers'] },
+    { servers: file.servers, path: ['servers'] },
+    { servers: isObject(file.mcp) ? file.mcp.servers : undefined, path: ['mcp', 'servers'] },
+  ].filter(({ servers }) => servers !== undefined);
+  if (found[1]) throw new SettingError(found[1].path, `stands beside ${found[0]?.path[0]}. Keep one block of servers.`);
+  return found[0] ?? { servers: undefined, path: ['mcpServers'] };
+}
+
+const isOff = (server: unknown) => isObject(server) && (server.disabled === true || server.enabled === false);
+
+/** Returns settings in our own shape, and the path under which the file keeps its servers. */
+export function adaptDialects(file: JsonObject): { settings: JsonObject; serversPath: Path } {
+  const { servers, path: serversPath } = findServers(file);
+  // Other programs keep their own settings at the top, so only a key that resembles ours is held against the file.
+  const ours = Object.entries(file).filter(
+    ([key, value]) => value !== null && key !== 'servers' && (MISPLACED.test(key) || nearest(key, OUR_TOP_KEYS)),
+  );
+  const adapted =
+    isObject(servers) &&
+    Object.entries(servers)
+      .filter(([, server]) => !isOff(server))
+      .map(([name, server]) => [name, isObject(server) ? adaptServer(server, ['mcpServers', name]) : server]);
+  const mcpServers = adapted ? Object.fromEntries(adapted) : servers;
+  return { settings: { ...Object.fromEntries(ours), mcpServers }, serversPath };
+}

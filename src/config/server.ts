@@ -1,0 +1,131 @@
+// One server's settings → what the rest of the gateway needs, with the rules that span several settings.
+import { resolve } from 'node:path';
+import { parseEnv } from 'node:util';
+import { likelySecrets } from '../base/secrets.js';
+import type { CommandEndpoint, Endpoint, PassthroughConfig, RemoteEndpoint, ServerConfig } from './config.js';
+import type { AuthSettings, ServerSettings } from './schema.js';
+import { readText, SettingError } from './source.js';
+
+type Fail = (message: string, ...path: string[]) => never;
+
+/** Headers that frame a request or carry the protocol. The transport owns them. */
+const RESERVED_HEADER = /^(content-length|transfer-encoding|connection|keep-alive|upgrade|expect|mcp-session-id)$/;
+
+const lowerKeys = (record: Record<string, string>) =>
+  Object.fromEntries(Object.entries(record).map(([name, value]) => [name.toLowerCase(), value]));
+
+export function readEnvFile(file: string): Record<string, string> {
+  return parseEnv(readText(file, 'environment file')) as Record<string, string>;
+}
+
+function commandEndpoint(settings: ServerSettings, folder: string, fail: Fail): CommandEndpoint {
+  const { type = 'stdio', command = '', args, env, envFile, cwd, headers } = settings;
+  if (type !== 'stdio' && type !== 'lines') fail(`is "${type}", which needs a url in place of a command.`, 'type');
+  if (Object.keys(headers).length > 0) fail('applies to a url. Give a command its settings in env.', 'headers');
+  const fromFile = envFile && readEnvFile(resolve(folder, envFile));
+  return { type, command, args, env: { ...fromFile, ...env }, cwd: cwd && resolve(folder, cwd) };
+}
+
+function remoteEndpoint(settings: ServerSettings, fail: Fail): RemoteEndpoint {
+  const { type = 'detect', env, envFile } = settings;
+  if (type === 'stdio' || type === 'lines') fail(`is "${type}", which needs a command in place of a url.`, 'type');
+  if (envFile || Object.keys(env).length > 0) {
+    fail('applies to a command. Give a url its settings in headers.', envFile ? 'envFile' : 'env');
+  }
+  const url = new URL(settings.url as string);
+  const headers = lowerKeys(settings.headers);
+  if (url.username || url.password) {
+    headers.authorization ??= `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`), 'latin1').toString('base64')}`;
+    url.username = url.password = '';
+  }
+  const reserved = Object.keys(headers).find((name) => RESERVED_HEADER.test(name));
+  if (reserved) fail(`cannot set ${reserved}: the transport does that.`, 'headers');
+  return { type, url: url.href, headers };
+}
+
+function passthrough(auth: Extract<AuthSettings, { type: 'passthrough' }>, endpoint: Endpoint, fail: Fail) {
+  const remote = 'url' in endpoint;
+  if (remote && auth.env) fail('applies to a command. For a url, map headers.', 'auth', 'env');
+  if (!remote && (!auth.env || auth.headers || auth.discoveryHeaders)) {
+    fail('for a command must map variables: { "type": "passthrough", "env": { "TOKEN": "authorization" } }.', 'auth');
+  }
+  const mapping = Object.entries(auth.env ?? lowerKeys(auth.headers ?? { authorization: 'authorization' }));
+  if (mapping.length === 0) fail('forwards nothing. Name a header.', 'auth');
+  // A static value under a forwarded name must never stand in for a caller's missing credential.
+  const statics = remote ? endpoint.headers : endpoint.env;
+  const discovery = lowerKeys(auth.discoveryHeaders ?? {});
+  for (const [name] of mapping) {
+    if (remote && RESERVED_HEADER.test(name)) fail(`cannot set ${name}: the transport does that.`, 'auth', 'headers');
+    if (statics[name] !== undefined) discovery[name] ??= statics[name];
+    delete statics[name];
+  }
+  return {
+    type: 'passthrough',
+    forward: Object.fromEntries(mapping.map(([name, header]) => [name, header.toLowerCase()])),
+    discovery: Object.keys(discovery).length > 0 ? discovery : undefined,
+  } satisfies PassthroughConfig;
+}
+
+function resolveAuth(auth: AuthSettings | undefined, endpoint: Endpoint, fail: Fail): ServerConfig['auth'] {
+  if (!auth) return undefined;
+  if (auth.type === 'passthrough') return passthrough(auth, endpoint, fail);
+  if (!('url' in endpoint)) fail(`is "${auth.type}", which applies to a url. Give a command its token in env.`, 'auth');
+  if (endpoint.headers.authorization) fail('sets the Authorization header, as headers does. Keep one.', 'auth');
+  if (auth.type === 'client_credentials' && !auth.clientSecret === !auth.privateKey) {
+    fail('needs either clientSecret or privateKey.', 'auth');
+  }
+  if (auth.clientSecret && !auth.clientId) fail('needs a clientId beside it.', 'auth', 'clientSecret');
+  return auth;
+}
+
+function checkTools({ type, tools, cache }: ServerSettings, fail: Fail): void {
+  if (type === 'lines' && Object.keys(tools).length === 0) fail('must declare the tools of a lines server.', 'tools');
+  for (const [name, tool] of Object.entries(tools)) {
+    const declared = (['inputSchema', 'outputSchema', 'description'] as const).find((key) => tool[key] !== undefined);
+    if (declared && type !== 'lines') fail('applies to a lines server only.', 'tools', name, declared);
+    const hasTtl = typeof tool.cache === 'object' && tool.cache.ttl !== undefined;
+    if (tool.cache && !hasTtl && !cache) fail('needs a ttl, such as { "ttl": "5m" }.', 'tools', name, 'cache');
+  }
+}
+
+function secretsOf({ auth, headers, args, url }: ServerSettings, env: Record<string, string>): string[] {
+  const link = url === undefined ? undefined : new URL(url);
+  return likelySecrets([
+    ...Object.entries({ ...headers, ...env }),
+    ...args.map((arg, index): [string, string] => {
+      const [, name, value] = /^(--[\w-]+)=(.*)$/s.exec(arg) ?? [];
+      return value === undefined ? [args[index - 1]?.match(/^--.*/)?.[0] ?? '', arg] : [name as string, value];
+    }),
+    ...(link?.searchParams ?? []),
+    ...(link?.pathname.split('/').map((part): [string, string] => ['', part]) ?? []),
+    ['secret', (auth?.type !== 'passthrough' && auth?.clientSecret) || ''],
+  ]);
+}
+
+export interface ServerContext {
+  folder: string;
+  timeout: number;
+  secrets: string[];
+}
+
+export function resolveServer(name: string, settings: ServerSettings, context: ServerContext): ServerConfig {
+  const fail: Fail = (message, ...path) => {
+    throw new SettingError(['mcpServers', name, ...path], message);
+  };
+  if (/^(-|\.{0,2})$/.test(name)) fail('cannot be a path segment. Rename the server.');
+  if (!settings.command === !settings.url) fail('needs either a command or a url.');
+  checkTools(settings, fail);
+  const { type, command, args, env, envFile, cwd, url, headers, auth, disabled, ...policy } = settings;
+  const endpoint = url ? remoteEndpoint(settings, fail) : commandEndpoint(settings, context.folder, fail);
+  const secrets = [...context.secrets, ...secretsOf(settings, 'env' in endpoint ? endpoint.env : endpoint.headers)];
+  return {
+    ...policy,
+    name,
+    endpoint,
+    auth: resolveAuth(auth, endpoint, fail),
+    timeout: settings.timeout ?? context.timeout,
+    invalidateOnWrite: (settings.cache || undefined)?.invalidateOnWrite ?? settings.invalidateOnWrite,
+    caches: [settings, ...Object.values(settings.tools)].some(({ cache }) => cache),
+    secrets: secrets.filter(Boolean),
+  };
+}

@@ -1,0 +1,134 @@
+// Config text → plain values, and a way back from a path to its line.
+import { readFileSync } from 'node:fs';
+import { extname } from 'node:path';
+import type { Node, ParseError } from 'jsonc-parser';
+import { messageOf, UsageError } from '../base/errors.js';
+import { lazyRequire } from '../base/lazy.js';
+import { quote, utf8 } from '../base/text.js';
+
+const jsonc = lazyRequire<typeof import('jsonc-parser')>('jsonc-parser');
+const yaml = lazyRequire<typeof import('yaml')>('yaml');
+
+export type Path = readonly PropertyKey[];
+
+export interface Source {
+  value: unknown;
+  /** The line of the setting at `path`, or of the nearest one around it. */
+  lineOf(path: Path): number | undefined;
+}
+
+/** A mistake in one setting. */
+export class SettingError extends Error {
+  constructor(
+    readonly path: Path,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function readText(file: string, what: string): string {
+  let bytes: Buffer;
+  try {
+    bytes = readFileSync(file);
+  } catch (error) {
+    throw new UsageError(`Cannot read the ${what} ${file}: ${messageOf(error)}`);
+  }
+  const text = utf8(bytes);
+  if (text === undefined || text.includes('\0')) throw new UsageError(`${file} is not UTF-8 text. Save it as UTF-8.`);
+  return text;
+}
+
+/** Places that hold text, where `007` or `1.10` written without quotes must keep its spelling. */
+function holdsText(path: Path): boolean {
+  if (path.includes('inputSchema') || path.includes('outputSchema')) return false;
+  const within = path.length > 3 && /^(args|env|headers|discoveryHeaders)$/.test(String(path.at(-2)));
+  return within || /^(key|secret|clientId|clientSecret|audience)$/.test(String(path.at(-1)));
+}
+
+class Lines {
+  #offsets = new Map<string, number>();
+
+  constructor(
+    private readonly file: string,
+    private readonly text: string,
+  ) {}
+
+  note(path: Path, offset: number): void {
+    const key = JSON.stringify(path);
+    if (this.#offsets.has(key)) throw this.error(offset, `${quote(String(path.at(-1)))} appears twice. Keep one.`);
+    this.#offsets.set(key, offset);
+  }
+
+  lineOf = (path: Path): number | undefined => {
+    const offset = this.#offsets.get(JSON.stringify(path));
+    if (offset !== undefined) return this.#lineAt(offset);
+    return path.length > 0 ? this.lineOf(path.slice(0, -1)) : undefined;
+  };
+
+  error(offset: number, message: string): UsageError {
+    return new UsageError(`${this.file}:${this.#lineAt(offset)}: ${message}`);
+  }
+
+  #lineAt(offset: number): number {
+    return this.text.slice(0, offset).split('\n').length;
+  }
+}
+
+function jsonAdvice(text: string, { error, offset }: ParseError): string {
+  const name = jsonc().printParseErrorCode(error);
+  if (/[“”‘’']/.test(text.charAt(offset))) return 'use straight double quotes (")';
+  if (/[^\x20-\x7e\s]|\u00a0/.test(text.charAt(offset))) {
+    return `remove the character U+${text.charCodeAt(offset).toString(16).toUpperCase().padStart(4, '0')}`;
+  }
+  if (/Escape|Unicode/.test(name)) return 'write a backslash as \\\\, or use / in paths';
+  if (text.trimStart().startsWith('"')) return 'put { and } around the whole text';
+  return name.replace(/\B[A-Z]/g, ' $&').toLowerCase();
+}
+
+function parseJson(text: string, lines: Lines): unknown {
+  const errors: ParseError[] = [];
+  const root = jsonc().parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+  if (errors[0]) throw lines.error(errors[0].offset, `not valid JSON: ${jsonAdvice(text, errors[0])}.`);
+  const read = (node: Node, path: Path, offset: number): unknown => {
+    lines.note(path, offset);
+    const children = node.children ?? [];
+    if (node.type === 'array') return children.map((item, index) => read(item, [...path, index], item.offset));
+    if (node.type === 'object') {
+      const pairs = children.map((member) => member.children as [Node, Node]);
+      return Object.fromEntries(
+        pairs.map(([name, value]) => [name.value, read(value, [...path, name.value], name.offset)]),
+      );
+    }
+    const spelt = (node.type === 'number' || node.type === 'boolean') && holdsText(path);
+    return spelt ? text.slice(node.offset, node.offset + node.length) : node.value;
+  };
+  return root && read(root, [], 0);
+}
+
+function parseYaml(text: string, lines: Lines): unknown {
+  const { parseDocument, isMap, isSeq, isScalar, isNode } = yaml();
+  const document = parseDocument(text, { merge: true, prettyErrors: false, uniqueKeys: false });
+  const [error] = document.errors;
+  if (error) throw lines.error(error.pos[0], `not valid YAML: ${error.message}.`);
+  const visit = (node: unknown, path: Path, start: unknown): void => {
+    lines.note(path, (isNode(start) && start.range?.[0]) || 0);
+    if (isMap(node)) for (const { key, value } of node.items) visit(value, [...path, String(key)], key);
+    else if (isSeq(node)) for (const [index, item] of node.items.entries()) visit(item, [...path, index], item);
+    else if (isScalar(node) && node.value !== null && holdsText(path)) node.value = node.source;
+  };
+  visit(document.contents, [], document.contents);
+  try {
+    return document.toJS();
+  } catch (cause) {
+    throw lines.error(0, `not valid YAML: ${messageOf(cause)}.`);
+  }
+}
+
+export function readSource(file: string): Source {
+  const text = readText(file, 'config file').replace(/\r\n?/g, '\n');
+  const extension = extname(file).toLowerCase();
+  const isJson = extension.startsWith('.json') || (!/^\.ya?ml$/.test(extension) && /^\s*[{/]/.test(text));
+  const lines = new Lines(file, text);
+  return { value: (isJson ? parseJson : parseYaml)(text, lines), lineOf: lines.lineOf };
+}
