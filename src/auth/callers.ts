@@ -1,0 +1,45 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { digest } from '../base/digest.js';
+import type { Awaitable } from '../base/waiting.js';
+import type { CallerSettings } from '../config/schema.js';
+import { ANYONE, type Caller, callerWith, unauthenticated } from './caller.js';
+import type { JwtCallers } from './jwt.js';
+
+export const withoutBearer = (value: string): string => value.replace(/^bearer +/i, '');
+
+/** The gateway's own check of who is calling. */
+export class Callers {
+  /** By the key's SHA-256, so that the time a lookup takes says nothing of how near a guess was. */
+  #byKey: Map<string, Caller>;
+
+  private constructor(
+    readonly settings: CallerSettings | undefined,
+    private readonly jwt: JwtCallers | undefined,
+  ) {
+    const keys = Object.entries(settings?.keys ?? {});
+    this.#byKey = new Map(keys.map(([name, rights]) => [digest(rights.key), callerWith(`key:${name}`, [rights])]));
+  }
+
+  static async from(settings: CallerSettings | undefined): Promise<Callers> {
+    return new Callers(settings, settings?.jwt && new (await import('./jwt.js')).JwtCallers(settings.jwt));
+  }
+
+  authenticate(headers: IncomingHttpHeaders): Awaitable<Caller> {
+    if (!this.settings) return ANYONE;
+    const shown = [headers['x-api-key'], headers.authorization].flatMap((value) => value ?? []).map(withoutBearer);
+    for (const credential of shown) {
+      const caller = this.#byKey.get(digest(credential)) ?? this.jwt?.known(credential);
+      if (caller) return caller;
+    }
+    const token = shown.find((credential) => this.jwt?.isAddressedToUs(credential));
+    if (token && this.jwt) return this.jwt.verify(token);
+    const lead = shown.length > 0 ? 'The gateway does not know this credential.' : 'The gateway needs a credential.';
+    throw unauthenticated(`${lead} Send yours as "X-API-Key: …" or "Authorization: Bearer …".`);
+  }
+
+  /** True for any key, and for any token that is addressed to the gateway, valid or not. */
+  isGatewayCredential(headerValue: string): boolean {
+    if (!this.settings) return false;
+    return headerValue.split(/[\s,]+/).some((word) => this.#byKey.has(digest(word)) || this.jwt?.isAddressedToUs(word));
+  }
+}

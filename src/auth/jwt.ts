@@ -1,0 +1,93 @@
+import {
+  createRemoteJWKSet,
+  customFetch,
+  decodeJwt,
+  errors,
+  type JWTPayload,
+  type JWTVerifyGetKey,
+  jwtVerify,
+} from 'jose';
+import { LRUCache } from 'lru-cache';
+import { digest } from '../base/digest.js';
+import { GatewayError, messageOf } from '../base/errors.js';
+import { boundedFetch } from '../base/network.js';
+import { singleFlight } from '../base/waiting.js';
+import type { CallerSettings } from '../config/schema.js';
+import { type Caller, callerWith, unauthenticated } from './caller.js';
+
+type JwtSettings = NonNullable<CallerSettings['jwt']>;
+
+/** A signature costs more to check than a whole call, so a good token is remembered for a while. */
+const REMEMBER_MS = 60_000;
+/** The least time between two fetches of the keys for a key id that we do not know. */
+const KEYS_COOLDOWN_MS = 1000;
+
+async function findKeys({ issuer, jwksUri }: JwtSettings): Promise<URL> {
+  if (jwksUri) return new URL(jwksUri);
+  const { origin, pathname } = new URL(issuer);
+  const path = pathname.replace(/\/$/, '');
+  for (const place of [`${path}/.well-known/openid-configuration`, `/.well-known/oauth-authorization-server${path}`]) {
+    const response = await boundedFetch(origin + place);
+    const metadata = (await response.json().catch(() => undefined)) as { jwks_uri?: unknown } | undefined;
+    if (response.ok && typeof metadata?.jwks_uri === 'string') return new URL(metadata.jwks_uri);
+  }
+  throw new Error('its metadata names no jwks_uri; set callers.jwt.jwksUri');
+}
+
+function scopesOf({ scope, scp }: JWTPayload): string[] {
+  return [scope, scp].flat().flatMap((claim) => (typeof claim === 'string' ? claim.split(' ') : []));
+}
+
+export class JwtCallers {
+  #keys: JWTVerifyGetKey | undefined;
+  #verified = new LRUCache<string, { caller: Caller; until: number }>({ max: 10_000 });
+
+  constructor(private readonly settings: JwtSettings) {}
+
+  known(token: string): Caller | undefined {
+    const entry = this.#verified.get(digest(token));
+    return entry && entry.until > Date.now() ? entry.caller : undefined;
+  }
+
+  isAddressedToUs(token: string): boolean {
+    if (!token.startsWith('ey')) return false;
+    try {
+      const { iss, aud } = decodeJwt(token);
+      return iss === this.settings.issuer && [aud].flat().includes(this.settings.audience);
+    } catch {
+      return false;
+    }
+  }
+
+  async verify(token: string): Promise<Caller> {
+    const { issuer, audience, scopes } = this.settings;
+    const claims = await this.#claimsOf(token, { issuer, audience, requiredClaims: ['exp'] });
+    const subject = claims.sub ?? claims.client_id ?? claims.azp;
+    if (typeof subject !== 'string') throw unauthenticated('The token names nobody: it has no sub or client_id.');
+    const rights = scopesOf(claims).flatMap((scope) => (Object.hasOwn(scopes, scope) && scopes[scope]) || []);
+    const caller = callerWith(`jwt:${subject}`, rights);
+    this.#verified.set(digest(token), {
+      caller,
+      until: Math.min((claims.exp as number) * 1000, Date.now() + REMEMBER_MS),
+    });
+    return caller;
+  }
+
+  async #claimsOf(token: string, expected: Parameters<typeof jwtVerify>[2]): Promise<JWTPayload> {
+    try {
+      return (await jwtVerify(token, this.#keys ?? (await this.#loadKeys()), expected)).payload;
+    } catch (error) {
+      const aboutTheKeys =
+        !(error instanceof errors.JOSEError) || /JWKS_(TIMEOUT|INVALID)|JOSE_GENERIC/.test(error.code);
+      if (!aboutTheKeys) throw unauthenticated(`The token is not valid: ${messageOf(error)}.`);
+      const detail = `The token cannot be checked, because the issuer's keys are out of reach: ${messageOf(error)}.`;
+      throw new GatewayError('upstream-unavailable', detail, { retryAfterMs: 1000 });
+    }
+  }
+
+  #loadKeys = singleFlight(async () => {
+    const options = { [customFetch]: boundedFetch, cooldownDuration: KEYS_COOLDOWN_MS };
+    this.#keys = createRemoteJWKSet(await findKeys(this.settings), options);
+    return this.#keys;
+  });
+}

@@ -1,0 +1,117 @@
+import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from 'node:crypto';
+import { mkdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { digest } from '../../base/digest.js';
+import { GatewayError } from '../../base/errors.js';
+import { lazy, lazyRequire } from '../../base/lazy.js';
+import { ignore } from '../../base/waiting.js';
+import type { Config, RemoteEndpoint, ServerConfig } from '../../config/config.js';
+import { LEASE_MS, pollDelayMs, tryLease } from '../../store/lease.js';
+import type { Records, Store } from '../../store/store.js';
+import { readVersioned } from '../../store/versioned.js';
+import type { Grant } from './grant.js';
+
+const lockfile = lazyRequire<typeof import('proper-lockfile')>('proper-lockfile');
+const writeAtomically = lazyRequire<typeof import('write-file-atomic')>('write-file-atomic');
+
+const LOCK_WAIT_MS = 30_000;
+
+export interface GrantStore {
+  /** Where the grant is kept, in words. */
+  readonly place: string;
+  read(): Promise<Grant | undefined>;
+  write(grant: Grant): Promise<void>;
+  /** Runs `work` while no other process does. */
+  exclusively<Value>(work: () => Promise<Value>): Promise<Value>;
+}
+
+type Unlock = () => Promise<void>;
+
+async function exclusively<Value>(tryLock: () => Promise<Unlock | undefined>, work: () => Promise<Value>) {
+  const giveUpAt = Date.now() + LOCK_WAIT_MS;
+  for (let looks = 0; Date.now() < giveUpAt; looks++) {
+    const unlock = await tryLock();
+    if (unlock) return work().finally(() => unlock().catch(ignore));
+    await sleep(pollDelayMs(looks));
+  }
+  throw new GatewayError('overloaded', 'Another process is still refreshing the grant.', { retryAfterMs: 1000 });
+}
+
+function parseGrant(text: string | undefined, place: string): Grant | undefined {
+  try {
+    return text === undefined ? undefined : readVersioned<Grant>(text, 1, 'OAuth grant');
+  } catch (error) {
+    // A parser's message would quote the tokens.
+    throw error instanceof GatewayError
+      ? error
+      : new GatewayError('login-required', `The grant in ${place} is damaged.`);
+  }
+}
+
+function inFile(folder: string, name: string): GrantStore {
+  const file = join(folder, `${name}.json`);
+  const unless = (code: string) => (error: NodeJS.ErrnoException) =>
+    error.code === code ? undefined : Promise.reject(error);
+  const tryLock = async () => {
+    await mkdir(folder, { recursive: true, mode: 0o700 });
+    return lockfile().lock(file, { realpath: false, stale: LEASE_MS, onCompromised: ignore }).catch(unless('ELOCKED'));
+  };
+  return {
+    place: file,
+    read: async () => parseGrant(await readFile(file, 'utf8').catch(unless('ENOENT')), file),
+    write: (grant) => writeAtomically()(file, JSON.stringify(grant, null, 2), { mode: 0o600 }),
+    exclusively: (work) => exclusively(tryLock, work),
+  };
+}
+
+interface Sealed {
+  version: 1;
+  nonce: string;
+  tag: string;
+  data: string;
+}
+
+/** AES-256-GCM under a key that is the record's own, so that one grant cannot be put in another's place. */
+function inRedis(records: Records, name: string, secret: string): GrantStore {
+  const record = `grant:${name}`;
+  const key = lazy(() => scryptSync(secret, `mcp-rest:${record}`, 32));
+  const open = (text: string): string => {
+    const { nonce, tag, data } = readVersioned<Sealed>(text, 1, 'OAuth grant');
+    try {
+      const cipher = createDecipheriv('aes-256-gcm', key(), Buffer.from(nonce, 'base64'), { authTagLength: 16 });
+      return Buffer.concat([
+        cipher.setAuthTag(Buffer.from(tag, 'base64')).update(data, 'base64'),
+        cipher.final(),
+      ]).toString();
+    } catch {
+      throw new GatewayError('login-required', 'The grant in Redis was encrypted with another "secret".');
+    }
+  };
+  return {
+    place: 'Redis',
+    async read() {
+      const text = await records.get(record);
+      return parseGrant(text && open(text), 'Redis');
+    },
+    write(grant) {
+      const nonce = randomBytes(12);
+      const cipher = createCipheriv('aes-256-gcm', key(), nonce);
+      const data = Buffer.concat([cipher.update(JSON.stringify(grant)), cipher.final()]).toString('base64');
+      const sealed: Sealed = {
+        version: 1,
+        nonce: nonce.toString('base64'),
+        tag: cipher.getAuthTag().toString('base64'),
+        data,
+      };
+      return records.set(record, JSON.stringify(sealed));
+    },
+    exclusively: (work) => exclusively(async () => (await tryLease(records, record))?.release, work),
+  };
+}
+
+/** A grant belongs to a server's name and URL together: a changed URL is never sent the old one's token. */
+export function grantStore({ name, endpoint }: ServerConfig, { secret, stateDir }: Config, store: Store): GrantStore {
+  const id = `${name.replace(/\W/g, '_').slice(0, 40)}-${digest(`${name}\n${(endpoint as RemoteEndpoint).url}`).slice(0, 22)}`;
+  return store.shared && secret ? inRedis(store.records, id, secret) : inFile(join(stateDir, 'grants'), id);
+}

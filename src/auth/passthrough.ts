@@ -1,0 +1,40 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { digest } from '../base/digest.js';
+import type { Endpoint, ServerConfig } from '../config/config.js';
+import { type Callers, withoutBearer } from './callers.js';
+
+/** What one caller forwards to one server. */
+export interface Credential {
+  /** Safe to store: a digest of the values, or empty when there are none. */
+  readonly id: string;
+  /** By the upstream's header or variable. */
+  readonly values: Record<string, string>;
+}
+
+/** The caller headers that a server takes. */
+export function forwardedHeaders({ auth }: ServerConfig): string[] {
+  return auth?.type === 'passthrough' ? [...new Set(Object.values(auth.forward))] : [];
+}
+
+export function forwardedCredential(
+  { auth, endpoint }: ServerConfig,
+  headers: IncomingHttpHeaders,
+  callers: Callers,
+): Credential | undefined {
+  if (auth?.type !== 'passthrough') return undefined;
+  const values: Record<string, string> = {};
+  for (const [name, header] of Object.entries(auth.forward)) {
+    const value = headers[header];
+    if (typeof value !== 'string' || value === '' || callers.isGatewayCredential(value)) continue;
+    // Only an Authorization header has a use for the scheme.
+    values[name] = 'url' in endpoint && (name === header || /authorization$/.test(name)) ? value : withoutBearer(value);
+  }
+  const text = JSON.stringify(values);
+  return { id: text === '{}' ? '' : digest(text), values };
+}
+
+export function withCredential(endpoint: Endpoint, values: Record<string, string> | undefined): Endpoint {
+  return 'url' in endpoint
+    ? { ...endpoint, headers: { ...endpoint.headers, ...values } }
+    : { ...endpoint, env: { ...endpoint.env, ...values } };
+}

@@ -1,0 +1,28 @@
+import { GatewayError } from '../base/errors.js';
+import { isObject, oneLine, withMembers } from '../base/json.js';
+import { quote } from '../base/text.js';
+import type { Requester } from './connection.js';
+import { unanswerable, withoutMeta } from './failures.js';
+
+/** Puts each of a result's `inputRequests` to the requester in turn. Resolves to `inputResponses`, if there are any. */
+export async function answerAll(
+  requests: unknown,
+  requester: Requester,
+  answered = new Set<string>(),
+): Promise<string | undefined> {
+  const answers: [string, string][] = [];
+  for (const [key, request] of Object.entries(isObject(requests) ? requests : {})) {
+    if (answered.has(key)) continue;
+    const { method, params } = isObject(request) ? request : { method: '', params: {} };
+    if (method !== 'elicitation/create') {
+      const detail = `The tool needs ${quote(String(method))} from its client. The gateway has no model and no roots.`;
+      throw new GatewayError('upstream-error', detail);
+    }
+    requester.questioned = true;
+    if (!requester.ask) throw unanswerable(params);
+    const answer = await requester.cancellation.race(requester.ask(withoutMeta(isObject(params) ? params : {})));
+    answers.push([key, oneLine(answer)]);
+    answered.add(key);
+  }
+  return answers.length > 0 ? withMembers({}, Object.fromEntries(answers)) : undefined;
+}

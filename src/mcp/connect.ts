@@ -1,0 +1,65 @@
+import type { Cancellation } from '../base/cancellation.js';
+import { GatewayError } from '../base/errors.js';
+import type { CommandEndpoint, Endpoint, RemoteEndpoint } from '../config/config.js';
+import type { ToolSettings } from '../config/schema.js';
+import { McpClient } from './client.js';
+import type { Connection, Keeper } from './connection.js';
+import { LinesConnection } from './lines.js';
+import { handshake, negotiate } from './negotiate.js';
+import { Rpc } from './rpc.js';
+import type { Inbox, Transport } from './transport.js';
+import { LegacySseTransport } from './transports/legacy-sse.js';
+import { StdioTransport } from './transports/stdio.js';
+import { StreamableHttpTransport } from './transports/streamable-http.js';
+
+/** Tries one transport with one way of opening, and leaves nothing behind if that fails. */
+type Attempt = (open: (inbox: Inbox) => Transport, opening: typeof negotiate) => Promise<Connection>;
+
+async function connectCommand(endpoint: CommandEndpoint, keeper: Keeper, attempt: Attempt): Promise<Connection> {
+  const open = (inbox: Inbox) => new StdioTransport(endpoint, inbox, keeper);
+  try {
+    return await attempt(open, negotiate);
+  } catch (error) {
+    // Some old servers exit when they meet the probe.
+    if (!GatewayError.from(error).facts.linkFailed) throw error;
+    return attempt(open, handshake);
+  }
+}
+
+async function connectRemote(endpoint: RemoteEndpoint, keeper: Keeper, attempt: Attempt): Promise<Connection> {
+  const overSse = () => attempt((inbox) => new LegacySseTransport(endpoint, inbox, keeper), handshake);
+  const open = (inbox: Inbox) => new StreamableHttpTransport(endpoint, inbox, keeper);
+  if (endpoint.type === 'sse') return overSse();
+  try {
+    return await attempt(open, negotiate);
+  } catch (caught) {
+    const error = GatewayError.from(caught);
+    // Some old servers drop the connection when they meet the probe.
+    if (error.facts.linkFailed && error.outcome === 'unknown') return attempt(open, handshake);
+    if (endpoint.type === 'http' || ![400, 404, 405].includes(error.facts.upstream?.status ?? 0)) throw error;
+    return overSse().catch((second: GatewayError) => Promise.reject(second.code === 'upstream-error' ? error : second));
+  }
+}
+
+/** Opens a connection in whatever revision and transport the server speaks. */
+export function connect(
+  endpoint: Endpoint,
+  declaredTools: Record<string, ToolSettings>,
+  keeper: Keeper,
+  cancellation: Cancellation,
+): Promise<Connection> {
+  const attempt: Attempt = async (open, opening) => {
+    const rpc = new Rpc(open, keeper);
+    try {
+      const agreed = await opening(rpc, cancellation);
+      rpc.onEnded = (error) => keeper.lost(error);
+      return new McpClient(rpc, agreed, keeper);
+    } catch (error) {
+      await rpc.close();
+      throw error;
+    }
+  };
+  if ('url' in endpoint) return connectRemote(endpoint, keeper, attempt);
+  if (endpoint.type === 'lines') return LinesConnection.open(endpoint, declaredTools, keeper);
+  return connectCommand(endpoint, keeper, attempt);
+}

@@ -1,0 +1,68 @@
+// What an upstream's refusals and faults mean to a caller, and whether the tool can have run.
+import { GatewayError, type Outcome } from '../base/errors.js';
+import { isObject, type Json, type JsonObject } from '../base/json.js';
+import { clip } from '../base/text.js';
+import { formatSize } from '../base/units.js';
+import type { Keeper } from './connection.js';
+import { RpcCode } from './protocol.js';
+
+const REFUSED_UNRUN = new Set<unknown>([
+  RpcCode.parseError,
+  RpcCode.invalidRequest,
+  RpcCode.methodNotFound,
+  RpcCode.headerMismatch,
+  RpcCode.unsupportedVersion,
+]);
+
+/** The official server package also answers -32602 when a tool's own output breaks its schema. */
+const ABOUT_THE_RESULT = /output (validation|schema)|structured ?content|tools\/call result/i;
+
+export function rpcFailure(error: Json, keeper: Keeper): GatewayError {
+  const { code, message, data } = error.fields;
+  const words = typeof message === 'string' ? message : typeof error.value === 'string' ? error.value : error.text;
+  const said = clip(keeper.redact(words), 2000);
+  const facts = {
+    upstream: { code: typeof code === 'number' ? code : undefined, data },
+    members: error.text.length < 65_536 ? { upstreamError: error.text } : undefined,
+  };
+  if (code === RpcCode.urlElicitationRequired) {
+    const detail = `The tool needs a person to open a link first (see upstreamError). Then call it again: ${said}`;
+    return new GatewayError('input-required', detail, facts);
+  }
+  if (code === RpcCode.invalidParams && ABOUT_THE_RESULT.test(said)) {
+    return new GatewayError('invalid-result', `The upstream refused its own result: ${said}`, {
+      ...facts,
+      outcome: 'ran',
+    });
+  }
+  if (code === RpcCode.invalidParams) {
+    const members = { ...facts.members, errors: JSON.stringify([{ pointer: '', detail: said }]) };
+    return new GatewayError('invalid-arguments', `The upstream refused the arguments: ${said}`, { ...facts, members });
+  }
+  const outcome = REFUSED_UNRUN.has(code) ? 'not-run' : 'unknown';
+  return new GatewayError('upstream-error', `The upstream answered with an error: ${said}`, { ...facts, outcome });
+}
+
+export function brokenReply(what: string, outcome: Outcome = 'unknown'): GatewayError {
+  return new GatewayError('upstream-error', `The upstream sent ${what}.`, { outcome });
+}
+
+export const oversized = ({ limits }: Keeper): string =>
+  `a message of more than ${formatSize(limits.resultSize)}. Ask for less, or raise limits.resultSize`;
+
+/** The link broke. What had been sent may have run; what had not can be sent again. */
+export function linkFailure(detail: string, sent: boolean, diagnosis?: string): GatewayError {
+  return sent
+    ? new GatewayError('upstream-error', detail, { outcome: 'unknown', linkFailed: true, diagnosis })
+    : new GatewayError('upstream-unavailable', detail, { linkFailed: true, retryAfterMs: 1000, diagnosis });
+}
+
+export function unanswerable(question: unknown): GatewayError {
+  const detail = 'The tool asks a question. Send the call with "Prefer: respond-async" and answer it through the job.';
+  const members = { question: JSON.stringify(isObject(question) ? withoutMeta(question) : {}) };
+  return new GatewayError('input-required', detail, { outcome: 'unknown', members });
+}
+
+export function withoutMeta({ _meta, ...rest }: JsonObject): JsonObject {
+  return rest;
+}

@@ -1,0 +1,135 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { GatewayError } from '../base/errors.js';
+import { Json, oneLine } from '../base/json.js';
+import { Queue } from '../base/queue.js';
+import { clip } from '../base/text.js';
+import { type Deferred, deferred } from '../base/waiting.js';
+import type { CommandEndpoint } from '../config/config.js';
+import type { ToolSettings } from '../config/schema.js';
+import type { CallableTool, Connection, Keeper, Listing, Requester } from './connection.js';
+import { brokenReply, linkFailure } from './failures.js';
+import { Child } from './transports/child.js';
+
+/** How long after starting a script may print a banner, or exit, before it gets its first request. */
+const WARM_UP_MS = 100;
+
+/**
+ * A script that answers one line with one line. Replies carry no id, so only one request is ever in the script,
+ * and a script that may still owe a reply is replaced rather than asked again.
+ */
+export class LinesConnection implements Connection {
+  readonly info = { transport: 'lines', revision: undefined } as const;
+  readonly announcesChanges = true;
+  #child: Child | undefined;
+  #ending = new Set<Promise<void>>();
+  #reply: Deferred<Json> | undefined;
+  #busy = false;
+  #closed = false;
+  /** The server's `concurrency` bounds this line. */
+  #turns = new Queue(Number.POSITIVE_INFINITY, '');
+
+  private constructor(
+    private readonly endpoint: CommandEndpoint,
+    private readonly tools: Record<string, ToolSettings>,
+    private readonly keeper: Keeper,
+  ) {}
+
+  static async open(endpoint: CommandEndpoint, tools: Record<string, ToolSettings>, keeper: Keeper) {
+    const connection = new LinesConnection(endpoint, tools, keeper);
+    connection.#reply = deferred();
+    connection.#start();
+    await Promise.race([connection.#reply.promise, sleep(WARM_UP_MS)]);
+    connection.#reply = undefined;
+    return connection;
+  }
+
+  async list(method: string): Promise<Listing> {
+    if (method !== 'tools/list') return this.readResource();
+    const tools = Object.entries(this.tools).map(([name, { description, inputSchema, outputSchema }]) =>
+      Json.parse(JSON.stringify({ name, description, inputSchema, outputSchema })),
+    );
+    return { items: tools, ttlMs: undefined, private: false };
+  }
+
+  async callTool({ name }: CallableTool, args: Json, { cancellation }: Requester): Promise<Json> {
+    if (this.#busy) await this.#turns.wait(cancellation);
+    this.#busy = true;
+    try {
+      if (cancellation.reason) throw cancellation.reason;
+      if (this.#closed) throw linkFailure('The script was stopped.', false);
+      this.#reply = deferred();
+      (this.#child ?? this.#start()).write(`{"tool":${JSON.stringify(name)},"arguments":${oneLine(args.text)}}`);
+      const reply = await cancellation.race(this.#reply.promise).catch((error: GatewayError) => {
+        this.#replace();
+        throw error.with({ outcome: 'unknown' });
+      });
+      return resultOf(reply, this.keeper);
+    } finally {
+      this.#reply = undefined;
+      this.#busy = this.#turns.admitNext();
+    }
+  }
+
+  async readResource(): Promise<never> {
+    throw new GatewayError('not-found', 'A lines server has no resources.');
+  }
+
+  watchTools(): void {}
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#reply?.reject(linkFailure('The script was stopped.', true));
+    this.#replace();
+    await Promise.all(this.#ending);
+  }
+
+  #start(): Child {
+    const child = new Child(this.endpoint, this.keeper, {
+      line: (text) => child === this.#child && this.#read(text),
+      busy: () => this.#busy,
+      unreadable: (what, { head }) => {
+        if (child === this.#child && head.trimStart().startsWith('{')) this.#reply?.reject(brokenReply(what));
+        return true;
+      },
+      ended: (detail, diagnosis) => {
+        if (child !== this.#child) return;
+        this.#replace();
+        const failure = linkFailure(detail, this.#busy, diagnosis);
+        if (this.#reply) this.#reply.reject(failure);
+        else this.keeper.lost(failure);
+      },
+    });
+    this.#child = child;
+    return child;
+  }
+
+  #read(text: string): boolean {
+    const line = Json.tryParse(text);
+    if (!line || !('result' in line.fields || 'error' in line.fields)) return false;
+    if (this.#reply) this.#reply.resolve(line);
+    else {
+      this.keeper.notice('warn', 'The script sent a reply that nothing had asked for, so it is restarted.');
+      this.#replace();
+    }
+    this.#reply = undefined;
+    return true;
+  }
+
+  #replace(): void {
+    const ending = this.#child?.stop();
+    this.#child = undefined;
+    if (!ending) return;
+    this.#ending.add(ending);
+    ending.then(() => this.#ending.delete(ending));
+  }
+}
+
+function resultOf(reply: Json, keeper: Keeper): Json {
+  const error = reply.member('error');
+  const result = reply.member('result');
+  if (result && (error?.value ?? null) === null) return result;
+  const { text, value, fields } = error as Json;
+  const said = [value, fields.message, text].find((one) => typeof one === 'string') as string;
+  const members = { content: JSON.stringify([{ type: 'text', text: typeof value === 'string' ? value : text }]) };
+  throw new GatewayError('tool-error', clip(keeper.redact(said), 2000), { outcome: 'ran', members });
+}

@@ -1,0 +1,187 @@
+import type { GatewayError } from '../base/errors.js';
+import { isObject, Json, type JsonObject } from '../base/json.js';
+import { opensContainer } from '../base/json-scan.js';
+import { ignore } from '../base/waiting.js';
+import type { Keeper, Progress, Requester } from './connection.js';
+import { brokenReply, linkFailure, rpcFailure } from './failures.js';
+import { membersOf, RpcCode, STATELESS_META } from './protocol.js';
+import { QuestionRouter } from './questions.js';
+import type { Inbox, Pending, Routing, Transport } from './transport.js';
+
+/** Replies that a server which floods us with requests may have outstanding. */
+const MAX_OPEN_REPLIES = 100;
+
+class Request implements Pending {
+  sent = false;
+  settled = false;
+  abort: (() => void) | undefined;
+  name: string | undefined;
+  headers: Record<string, string> | undefined;
+  onCancel!: (reason: GatewayError) => void;
+
+  constructor(
+    private readonly all: Map<number, Request>,
+    readonly id: number,
+    readonly method: string,
+    readonly text: string,
+    readonly stateless: boolean,
+    readonly requester: Requester,
+    private readonly resolve: (result: Json) => void,
+    private readonly reject: (error: GatewayError) => void,
+  ) {}
+
+  succeed(result: Json): void {
+    this.#settle();
+    this.resolve(result);
+  }
+
+  fail(error: GatewayError): void {
+    this.#settle();
+    this.reject(error);
+  }
+
+  #settle(): void {
+    this.settled = true;
+    this.all.delete(this.id);
+    this.requester.cancellation.off(this.onCancel);
+  }
+}
+
+function progressFrom({ progress, total, message }: JsonObject): Progress {
+  return {
+    progress: typeof progress === 'number' ? progress : undefined,
+    total: typeof total === 'number' ? total : undefined,
+    message: typeof message === 'string' ? message : undefined,
+  };
+}
+
+/** JSON-RPC over one transport: it pairs responses with requests, and deals with what the server says unasked. */
+export class Rpc implements Inbox {
+  readonly pending = new Map<number, Request>();
+  readonly transport: Transport;
+  /** Whether each request carries its own protocol version, as from 2026-07-28. */
+  stateless = false;
+  onEnded: (error: GatewayError) => void = ignore;
+  #nextId = 1;
+  #ending: GatewayError | undefined;
+  #openReplies = 0;
+  #questions = new QuestionRouter(this.pending);
+
+  constructor(
+    open: (inbox: Inbox) => Transport,
+    readonly keeper: Keeper,
+  ) {
+    this.transport = open(this);
+  }
+
+  get hasEnded(): boolean {
+    return this.#ending !== undefined;
+  }
+
+  /** `members` is the text between the braces of `params`. Resolves to the result. */
+  request(method: string, members: string, requester: Requester, routing?: Routing, stateless = this.stateless) {
+    return new Promise<Json>((resolve, reject) => {
+      const refusal = requester.cancellation.reason ?? this.#ending;
+      if (refusal) return reject(refusal);
+      const id = this.#nextId++;
+      let meta = stateless ? STATELESS_META : '';
+      if (requester.onProgress) meta += `${meta && ','}"progressToken":${id}`;
+      if (requester.trace) meta += `${meta && ','}${membersOf(requester.trace)}`;
+      const params = meta ? `${members}${members && ','}"_meta":{${meta}}` : members;
+      const text = `{"jsonrpc":"2.0","id":${id},"method":"${method}","params":{${params}}}`;
+      const request = new Request(this.pending, id, method, text, stateless, requester, resolve, reject);
+      request.name = routing?.name;
+      request.headers = routing?.headers;
+      request.onCancel = (reason) => this.#giveUp(request, reason);
+      requester.cancellation.on(request.onCancel);
+      this.pending.set(id, request);
+      this.transport.request(request);
+    });
+  }
+
+  notify(method: string, params?: object): Promise<void> {
+    return this.transport.post(JSON.stringify({ jsonrpc: '2.0', method, params }));
+  }
+
+  receive(text: string, via?: Pending): boolean {
+    const message = opensContainer(text) ? Json.tryParse(text) : undefined;
+    if (!message) return false;
+    if (!Array.isArray(message.value)) return this.#handle(message, via);
+    return message.items().filter((item) => this.#handle(item, via)).length > 0;
+  }
+
+  ended(detail: string, diagnosis?: string): void {
+    if (this.#ending) return;
+    this.#ending = linkFailure(detail, false, diagnosis);
+    this.onEnded(this.#ending);
+    for (const request of this.pending.values()) {
+      request.fail(linkFailure(detail, request.sent, diagnosis));
+      request.abort?.();
+    }
+  }
+
+  close(): Promise<void> {
+    this.onEnded = ignore;
+    this.ended('The connection to the upstream was closed.');
+    return this.transport.close();
+  }
+
+  #handle(message: Json, via: Pending | undefined): boolean {
+    const { id, method, params, error } = message.fields;
+    if (typeof method === 'string' && !('result' in message.fields) && !error) {
+      const fields = isObject(params) ? params : {};
+      if (id === undefined || id === null) return this.#notified(method, fields);
+      this.#reply(message, method, fields, via);
+      return false;
+    }
+    // An error that names no id still answers the one request of an HTTP exchange.
+    const named = typeof id === 'number' || typeof id === 'string';
+    const request = this.pending.get(named ? Number(id) : error && via ? via.id : 0);
+    if (!request || (via && via !== request)) {
+      if (named) this.#questions.finished(Number(id));
+      return false;
+    }
+    const result = message.member('result');
+    if (error !== undefined && error !== null) {
+      const failure = rpcFailure(message.member('error') as Json, this.keeper);
+      request.fail(this.transport.judge?.(failure, request) ?? failure);
+    } else if (result) request.succeed(result);
+    else request.fail(brokenReply('a response with neither a result nor an error'));
+    return true;
+  }
+
+  #notified(method: string, params: JsonObject): boolean {
+    if (method === 'notifications/tools/list_changed') this.keeper.toolsChanged();
+    if (method === 'notifications/progress') {
+      this.pending.get(Number(params.progressToken))?.requester.onProgress?.(progressFrom(params));
+    }
+    return false;
+  }
+
+  async #reply(message: Json, method: string, params: JsonObject, via: Pending | undefined): Promise<void> {
+    if (this.#openReplies >= MAX_OPEN_REPLIES) return;
+    const error = (code: number, text: string) => `"error":${JSON.stringify({ code, message: text })}`;
+    let answer = '"result":{}';
+    if (method === 'elicitation/create') {
+      answer = await this.#questions.put(params, via).then(
+        (result) => `"result":${result}`,
+        (refusal: Error) => error(RpcCode.internalError, refusal.message),
+      );
+    } else if (method !== 'ping') {
+      answer = error(RpcCode.methodNotFound, 'This client is a REST gateway. It has no model to sample and no roots.');
+    }
+    this.#openReplies++;
+    await this.transport.post(`{"jsonrpc":"2.0","id":${message.member('id')?.text},${answer}}`).catch(ignore);
+    this.#openReplies--;
+  }
+
+  #giveUp(request: Request, reason: GatewayError): void {
+    request.fail(request.sent ? reason.with({ outcome: 'unknown' }) : reason);
+    request.abort?.();
+    if (!request.sent || request.method === 'initialize' || request.method === 'server/discover') return;
+    // Since 2026-07-28, closing the HTTP response is the whole of a cancellation.
+    if (request.stateless && this.transport.kind === 'http') return;
+    this.#questions.abandoned(request);
+    this.notify('notifications/cancelled', { requestId: request.id, reason: reason.code }).catch(ignore);
+  }
+}

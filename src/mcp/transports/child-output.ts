@@ -1,0 +1,121 @@
+import type { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import { scan } from '../../base/json-scan.js';
+import { LineSplitter } from '../../base/line-splitter.js';
+import { clip, utf8 } from '../../base/text.js';
+import { ignore } from '../../base/waiting.js';
+import type { Keeper } from '../connection.js';
+import { oversized } from '../failures.js';
+
+const STDERR = { lines: 10, lineBytes: 8192 };
+/** Past this much output of no use in one period, the pipe is left unread for the rest of it. */
+const FLOOD = { periodMs: 100, lines: 2000, bytes: 2 ** 21 };
+const NOISE_LOGS_PER_SECOND = 20;
+const EDGE_BYTES = 200;
+
+export interface OutputListener {
+  /** Returns false for a line that was of no use. */
+  line(text: string): boolean;
+  /** Whether a call is running, so that stray output may be a caller's data. */
+  busy(): boolean;
+  /** A line that cannot be read, with its first and (once it has ended) last bytes. Returns true when dealt with. */
+  unreadable(what: string, edges: { head: string; tail?: string; endless?: boolean }): boolean;
+}
+
+const headOf = (bytes: Buffer) => bytes.toString('latin1', 0, EDGE_BYTES);
+const tailOf = (bytes: Buffer) => bytes.toString('latin1', Math.max(0, bytes.length - EDGE_BYTES));
+
+/** Slows down a pipe that delivers rubbish, so that it cannot take the event loop from other servers. */
+function floodGuard(pipe: Readable): (bytes: number) => void {
+  let period = { until: 0, lines: 0, bytes: 0 };
+  return (bytes) => {
+    if (pipe.isPaused()) return;
+    const now = Date.now();
+    if (now > period.until) period = { until: now + FLOOD.periodMs, lines: 0, bytes: 0 };
+    period.bytes += bytes;
+    if (++period.lines < FLOOD.lines && period.bytes < FLOOD.bytes) return;
+    pipe.pause();
+    setTimeout(() => pipe.resume(), FLOOD.periodMs).unref();
+  };
+}
+
+function consume(pipe: Readable, lines: LineSplitter): Promise<void> {
+  pipe.on('data', (chunk) => lines.push(chunk));
+  return finished(pipe).then(() => lines.end(), ignore);
+}
+
+/** Reads a child's two pipes, whatever it writes to them. */
+export class ChildOutput {
+  #recentLog: Buffer[] = [];
+  #logged = { second: 0, lines: 0 };
+
+  constructor(
+    private readonly keeper: Keeper,
+    private readonly listener: OutputListener,
+  ) {}
+
+  lastWords(): string | undefined {
+    const lines = this.#recentLog.map((bytes) => this.#clean(bytes));
+    return lines.length > 0 ? `Its last stderr: ${lines.join(' | ')}` : undefined;
+  }
+
+  readMessages(stdout: Readable): Promise<void> {
+    const { listener, keeper } = this;
+    const wasted = floodGuard(stdout);
+    let long = { head: '', tail: '', handled: false };
+    const lines = new LineSplitter(keeper.limits.resultSize, {
+      line: (bytes) => {
+        const text = utf8(bytes);
+        if (text !== undefined && listener.line(text)) return;
+        wasted(bytes.length);
+        if (bytes.length > 1) this.#skip(bytes, text);
+      },
+      overflow: (first) => {
+        const head = headOf(first);
+        long = { head, tail: '', handled: listener.unreadable(oversized(keeper), { head }) };
+      },
+      discarded: (piece, length, ended) => {
+        long.tail = (long.tail + tailOf(piece)).slice(-EDGE_BYTES);
+        const endless = length > 2 * keeper.limits.resultSize + 2 ** 24;
+        if (endless || (ended && !long.handled)) listener.unreadable(oversized(keeper), { ...long, endless });
+        if (endless) stdout.destroy();
+      },
+    });
+    return consume(stdout, lines);
+  }
+
+  #skip(bytes: Buffer, text: string | undefined): void {
+    const head = headOf(bytes);
+    if (head.trimStart().startsWith('{')) {
+      // A notification or a late reply is in order; what is left is a message that broke.
+      if (text !== undefined && scan(text, text.length) >= 0) return;
+      const what = `a message that is not ${text === undefined ? 'UTF-8' : 'JSON'}`;
+      this.listener.unreadable(what, { head, tail: tailOf(bytes) });
+    }
+    if (!this.#mayLog()) return;
+    const shown = this.listener.busy() ? `${bytes.length} bytes` : this.#clean(bytes);
+    this.keeper.notice('warn', `Skipped a line on stdout that is not a message: ${shown}`);
+  }
+
+  readLog(stderr: Readable): Promise<void> {
+    const wasted = floodGuard(stderr);
+    const keep = (bytes: Buffer) => {
+      wasted(bytes.length);
+      if (bytes.length === 0) return;
+      if (this.#recentLog.push(bytes) > STDERR.lines) this.#recentLog.shift();
+      if (this.#mayLog()) this.keeper.notice('debug', `stderr: ${this.#clean(bytes)}`);
+    };
+    const discarded = (piece: Buffer) => wasted(piece.length);
+    return consume(stderr, new LineSplitter(STDERR.lineBytes, { line: keep, overflow: keep, discarded }));
+  }
+
+  #clean(bytes: Buffer): string {
+    return clip(this.keeper.redact(bytes.toString('utf8', 0, STDERR.lineBytes)).trim(), 300);
+  }
+
+  #mayLog(): boolean {
+    const second = Math.floor(Date.now() / 1000);
+    if (second !== this.#logged.second) this.#logged = { second, lines: 0 };
+    return ++this.#logged.lines <= NOISE_LOGS_PER_SECOND;
+  }
+}

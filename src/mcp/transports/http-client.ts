@@ -1,0 +1,108 @@
+import type { Dispatcher } from 'undici';
+import { GatewayError } from '../../base/errors.js';
+import { callDispatcher, streamDispatcher } from '../../base/network.js';
+import type { RemoteEndpoint } from '../../config/config.js';
+import type { Keeper } from '../connection.js';
+import { Exchange, type ExchangeListener } from './http-exchange.js';
+import { statusFailure } from './http-status.js';
+
+const MAX_REDIRECTS = 5;
+/** The redirects that promise that the request was not acted on. */
+const REDIRECTS = new Set([301, 307, 308]);
+const BRIEF_MS = 10_000;
+
+export interface HttpRequest extends ExchangeListener {
+  method: Dispatcher.HttpMethod;
+  /** Names and values in turn, added to the endpoint's own. */
+  headers: string[];
+  body?: string;
+  /** By default the endpoint's. Always on the endpoint's origin. */
+  path?: string;
+  /** A stream that stays open. */
+  standing?: boolean;
+  /** Receives each exchange that is made for this request, so that it can be aborted. */
+  made?(exchange: Exchange): void;
+}
+
+/** Requests to one endpoint with its credentials, which never leave its origin. */
+export class HttpClient {
+  #origin: string;
+  #path: string;
+  #headers: string[];
+  #standing = new Set<Exchange>();
+
+  constructor(
+    endpoint: RemoteEndpoint,
+    private readonly keeper: Keeper,
+  ) {
+    const url = new URL(endpoint.url);
+    this.#origin = url.origin;
+    this.#path = url.pathname + url.search;
+    // The transport's own values for these must stand alone.
+    const { accept, 'content-type': type, 'mcp-protocol-version': version, ...headers } = endpoint.headers;
+    this.#headers = Object.entries(headers).flat();
+  }
+
+  /** The path of a link that the server gave, which must be on its own origin. */
+  pathOf(link: string): string {
+    const url = URL.parse(link, this.#origin + this.#path);
+    if (url?.origin === this.#origin) return url.pathname + url.search;
+    const place = url ? url.origin + url.pathname : 'an invalid address';
+    const detail = `The upstream points to ${place}. Requests go to the configured origin alone; if you trust that one, set it as the url.`;
+    throw new GatewayError('upstream-error', detail);
+  }
+
+  /** Resolves when the response has ended, well or badly. */
+  async send(request: HttpRequest): Promise<Exchange> {
+    const { authorizer } = this.keeper;
+    let { path } = request;
+    for (let redirects = 0, refusals = 0; ; ) {
+      const authorization = authorizer && (await authorizer.header());
+      const exchange = await this.#exchange(request, path ?? this.#path, authorization);
+      const { status, headers } = exchange;
+      if (REDIRECTS.has(status) && headers.location && redirects++ < MAX_REDIRECTS) {
+        path = this.pathOf(String(headers.location));
+        if (!request.path) this.#path = path;
+      } else if (authorizer && (status === 401 || status === 403) && request.method !== 'DELETE') {
+        await authorizer.recover(statusFailure(exchange, this.keeper), authorization, refusals++ > 0);
+      } else return exchange;
+    }
+  }
+
+  /** For a message that expects no answer beyond a status. */
+  async sendBriefly(request: HttpRequest, ms = BRIEF_MS): Promise<Exchange> {
+    let current: Exchange | undefined;
+    const timer = setTimeout(() => current?.abort(), ms);
+    const made = (exchange: Exchange) => {
+      current = exchange;
+    };
+    const opened = (exchange: Exchange) => exchange.isStream && exchange.abort();
+    return this.send({ ...request, made, opened }).finally(() => clearTimeout(timer));
+  }
+
+  closeStreams(): void {
+    for (const exchange of this.#standing) exchange.abort();
+  }
+
+  #exchange(request: HttpRequest, path: string, authorization: string | undefined): Promise<Exchange> {
+    return new Promise((resolve) => {
+      const { method, body, standing } = request;
+      const done = standing ? (ended: Exchange) => this.#standing.delete(ended) && resolve(ended) : resolve;
+      const exchange = new Exchange(this.keeper, request, done);
+      const headers = this.#headers.length > 0 ? this.#headers.concat(request.headers) : request.headers;
+      if (standing) this.#standing.add(exchange);
+      request.made?.(exchange);
+      if (exchange.ended) return;
+      (standing ? streamDispatcher : callDispatcher)().dispatch(
+        {
+          origin: this.#origin,
+          path,
+          method,
+          body,
+          headers: authorization ? [...headers, 'authorization', authorization] : headers,
+        },
+        exchange,
+      );
+    });
+  }
+}

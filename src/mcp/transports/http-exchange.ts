@@ -1,0 +1,127 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { EventSourceParser } from 'eventsource-parser';
+import type { Dispatcher } from 'undici';
+import { type GatewayError, messageOf } from '../../base/errors.js';
+import { lazyRequire } from '../../base/lazy.js';
+import { utf8 } from '../../base/text.js';
+import type { Keeper } from '../connection.js';
+import { brokenReply, linkFailure, oversized } from '../failures.js';
+
+const eventSource = lazyRequire<typeof import('eventsource-parser')>('eventsource-parser');
+
+const ERROR_BODY_BYTES = 65_536;
+const ABORTED = new Error('the request was given up');
+
+export interface ExchangeListener {
+  /** The request is going out on a socket. */
+  sending?(): void;
+  opened?(exchange: Exchange): void;
+  event?(data: string, name: string | undefined): void;
+}
+
+/** One HTTP request and its response, whole or as events. It sits on undici's `dispatch`: no fetch, no streams. */
+export class Exchange implements Dispatcher.DispatchHandler {
+  sent = false;
+  status = 0;
+  headers: IncomingHttpHeaders = {};
+  ended = false;
+  failure: GatewayError | undefined;
+  lastEventId: string | undefined;
+  retryMs: number | undefined;
+  #events: EventSourceParser | undefined;
+  #chunks: Buffer[] = [];
+  #bytes = 0;
+  #controller: Dispatcher.DispatchController | undefined;
+
+  constructor(
+    private readonly keeper: Keeper,
+    private readonly listener: ExchangeListener,
+    private readonly done: (exchange: Exchange) => void,
+  ) {}
+
+  get ok(): boolean {
+    return this.status >= 200 && this.status < 300;
+  }
+
+  get isStream(): boolean {
+    return this.#events !== undefined;
+  }
+
+  get body(): Buffer {
+    return this.#chunks.length === 1 ? (this.#chunks[0] as Buffer) : Buffer.concat(this.#chunks);
+  }
+
+  abort(failure?: GatewayError): void {
+    if (this.ended) return;
+    this.#end(failure ?? linkFailure('The request was given up.', this.sent));
+    this.#controller?.abort(ABORTED);
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    if (this.ended) return controller.abort(ABORTED);
+    this.#controller = controller;
+    this.sent = true;
+    this.listener.sending?.();
+  }
+
+  onResponseStart(_: Dispatcher.DispatchController, status: number, headers: IncomingHttpHeaders): void {
+    if (status < 200) return;
+    this.status = status;
+    this.headers = headers;
+    if (this.ok && /^text\/event-stream/i.test(String(headers['content-type']))) this.#events = this.#parser();
+    else if (Number(headers['content-length']) > this.keeper.limits.resultSize) return this.#refuseSize();
+    this.listener.opened?.(this);
+  }
+
+  onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
+    if (this.ended) return;
+    // Latin-1 keeps every byte, so that an event is decoded once, whole, and the limit counts bytes.
+    if (this.#events) return this.#events.feed(chunk.toString('latin1'));
+    this.#chunks.push(chunk);
+    this.#bytes += chunk.length;
+    if (this.#bytes > this.keeper.limits.resultSize) this.#refuseSize();
+    else if (!this.ok && this.#bytes > ERROR_BODY_BYTES) {
+      this.#end(undefined);
+      this.#controller?.abort(ABORTED);
+    }
+  }
+
+  onResponseEnd(): void {
+    this.#end(undefined);
+  }
+
+  onResponseError(_: Dispatcher.DispatchController, error: Error): void {
+    const what = this.sent ? 'The connection to the upstream broke' : 'The upstream cannot be reached';
+    this.#end(linkFailure(`${what}: ${messageOf(error)}.`, this.sent));
+  }
+
+  #end(failure: GatewayError | undefined): void {
+    if (this.ended) return;
+    this.ended = true;
+    this.failure = failure;
+    this.done(this);
+  }
+
+  #refuseSize(): void {
+    this.abort(brokenReply(oversized(this.keeper)));
+  }
+
+  #parser(): EventSourceParser {
+    const maxBytes = this.keeper.limits.resultSize;
+    return eventSource().createParser({
+      maxBufferSize: maxBytes,
+      onError: ({ type }) => type === 'max-buffer-size-exceeded' && this.#refuseSize(),
+      onRetry: (ms) => {
+        this.retryMs = ms;
+      },
+      onEvent: ({ id, event, data }) => {
+        this.lastEventId = id ?? this.lastEventId;
+        if (data === '' || this.ended) return;
+        if (data.length > maxBytes) return this.#refuseSize();
+        const text = /[\x80-\xff]/.test(data) ? utf8(Buffer.from(data, 'latin1')) : data;
+        if (text === undefined) this.abort(brokenReply('a message that is not UTF-8'));
+        else this.listener.event?.(text, event);
+      },
+    });
+  }
+}

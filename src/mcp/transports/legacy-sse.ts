@@ -1,0 +1,93 @@
+import { GatewayError } from '../../base/errors.js';
+import { deferred, ignore } from '../../base/waiting.js';
+import type { RemoteEndpoint } from '../../config/config.js';
+import type { Keeper } from '../connection.js';
+import { brokenReply } from '../failures.js';
+import type { Inbox, Pending, Transport } from '../transport.js';
+import { HttpClient } from './http-client.js';
+import type { Exchange } from './http-exchange.js';
+import { reportsLostSession, statusFailure } from './http-status.js';
+
+const POSTING = ['content-type', 'application/json', 'accept', 'application/json, text/event-stream'];
+
+/** HTTP+SSE, from 2024-11-05: one stream brings every message, and its first event says where to post. */
+export class LegacySseTransport implements Transport {
+  readonly kind = 'sse';
+  #http: HttpClient;
+  #postPath = deferred<string>();
+  #closed = false;
+
+  constructor(
+    endpoint: RemoteEndpoint,
+    private readonly inbox: Inbox,
+    private readonly keeper: Keeper,
+  ) {
+    this.#http = new HttpClient(endpoint, keeper);
+    this.#postPath.promise.catch(ignore);
+    this.#listen().catch(this.#postPath.reject);
+  }
+
+  request(pending: Pending): void {
+    this.#deliver(pending).catch((error) => pending.fail(GatewayError.from(error)));
+  }
+
+  async post(text: string): Promise<void> {
+    await this.#http.sendBriefly({ method: 'POST', path: await this.#postPath.promise, headers: POSTING, body: text });
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#http.closeStreams();
+  }
+
+  async #deliver(pending: Pending): Promise<void> {
+    const { trace } = pending.requester;
+    const exchange = await this.#http.send({
+      method: 'POST',
+      path: await this.#postPath.promise,
+      headers: trace ? [...POSTING, ...Object.entries(trace).flat()] : POSTING,
+      body: pending.text,
+      made: (made) => {
+        pending.abort = () => made.abort();
+        if (pending.settled) made.abort();
+      },
+      sending: () => {
+        pending.sent = true;
+      },
+    });
+    if (exchange.failure) throw exchange.failure;
+    if (exchange.ok) return;
+    const failure = statusFailure(exchange, this.keeper);
+    if (!reportsLostSession(failure)) throw failure;
+    this.keeper.lost(failure);
+    throw failure.with({ linkFailed: true });
+  }
+
+  async #listen(): Promise<void> {
+    let hasPath = false;
+    const exchange: Exchange = await this.#http.send({
+      method: 'GET',
+      headers: ['accept', 'text/event-stream'],
+      standing: true,
+      made: (made) => this.#closed && made.abort(),
+      event: (data, name) => {
+        if (name !== 'endpoint') return void this.inbox.receive(data);
+        hasPath = true;
+        try {
+          this.#postPath.resolve(this.#http.pathOf(data.trim()));
+        } catch (error) {
+          this.#postPath.reject(error);
+        }
+      },
+    });
+    const { failure } = exchange;
+    if (!hasPath) {
+      throw (
+        failure ??
+        (exchange.ok ? brokenReply('no SSE endpoint event', 'not-run') : statusFailure(exchange, this.keeper))
+      );
+    }
+    if (failure && !failure.facts.linkFailed) for (const pending of this.inbox.pending.values()) pending.fail(failure);
+    this.inbox.ended(failure?.message ?? 'The upstream closed its event stream.');
+  }
+}

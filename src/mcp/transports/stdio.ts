@@ -1,0 +1,52 @@
+import { GatewayError } from '../../base/errors.js';
+import type { CommandEndpoint } from '../../config/config.js';
+import type { Keeper } from '../connection.js';
+import { brokenReply } from '../failures.js';
+import type { Inbox, Pending, Transport } from '../transport.js';
+import { Child } from './child.js';
+
+/** Serialisers write a response's id either before its result or after it. */
+const ID_FIRST =
+  /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*(?:"jsonrpc"[^,]*,\s*)?"(?:result|error)"/;
+const ID_LAST = /,\s*"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/;
+const OPENS_RESPONSE = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"/;
+
+export class StdioTransport implements Transport {
+  readonly kind = 'stdio';
+  #child: Child;
+  #maxBacklog: number;
+
+  constructor(endpoint: CommandEndpoint, inbox: Inbox, keeper: Keeper) {
+    this.#maxBacklog = 2 * keeper.limits.requestSize + 2 ** 20;
+    this.#child = new Child(endpoint, keeper, {
+      line: (text) => inbox.receive(text),
+      busy: () => [...inbox.pending.values()].some(({ method }) => method === 'tools/call'),
+      unreadable: (what, { head, tail = '', endless }) => {
+        const [, id] = ID_FIRST.exec(head) ?? (OPENS_RESPONSE.test(head) ? ID_LAST.exec(tail) : null) ?? [];
+        const failed = endless ? [...inbox.pending.values()] : [inbox.pending.get(Number(id))];
+        for (const request of failed) request?.fail(brokenReply(what));
+        if (endless) inbox.ended(`The upstream sent ${what}.`);
+        return id !== undefined;
+      },
+      ended: (detail, diagnosis) => inbox.ended(detail, diagnosis),
+    });
+  }
+
+  request(pending: Pending): void {
+    if (this.#child.backlog > this.#maxBacklog) {
+      const detail = 'The upstream is not reading its input. Try again shortly.';
+      return pending.fail(new GatewayError('overloaded', detail, { retryAfterMs: 1000 }));
+    }
+    // A child whose input has closed is on its way out, and its end fails this request as never sent.
+    pending.sent = this.#child.writable;
+    this.#child.write(pending.text);
+  }
+
+  async post(text: string): Promise<void> {
+    if (this.#child.backlog <= this.#maxBacklog) this.#child.write(text);
+  }
+
+  close(): Promise<void> {
+    return this.#child.stop();
+  }
+}

@@ -1,0 +1,209 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { GatewayError } from '../../base/errors.js';
+import { utf8 } from '../../base/text.js';
+import { backoffMs, deferred, ignore, settlesWithin } from '../../base/waiting.js';
+import type { RemoteEndpoint } from '../../config/config.js';
+import type { Keeper } from '../connection.js';
+import { brokenReply, linkFailure } from '../failures.js';
+import { headerValue } from '../headers.js';
+import { STATELESS_REVISION } from '../protocol.js';
+import type { Inbox, Pending, Transport } from '../transport.js';
+import { HttpClient, type HttpRequest } from './http-client.js';
+import type { Exchange } from './http-exchange.js';
+import { reportsLostSession, statusFailure } from './http-status.js';
+
+const POSTING = ['content-type', 'application/json', 'accept', 'application/json, text/event-stream'];
+const RESUME_MS = 100;
+/** Resumptions in a row that may bring no new event. */
+const FRUITLESS_RESUMES = 3;
+/** How long a stream may stay open after its result before we close it. */
+const LINGER_MS = 1000;
+const STREAM_OPENS_MS = 100;
+const FAREWELL_MS = 1000;
+
+/** One request's way to the server, and the way back for what comes on its stream. */
+class Delivery implements HttpRequest {
+  method: HttpRequest['method'] = 'POST';
+  body: string | undefined;
+  readonly standing: boolean;
+  linger: NodeJS.Timeout | undefined;
+  #exchange: Exchange | undefined;
+
+  constructor(
+    private readonly pending: Pending,
+    private readonly inbox: Inbox,
+    public headers: string[],
+    readonly opened: ((exchange: Exchange) => void) | undefined,
+  ) {
+    this.body = pending.text;
+    this.standing = pending.method === 'subscriptions/listen';
+    pending.abort = () => this.#exchange?.abort();
+  }
+
+  made(exchange: Exchange): void {
+    this.#exchange = exchange;
+    if (this.pending.settled) exchange.abort();
+  }
+
+  sending(): void {
+    this.pending.sent = true;
+  }
+
+  event(data: string): void {
+    this.inbox.receive(data, this.pending);
+    if (this.pending.settled) this.linger ??= setTimeout(this.pending.abort as () => void, LINGER_MS);
+  }
+}
+
+export class StreamableHttpTransport implements Transport {
+  readonly kind = 'http';
+  #http: HttpClient;
+  #sessionId: string | undefined;
+  /** The session and revision, once the handshake has given them. */
+  #agreed: string[] = [];
+  #posting = POSTING;
+  #streamOpened: Promise<void> | undefined;
+  #over = false;
+
+  constructor(
+    endpoint: RemoteEndpoint,
+    private readonly inbox: Inbox,
+    private readonly keeper: Keeper,
+  ) {
+    this.#http = new HttpClient(endpoint, keeper);
+  }
+
+  request(pending: Pending): void {
+    this.#deliver(pending).catch((error) => pending.fail(this.judge(GatewayError.from(error), pending)));
+  }
+
+  async post(text: string): Promise<void> {
+    await this.#http.sendBriefly({ method: 'POST', headers: this.#posting, body: text });
+  }
+
+  agreed(revision: string | undefined): void {
+    if (this.#sessionId) this.#agreed.push('mcp-session-id', this.#sessionId);
+    if (revision && /^[\w.-]+$/.test(revision)) this.#agreed.push('mcp-protocol-version', revision);
+    this.#posting = [...POSTING, ...this.#agreed];
+  }
+
+  /** A server with sessions may send a call's question on the standing stream, so that opens before the first call. */
+  async initialized(): Promise<void> {
+    if (!this.#sessionId) return;
+    this.listen();
+    await settlesWithin(this.#streamOpened as Promise<void>, STREAM_OPENS_MS);
+  }
+
+  listen(): void {
+    if (this.#streamOpened) return;
+    const opened = deferred();
+    this.#streamOpened = opened.promise;
+    this.#keepListening(opened.resolve).catch(ignore).then(opened.resolve);
+  }
+
+  async close(): Promise<void> {
+    const farewell = this.#sessionId && !this.#over;
+    this.#over = true;
+    this.#http.closeStreams();
+    if (!farewell) return;
+    await settlesWithin(this.#http.sendBriefly({ method: 'DELETE', headers: this.#agreed }, FAREWELL_MS), FAREWELL_MS);
+  }
+
+  #headersFor({ stateless, method, name, headers, requester }: Pending): string[] {
+    const trace = requester.trace ? Object.entries(requester.trace).flat() : undefined;
+    if (!stateless) return trace ? [...this.#posting, ...trace] : this.#posting;
+    const all = [...POSTING, 'mcp-protocol-version', STATELESS_REVISION, 'mcp-method', method];
+    if (name !== undefined) all.push('mcp-name', headerValue(name));
+    if (headers) all.push(...Object.entries(headers).flat());
+    return trace ? all.concat(trace) : all;
+  }
+
+  async #deliver(pending: Pending): Promise<void> {
+    const opened = pending.method === 'initialize' ? this.#noteSession : undefined;
+    const delivery = new Delivery(pending, this.inbox, this.#headersFor(pending), opened);
+    let exchange = await this.#http.send(delivery);
+    if (exchange.isStream && !pending.settled && !pending.stateless)
+      exchange = await this.#resume(pending, delivery, exchange);
+    clearTimeout(delivery.linger);
+    if (pending.settled) return;
+    if (exchange.failure) throw exchange.failure;
+    if (!exchange.ok) throw statusFailure(exchange, this.keeper);
+    if (exchange.isStream) throw linkFailure('The upstream closed its response stream with no result.', true);
+    const text = utf8(exchange.body);
+    if (text !== undefined) this.inbox.receive(text, pending);
+    if (pending.settled) return;
+    const type = exchange.headers['content-type'] ?? 'no content type';
+    throw brokenReply(`a reply (HTTP ${exchange.status}, ${type}) that is not a JSON-RPC response to the request`);
+  }
+
+  /** 2025-03-26 to 2025-11-25: a stream whose events have ids can be taken up where it broke off. */
+  async #resume(pending: Pending, delivery: Delivery, first: Exchange): Promise<Exchange> {
+    let { lastEventId, retryMs = RESUME_MS } = first;
+    if (first.failure && !first.failure.facts.linkFailed) return first;
+    for (let fruitless = 0; lastEventId && !pending.settled && fruitless < FRUITLESS_RESUMES; fruitless++) {
+      await pending.requester.cancellation.sleep(retryMs);
+      Object.assign(delivery, { method: 'GET', body: undefined, headers: this.#streamHeaders(lastEventId) });
+      const next = await this.#http.send(delivery).catch(ignore);
+      if (!next || (next.status > 0 && !next.isStream)) break;
+      if (next.failure && !next.failure.facts.linkFailed) return next;
+      if ((next.lastEventId ?? lastEventId) !== lastEventId) fruitless = -1;
+      lastEventId = next.lastEventId ?? lastEventId;
+      retryMs = next.retryMs ?? retryMs;
+    }
+    return first;
+  }
+
+  #streamHeaders(lastEventId: string | undefined): string[] {
+    return ['accept', 'text/event-stream', ...this.#agreed, ...(lastEventId ? ['last-event-id', lastEventId] : [])];
+  }
+
+  #noteSession = ({ headers }: Exchange): void => {
+    this.#sessionId = [headers['mcp-session-id']].flat()[0];
+  };
+
+  /** Notices when a failure means that the whole connection is gone. */
+  judge(error: GatewayError, pending: Pending): GatewayError {
+    if (pending.settled) return error;
+    const lostSession = this.#agreed.length > 0 && this.#sessionId !== undefined && reportsLostSession(error);
+    const failure = lostSession ? error.with({ linkFailed: true }) : error;
+    if (lostSession || (error.facts.linkFailed && error.outcome === 'not-run')) this.#lose(failure);
+    return failure;
+  }
+
+  #lose(error: GatewayError): void {
+    this.#over = true;
+    this.keeper.lost(error);
+  }
+
+  async #keepListening(onOpened: () => void): Promise<void> {
+    let lastEventId: string | undefined;
+    for (let failures = 0, everOpened = false; !this.#over; failures++) {
+      const began = Date.now();
+      const exchange = await this.#http.send({
+        method: 'GET',
+        headers: this.#streamHeaders(lastEventId),
+        standing: true,
+        made: (made) => this.#over && made.abort(),
+        opened: ({ isStream }) => {
+          // A change may have gone by while nobody listened.
+          if (isStream && everOpened && failures === 0) this.keeper.toolsChanged();
+          everOpened ||= isStream;
+          onOpened();
+        },
+        event: (data) => this.inbox.receive(data),
+      });
+      if (this.#over) return;
+      if (exchange.failure && !exchange.sent) return this.#lose(exchange.failure);
+      if (exchange.status > 0 && exchange.status < 500 && !exchange.isStream) {
+        // At first a refusal only means that the server offers no such stream.
+        if (!everOpened) return;
+        const refusal = statusFailure(exchange, this.keeper);
+        if (this.#sessionId && reportsLostSession(refusal)) return this.#lose(refusal);
+      }
+      lastEventId = exchange.isStream ? (exchange.lastEventId ?? lastEventId) : undefined;
+      if (exchange.isStream && Date.now() - began > 1000) failures = -1;
+      const waitMs = Math.max(exchange.retryMs ?? 0, backoffMs(Math.max(0, failures), 200, 30_000));
+      await sleep(Math.min(waitMs, 300_000), undefined, { ref: false });
+    }
+  }
+}

@@ -1,0 +1,67 @@
+import type { Events } from '../base/events.js';
+import type { Limits } from '../config/schema.js';
+import { Budgets, limiters } from './budgets.js';
+import { RedisCache } from './redis-cache.js';
+import { RedisLink } from './redis-link.js';
+import type { Records, Store } from './store.js';
+
+/** An empty string stands for no record. */
+const SWAP = `
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+if ARGV[2] == '' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) end
+return 1`;
+
+function redisRecords(link: RedisLink): Records {
+  const named = (key: string) => `mcp-rest:${key}`;
+  return {
+    get: async (key) => (await link.run((client) => client.get(named(key)))) ?? undefined,
+    async set(key, value, ttlMs) {
+      await link.run(
+        (client) => (ttlMs === undefined ? client.set(named(key), value) : client.set(named(key), value, 'PX', ttlMs)),
+        value.length,
+      );
+    },
+    swap: async (key, expected = '', next = '', ttlMs) =>
+      (await link.run((client) => client.eval(SWAP, 1, named(key), expected, next, ttlMs), next.length)) === 1,
+    assertRoom() {
+      if (!link.reachable) throw link.unreachable();
+    },
+  };
+}
+
+export async function redisStore(url: string, limits: Pick<Limits, 'cacheSize'>, events: Events): Promise<Store> {
+  const link = new RedisLink(url, events);
+  const cache = new RedisCache(link, limits.cacheSize);
+  const shared = new Budgets((options) => new (limiters().RateLimiterRedis)({ ...options, storeClient: link.client }));
+  const local = new Budgets();
+  await link.start();
+  return {
+    shared: true,
+    get reachable() {
+      return link.reachable;
+    },
+    cache,
+    records: redisRecords(link),
+    async spend(budget, rate) {
+      // This process counts as well, so that an outage does not hand it a fresh budget.
+      const [ours, theirs] = await Promise.all([
+        local.spend(budget, rate),
+        link.run(() => shared.spend(budget, rate)).catch(() => undefined),
+      ]);
+      if (!theirs) return ours;
+      if (!ours.granted) return theirs;
+      if (!theirs.granted) {
+        ours.refund();
+        return theirs;
+      }
+      return {
+        granted: true,
+        refund() {
+          ours.refund();
+          theirs.refund();
+        },
+      };
+    },
+    close: () => link.close(),
+  };
+}
