@@ -1,0 +1,128 @@
+import type { Notice } from '../base/events.js';
+import { Json, nestsDeeperThan } from '../base/json.js';
+import { lazy } from '../base/lazy.js';
+import { matcher } from '../base/patterns.js';
+import { didYouMean, quote } from '../base/text.js';
+import type { ServerConfig } from '../config/config.js';
+import type { ServerInfo } from '../mcp/connection.js';
+import { STATELESS_REVISION } from '../mcp/protocol.js';
+import { localBundle } from './bundle.js';
+import { isSchema } from './keywords.js';
+import { findParamHeaders } from './param-headers.js';
+import { Tool } from './tool.js';
+
+/** A server's tools as it listed them. */
+export interface ToolList {
+  readonly info: ServerInfo;
+  readonly items: readonly Json[];
+  /** Equal for equal lists. */
+  readonly digest: string;
+}
+
+/** What one list and one config come to. It never changes; a new list or config makes a new one. */
+export interface Catalog {
+  /** Tells it from every other catalog of this process. */
+  readonly serial: number;
+  readonly config: ServerConfig;
+  readonly info: ServerInfo;
+  /** In the order of their names. */
+  readonly tools: ReadonlyMap<string, Tool>;
+  readonly resources: ReadonlyMap<string, Tool>;
+  /** What is wrong with single tools, or with the config as far as this list shows. */
+  findings(): Notice[];
+}
+
+export const RESOURCE_LIST = '-/resources';
+export const RESOURCE_READ = '-/resources/read';
+
+let catalogsBuilt = 0;
+
+function resourceTools(config: ServerConfig): Tool[] {
+  const define = (properties: object) => {
+    const inputSchema = { type: 'object', properties, required: Object.keys(properties), additionalProperties: false };
+    return Json.parse(JSON.stringify({ inputSchema, annotations: { readOnlyHint: true } }));
+  };
+  return [
+    new Tool(RESOURCE_LIST, define({}), config, [], 'resource-list'),
+    new Tool(RESOURCE_READ, define({ uri: { type: 'string' } }), config, [], 'resource'),
+  ];
+}
+
+function toolFindings({ name, definition, input, output, config }: Tool): string[] {
+  const lead = `The tool ${quote(name)}`;
+  const findings = [input, output].flatMap((schema) =>
+    (schema ? localBundle(schema.source.value).flaws : []).map(
+      (flaw) =>
+        `${lead} has a schema that ${flaw}. Only the upstream checks its ${schema === input ? 'arguments' : 'results'}.`,
+    ),
+  );
+  const described = Object.keys(input?.source.fields ?? {}).length > 0 || config.endpoint.type === 'lines';
+  if (!described) findings.push(`${lead} has no input schema. Only the upstream checks its arguments.`);
+  if (typeof definition.fields.description !== 'string' && 'description' in definition.fields) {
+    findings.push(`${lead} has a description that is not text.`);
+  }
+  return findings;
+}
+
+function configFindings(config: ServerConfig, listed: Set<string>, tools: Tool[]): Notice[] {
+  const findings: Notice[] = Object.keys(config.tools)
+    .filter((name) => !listed.has(name))
+    .map((name) => ({
+      level: 'warn',
+      message:
+        `The config has settings for ${quote(name)}, which the server does not list. ${didYouMean(name, listed) ?? ''}`.trim(),
+    }));
+  if (config.cache && !tools.some(({ cache }) => cache)) {
+    const reason = config.cache.tools ? 'no tool matches its patterns' : 'no tool is marked read-only';
+    const message = `The cache TTL covers no tool: ${reason}. Name the tools in cache.tools or with --cache-tools.`;
+    findings.push({ level: 'error', message });
+  }
+  return findings;
+}
+
+export function buildCatalog({ info, items }: ToolList, config: ServerConfig, maxNesting: number): Catalog {
+  const [enabled, disabled] = [matcher(config.enabledTools ?? ['*']), matcher(config.disabledTools)];
+  const usesHeaders = info.transport === 'http' && info.revision === STATELESS_REVISION;
+  const listed = new Set<string>();
+  const tools: Tool[] = [];
+  const omissions: string[] = [];
+
+  for (let definition of items) {
+    const { name, inputSchema } = definition.fields;
+    if (typeof name !== 'string' || name === '' || listed.has(name)) {
+      omissions.push(
+        listed.has(name as string)
+          ? `The tool ${quote(name as string)} is listed twice. The first is served.`
+          : 'A tool with no name is left out.',
+      );
+      continue;
+    }
+    listed.add(name);
+    if (!enabled(name) || disabled(name)) continue;
+    const tooDeep = nestsDeeperThan(definition.text, maxNesting);
+    if (tooDeep) {
+      omissions.push(
+        `The definition of ${quote(name)} nests deeper than ${maxNesting} levels, so only its name is used.`,
+      );
+      definition = Json.parse(JSON.stringify({ name }));
+    }
+    const headers = usesHeaders && !tooDeep && isSchema(inputSchema) ? findParamHeaders(inputSchema) : [];
+    if (typeof headers === 'string')
+      omissions.push(`The tool ${quote(name)} is left out, as the specification demands: ${headers}.`);
+    else tools.push(new Tool(name, definition, config, headers));
+  }
+
+  const byName = (list: Tool[]) =>
+    new Map(list.sort((a, b) => (a.name < b.name ? -1 : 1)).map((tool) => [tool.name, tool]));
+  return {
+    serial: ++catalogsBuilt,
+    config,
+    info,
+    tools: byName(tools),
+    resources: byName(config.resources ? resourceTools(config) : []),
+    findings: lazy(() => [
+      ...[...omissions, ...tools.flatMap(toolFindings)].map((message): Notice => ({ level: 'warn', message })),
+      ...configFindings(config, listed, tools),
+    ]),
+  };
+}

@@ -1,0 +1,19 @@
+// The thread on which costly checks run.
+import { parentPort } from 'node:worker_threads';
+import { LRUCache } from 'lru-cache';
+import { Json } from '../base/json.js';
+import type { CheckOrder, Verdict } from './check-thread.js';
+import { Checker } from './checker.js';
+
+const checkers = new LRUCache<string, Checker>({ max: 32, memoMethod: (rules) => new Checker(JSON.parse(rules)) });
+
+function check({ rules, text, ms }: CheckOrder): Verdict {
+  try {
+    return checkers.memo(rules).violationsWithin(ms, Json.parse(text));
+  } catch {
+    // Rules that cannot be compiled decide nothing.
+    return undefined;
+  }
+}
+
+parentPort?.on('message', (order: CheckOrder) => parentPort?.postMessage(check(order)));

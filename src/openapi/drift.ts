@@ -1,0 +1,207 @@
+// Compares a saved document with today's, and tells the changes that break a caller from those that do not.
+import { canonicalText } from '../base/exact-json.js';
+import { isObject, type JsonObject, valueAt } from '../base/json.js';
+import { typeCovers, variantsOf } from './variants.js';
+
+export interface Change {
+  path: string;
+  breaking: boolean;
+  what: string;
+}
+
+type Finding = Omit<Change, 'path'>;
+
+const REQUEST = '/post/requestBody/content/application~1json/schema';
+const RESPONSE = '/post/responses/200/content/application~1json/schema';
+const LOWER_BOUNDS = ['minimum', 'exclusiveMinimum', 'minLength', 'minItems', 'minProperties', 'minContains'];
+const UPPER_BOUNDS = ['maximum', 'exclusiveMaximum', 'maxLength', 'maxItems', 'maxProperties', 'maxContains'];
+/** Rules that cannot be ranked. A new or changed one is taken to narrow. */
+const OPAQUE_RULES = [
+  'pattern',
+  'format',
+  'uniqueItems',
+  'not',
+  'if',
+  'then',
+  'else',
+  'contains',
+  'propertyNames',
+  'patternProperties',
+  'dependentRequired',
+  'dependentSchemas',
+];
+
+const breaks = (what: string): Finding => ({ breaking: true, what });
+const note = (what: string): Finding => ({ breaking: false, what });
+const same = (a: unknown, b: unknown) => canonicalText(a ?? null) === canonicalText(b ?? null);
+const propertiesOf = (variant: JsonObject) => new Map(Object.entries(variant.properties ?? {}));
+const typesOf = (variants: JsonObject[]) => [...new Set(variants.map(({ type }) => type))].join(' or ') || 'nothing';
+const damage = (findings: Finding[]) => findings.filter(({ breaking }) => breaking).length;
+const mildest = (options: Finding[][]) => options.sort((a, b) => damage(a) - damage(b) || a.length - b.length)[0] ?? [];
+const itemAt = (variant: JsonObject, index: number) =>
+  (variant.prefixItems as unknown[] | undefined)?.[index] ?? variant.items;
+
+function narrowedRules(was: JsonObject, now: JsonObject): string[] {
+  const tighter = (keyword: string, sign: number) =>
+    now[keyword] !== undefined &&
+    (was[keyword] === undefined
+      ? sign < 0 || Number(now[keyword]) > 0 || /imum/.test(keyword)
+      : sign * (Number(now[keyword]) - Number(was[keyword])) > 0);
+  return [
+    ...LOWER_BOUNDS.filter((keyword) => tighter(keyword, 1)),
+    ...UPPER_BOUNDS.filter((keyword) => tighter(keyword, -1)),
+    ...OPAQUE_RULES.filter((keyword) => now[keyword] && !same(was[keyword], now[keyword])),
+    ...(now.multipleOf && !Number.isInteger(Number(was.multipleOf) / Number(now.multipleOf)) ? ['multipleOf'] : []),
+    ...['additionalProperties', 'unevaluatedProperties'].filter(
+      (keyword) => now[keyword] === false && was[keyword] !== false,
+    ),
+  ];
+}
+
+class Comparison {
+  #visiting = new Map<unknown, Set<unknown>>();
+
+  constructor(
+    private readonly saved: unknown,
+    private readonly current: unknown,
+  ) {}
+
+  /** Every value that was accepted must still be. */
+  arguments(before: unknown, after: unknown, at: string): Finding[] {
+    return this.#compare(before, after, (olds, news) =>
+      olds.flatMap((was) => {
+        const fitting = news.filter((now) => typeCovers(now.type, was.type));
+        if (fitting.length === 0)
+          return [breaks(`argument ${at || '/'} is narrowed from ${typesOf(olds)} to ${typesOf(news)}`)];
+        if (fitting.every((now) => now.enum)) {
+          const allowed = fitting.flatMap((now) => now.enum);
+          const lost = (was.enum as unknown[] | undefined)?.filter(
+            (value) => !allowed.some((other) => same(value, other)),
+          );
+          if (lost?.length === 0) return [];
+          return [
+            breaks(
+              `argument ${at} is narrowed: ${lost ? `it no longer takes ${JSON.stringify(lost)}` : `it takes only ${JSON.stringify(allowed)}`}`,
+            ),
+          ];
+        }
+        return mildest(fitting.filter((now) => !now.enum).map((now) => this.#argumentVariant(was, now, at)));
+      }),
+    );
+  }
+
+  /** Every field that was there must still be, with a type that it could have had. */
+  result(before: unknown, after: unknown, at: string): Finding[] {
+    return this.#compare(before, after, (olds, news) =>
+      news.flatMap((now) => {
+        const fitting = olds.filter((was) => typeCovers(was.type, now.type));
+        if (fitting.length === 0)
+          return [breaks(`result field ${at || '/'} is retyped from ${typesOf(olds)} to ${typesOf(news)}`)];
+        return mildest(fitting.map((was) => this.#resultVariant(was, now, at)));
+      }),
+    );
+  }
+
+  #argumentVariant(was: JsonObject, now: JsonObject, at: string): Finding[] {
+    const findings = narrowedRules(was, now).map((keyword) =>
+      breaks(`argument ${at || '/'} is narrowed by ${keyword}: ${JSON.stringify(now[keyword])}`),
+    );
+    const [olds, news] = [propertiesOf(was), propertiesOf(now)];
+    const required = (variant: JsonObject) =>
+      ((variant.required ?? []) as string[]).filter(
+        (name) => !Object.hasOwn(Object(propertiesOf(variant).get(name)), 'default'),
+      );
+    const newlyRequired = required(now).filter((name) => !required(was).includes(name));
+    for (const name of newlyRequired) findings.push(breaks(`argument ${at}/${name} is newly required`));
+    for (const name of news.keys())
+      if (!olds.has(name) && !newlyRequired.includes(name)) findings.push(note(`argument ${at}/${name} is new`));
+    for (const [name, schema] of olds) {
+      // Even where it is still let in, a tool that ignores a caller's filter gives a wrong answer.
+      findings.push(
+        ...(news.has(name)
+          ? this.arguments(schema, news.get(name), `${at}/${name}`)
+          : [breaks(`argument ${at}/${name} is gone`)]),
+      );
+    }
+    return [...findings, ...this.#contents(was, now, at, (...pair) => this.arguments(...pair))];
+  }
+
+  #resultVariant(was: JsonObject, now: JsonObject, at: string): Finding[] {
+    const [olds, news] = [propertiesOf(was), propertiesOf(now)];
+    const findings = [...news.keys()]
+      .filter((name) => !olds.has(name))
+      .map((name) => note(`result field ${at}/${name} is new`));
+    for (const [name, schema] of olds) {
+      findings.push(
+        ...(news.has(name)
+          ? this.result(schema, news.get(name), `${at}/${name}`)
+          : [breaks(`result field ${at}/${name} is gone`)]),
+      );
+    }
+    return [...findings, ...this.#contents(was, now, at, (...pair) => this.result(...pair))];
+  }
+
+  /** The items of an array, or the values of a map. */
+  #contents(
+    was: JsonObject,
+    now: JsonObject,
+    at: string,
+    compare: (before: unknown, after: unknown, at: string) => Finding[],
+  ) {
+    const isMap = [was, now].some(({ additionalProperties }) => isObject(additionalProperties));
+    if (was.type === 'object')
+      return isMap ? compare(was.additionalProperties, now.additionalProperties, `${at}/*`) : [];
+    if (was.type !== 'array') return [];
+    const leading = Math.max(
+      ...[was, now].map(({ prefixItems }) => (prefixItems as unknown[] | undefined)?.length ?? 0),
+    );
+    return Array.from({ length: leading + 1 }, (_, index) =>
+      compare(itemAt(was, index), itemAt(now, index), `${at}/${index < leading ? index : '*'}`),
+    ).flat();
+  }
+
+  #compare(before: unknown, after: unknown, judge: (olds: JsonObject[], news: JsonObject[]) => Finding[]): Finding[] {
+    // A pair is judged once: that ends cycles, and a shared part is reported at the first place that uses it.
+    const [oldKey, newKey] = [before, after].map((schema) => (isObject(schema) && schema.$ref) || schema);
+    const partners = this.#visiting.get(oldKey) ?? new Set();
+    if (partners.has(newKey)) return [];
+    this.#visiting.set(oldKey, partners.add(newKey));
+    const findings = judge(variantsOf(before, this.saved), variantsOf(after, this.current));
+    if (damage(findings) > 0) partners.delete(newKey);
+    return findings;
+  }
+}
+
+/** A value with all that it refers to, so that a change in a component shows in each operation that uses it. */
+function closure(value: unknown, document: unknown): unknown[] {
+  const refsIn = (part: unknown) =>
+    [...JSON.stringify(part ?? null).matchAll(/"\$ref":"#(\/components\/schemas\/\w+)"/g)].map(
+      ([, ref]) => ref as string,
+    );
+  const refs = new Set(refsIn(value));
+  for (const ref of refs) for (const inner of refsIn(valueAt(document, ref))) refs.add(inner);
+  return [value, ...[...refs].sort().map((ref) => valueAt(document, ref))];
+}
+
+function toolChanges(was: unknown, now: unknown, saved: unknown, current: unknown): Finding[] {
+  if (!was || !now) return [was ? breaks('the tool is gone') : note('the tool is new')];
+  if (same(closure(was, saved), closure(now, current))) return [];
+  const findings = [
+    ...new Comparison(saved, current).arguments(valueAt(was, REQUEST), valueAt(now, REQUEST), ''),
+    ...new Comparison(saved, current).result(valueAt(was, RESPONSE), valueAt(now, RESPONSE), ''),
+  ];
+  if (valueAt(was, '/post/x-read-only') && !valueAt(now, '/post/x-read-only'))
+    findings.push(breaks('the tool is no longer read-only, so GET is gone'));
+  if (!same(valueAt(was, '/post/description'), valueAt(now, '/post/description')))
+    findings.push(note('the description changed'));
+  return findings.length > 0
+    ? [...new Map(findings.map((one) => [one.what, one])).values()]
+    : [note('changed in a way that breaks no caller')];
+}
+
+export function driftBetween(saved: JsonObject, current: JsonObject): Change[] {
+  const [olds, news] = [saved.paths, current.paths] as [JsonObject, JsonObject];
+  return Object.keys({ ...olds, ...news })
+    .sort()
+    .flatMap((path) => toolChanges(olds[path], news[path], saved, current).map((finding) => ({ path, ...finding })));
+}

@@ -1,0 +1,160 @@
+import type { OwnCredential } from '../auth/own-credential.js';
+import { type Credential, withCredential } from '../auth/passthrough.js';
+import { Cancellation } from '../base/cancellation.js';
+import { GatewayError } from '../base/errors.js';
+import type { Notice } from '../base/events.js';
+import { redact, redactError } from '../base/secrets.js';
+import { Usage } from '../base/waiting.js';
+import type { ToolList } from '../catalog/catalog.js';
+import type { ServerConfig } from '../config/config.js';
+import type { Limits } from '../config/schema.js';
+import { connect } from '../mcp/connect.js';
+import type { Connection, Keeper } from '../mcp/connection.js';
+import { Link } from './link.js';
+import { ToolWatch } from './tool-watch.js';
+
+/** Long enough for `npx` to download a server, however short the call timeout is. */
+const LEAST_OPENING_MS = 60_000;
+const LONGEST_RETRY_MS = { remote: 5000, command: 30_000 };
+
+/** What a session needs of the upstream that it belongs to. */
+export interface SessionHost {
+  readonly config: ServerConfig;
+  readonly limits: Limits;
+  readonly ownCredential: OwnCredential | undefined;
+  intern(list: ToolList): ToolList;
+  notice(level: Notice['level'], message: string): void;
+}
+
+export interface SessionRole {
+  /** A caller's, for a session that is that caller's alone. */
+  credential?: Credential;
+  /** Values that are sent in place of a caller's. */
+  discovery?: Record<string, string>;
+  lists: boolean;
+  retriesAlone(failure: GatewayError | undefined): boolean;
+  changed?(error?: GatewayError): void;
+  listed?(): void;
+}
+
+/** The gateway's dealings with one server under one credential. Sessions share nothing. */
+export class Session {
+  /** Calls that hold this session. It is not closed or evicted while there are any. */
+  readonly usage: Usage;
+  readonly link: Link;
+  readonly tools: ToolWatch;
+  /** Until then the vendor has asked this credential to make no calls. */
+  pausedUntil = 0;
+  #forwarded: Record<string, string> | undefined;
+
+  constructor(
+    private readonly host: SessionHost,
+    private readonly role: SessionRole,
+    onIdle?: () => void,
+  ) {
+    const { endpoint, timeout } = host.config;
+    this.usage = new Usage(onIdle);
+    this.#forwarded = role.credential?.values ?? role.discovery;
+    this.link = new Link({
+      open: (cancellation, lost) => this.#open(cancellation, lost),
+      openWithinMs:
+        'url' in endpoint ? Math.min(LEAST_OPENING_MS, Math.max(timeout, 10_000)) : Math.max(timeout, LEAST_OPENING_MS),
+      longestRetryMs: LONGEST_RETRY_MS['url' in endpoint ? 'remote' : 'command'],
+      retriesAlone: role.retriesAlone,
+      changed: (error) => role.changed?.(error),
+    });
+    this.tools = new ToolWatch({
+      connected: async (work) => {
+        if (!this.link.current) return;
+        const cancellation = new Cancellation();
+        const timedOut = () => new GatewayError('upstream-timeout', 'The server did not answer in time.');
+        await cancellation.within(
+          host.config.timeout,
+          timedOut,
+          this.use(cancellation, (open) => work(open, cancellation)),
+        );
+      },
+      intern: (list) => host.intern(list),
+      changed: () => role.listed?.(),
+      failed: (error) =>
+        host.notice('warn', `The tools could not be listed again. ${GatewayError.from(error).message}`),
+    });
+  }
+
+  get lists(): boolean {
+    return this.role.lists;
+  }
+
+  /** Whose answers these are, for the cache. */
+  get identity(): string {
+    return this.role.credential?.id ?? this.host.ownCredential?.identity ?? '';
+  }
+
+  async use<Result>(cancellation: Cancellation, work: (connection: Connection) => Promise<Result>): Promise<Result> {
+    const link = this.link.current ?? (await this.link.acquire(cancellation));
+    link.usage.enter();
+    try {
+      const result = await work(link.connection);
+      link.proved = true;
+      return result;
+    } catch (caught) {
+      const error = this.#explain(GatewayError.from(caught));
+      const pauseMs = error.facts.upstream?.retryAfterMs;
+      if (pauseMs) this.pausedUntil = Math.max(this.pausedUntil, Date.now() + pauseMs);
+      throw error;
+    } finally {
+      link.usage.leave();
+    }
+  }
+
+  #secrets(): string[] {
+    const { config, ownCredential } = this.host;
+    return [...config.secrets, ...Object.values(this.#forwarded ?? {}), ...(ownCredential?.secrets ?? [])];
+  }
+
+  async #open(cancellation: Cancellation, lost: Keeper['lost']): Promise<Connection> {
+    const { host, role } = this;
+    const keeper: Keeper = {
+      limits: host.limits,
+      authorizer: host.ownCredential,
+      redact: (text) => redact(text, this.#secrets()),
+      notice: (level, message) => host.notice(level, message),
+      toolsChanged: () => role.lists && this.tools.invalidate(),
+      lost: (error) => lost(this.#explain(error)),
+    };
+    let connection: Connection | undefined;
+    try {
+      connection = await connect(
+        withCredential(host.config.endpoint, this.#forwarded),
+        host.config.tools,
+        keeper,
+        cancellation,
+      );
+      if (!role.lists) return connection;
+      connection.watchTools();
+      await this.tools.read(connection, cancellation);
+      return connection;
+    } catch (caught) {
+      await connection?.close();
+      const error = this.#explain(GatewayError.from(caught));
+      // No call has run yet, so what the child last wrote holds nobody's data.
+      const { diagnosis } = error.facts;
+      throw diagnosis ? error.with({ diagnosis: undefined }, `${error.message} ${diagnosis}`) : error;
+    }
+  }
+
+  /** Takes credentials out of an error, and blames the caller for a refusal only where the credential was theirs. */
+  #explain(raw: GatewayError): GatewayError {
+    const error = redactError(raw, this.#secrets());
+    if (error.code !== 'upstream-denied' || this.role.credential) return error;
+    const { auth } = this.host.config;
+    const advice =
+      !auth || (auth.type === 'oauth' && auth.optional && !this.identity)
+        ? 'Give the gateway a credential with "headers" (--header), forward each caller\'s with "auth": "passthrough" (--passthrough), or set "auth": "oauth" or "client_credentials"; OAuth needs mcp-rest login once.'
+        : "That was the gateway's own credential, not the caller's. Check the server's auth settings.";
+    return new GatewayError('upstream-error', `${error.message} ${advice}`, {
+      upstream: error.facts.upstream,
+      outcome: error.outcome,
+    });
+  }
+}

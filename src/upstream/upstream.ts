@@ -1,0 +1,182 @@
+import { LRUCache } from 'lru-cache';
+import { unauthenticated } from '../auth/caller.js';
+import type { OwnCredential } from '../auth/own-credential.js';
+import { type Credential, forwardedHeaders } from '../auth/passthrough.js';
+import type { Cancellation } from '../base/cancellation.js';
+import type { GatewayError } from '../base/errors.js';
+import type { Events, Notice, ServerState } from '../base/events.js';
+import { canonicalText } from '../base/exact-json.js';
+import { type Awaitable, settlesWithin, Usage } from '../base/waiting.js';
+import { buildCatalog, type Catalog, type ToolList } from '../catalog/catalog.js';
+import type { ServerConfig } from '../config/config.js';
+import type { Limits } from '../config/schema.js';
+import { SessionPool } from './pool.js';
+import { Session, type SessionHost } from './session.js';
+import { Slots } from './slots.js';
+
+/** A server that is slow to list again is served from its last list. */
+const RELIST_WAIT_MS = 2000;
+
+/** What can only change by connecting again. A `lines` server's tools are its list. */
+const linkSettings = ({ endpoint, auth, tools }: ServerConfig) =>
+  canonicalText([endpoint, auth, endpoint.type === 'lines' && tools]);
+
+/** One server: the gateway's own session with it, its callers' sessions, and the catalog that each one sees. */
+export class Upstream implements SessionHost {
+  readonly slots: Slots;
+  /** Calls that still need this server, even if a reload has replaced it. */
+  readonly usage = new Usage();
+  readonly pool: SessionPool | undefined;
+  readonly own: Session;
+  lastError: { error: GatewayError; at: Date } | undefined;
+  #lists = new LRUCache<string, ToolList>({ max: 8 });
+  #catalogs = new WeakMap<ToolList, Catalog>();
+  #reported: string | undefined;
+  #stopWatching: (() => void) | undefined;
+
+  constructor(
+    public config: ServerConfig,
+    readonly limits: Limits,
+    readonly ownCredential: OwnCredential | undefined,
+    private readonly events: Events,
+  ) {
+    const passthrough = config.auth?.type === 'passthrough' ? config.auth : undefined;
+    this.slots = new Slots(config.concurrency, limits.queue);
+    this.own = new Session(this, {
+      discovery: passthrough?.discovery,
+      lists: true,
+      retriesAlone: (failure) => !failure || !this.#listsOnlyForCallers(failure),
+      changed: (error) => this.#report(error),
+      listed: () => this.#reportFindings(),
+    });
+    const size = 'url' in config.endpoint ? limits.sessions : limits.children;
+    this.pool =
+      passthrough &&
+      new SessionPool({ size, queue: limits.queue, idleMs: limits.idleTimeout }, (credential, onIdle) => {
+        const lists = !passthrough.discovery || (this.own.tools.private && credential.id !== '');
+        return new Session(this, { credential, lists, retriesAlone: () => false }, onIdle);
+      });
+  }
+
+  get name(): string {
+    return this.config.name;
+  }
+
+  get state(): ServerState {
+    const { current, failure } = this.own.link;
+    if (!failure) return current ? 'up' : 'starting';
+    if (this.#listsOnlyForCallers(failure)) return 'per-caller';
+    return failure.code === 'login-required' ? 'login-required' : 'down';
+  }
+
+  /** What the gateway could list with no caller's help. */
+  get catalog(): Catalog | undefined {
+    return this.own.tools.list && this.#catalogOf(this.own.tools.list);
+  }
+
+  /** Resolves when the server has listed its tools or failed once. */
+  start(): Promise<void> {
+    this.#stopWatching ??= this.ownCredential?.watch?.(() => this.own.link.restart());
+    return this.own.link.connect();
+  }
+
+  /** Takes a new config if it needs no new connection, and says whether it did. */
+  adopt(config: ServerConfig): boolean {
+    if (linkSettings(config) !== linkSettings(this.config)) return false;
+    this.config = config;
+    this.#catalogs = new WeakMap();
+    this.slots.resize(config.concurrency);
+    this.#reportFindings();
+    return true;
+  }
+
+  /** The session for a caller's credential. The caller must leave its `usage` when it is done. */
+  hold(credential: Credential | undefined, cancellation: Cancellation): Awaitable<Session> {
+    if (!this.pool || !credential) {
+      this.own.usage.enter();
+      return this.own;
+    }
+    if (credential.id === '' && 'command' in this.config.endpoint) {
+      throw unauthenticated(
+        `This server runs with your own credential. Send it in ${forwardedHeaders(this.config).join(', ')}.`,
+      );
+    }
+    return this.pool.hold(credential, cancellation);
+  }
+
+  /** A stale list is read again first, unless it holds the tool that is `wanted`: then the call goes on beside that. */
+  catalogFor(session: Session, cancellation: Cancellation, wanted?: string): Awaitable<Catalog> {
+    const { tools, link } = session.lists ? session : this.own;
+    const current = () => this.#catalogOf(tools.list as ToolList);
+    if (!tools.list) return link.acquire(cancellation).then(current);
+    if (!tools.stale || !link.current) return current();
+    const refreshed = tools.refresh();
+    if (wanted !== undefined && current().tools.has(wanted)) return current();
+    return cancellation.race(settlesWithin(refreshed, RELIST_WAIT_MS)).then(current);
+  }
+
+  /** The catalog for someone who is looking rather than calling. With no credential, that is the gateway's own. */
+  async browse(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
+    const needsCaller = () => credential && this.state === 'per-caller';
+    if (!credential?.id && !needsCaller()) {
+      try {
+        return await this.catalogFor(this.own, cancellation);
+      } catch (error) {
+        if (!needsCaller()) throw error;
+      }
+    }
+    const session = await this.hold(credential, cancellation);
+    try {
+      return await this.catalogFor(session, cancellation);
+    } finally {
+      session.usage.leave();
+    }
+  }
+
+  intern(list: ToolList): ToolList {
+    const known = this.#lists.get(list.digest);
+    if (!known && this.pool) this.#lists.set(list.digest, list);
+    return known ?? list;
+  }
+
+  notice(level: Notice['level'], message: string): void {
+    this.events.emit('notice', { level, message, server: this.name });
+  }
+
+  async close(): Promise<void> {
+    this.#stopWatching?.();
+    await Promise.all([this.own.link.close(), this.pool?.close()]);
+  }
+
+  /** A server that is there, but will not deal with a gateway that has no credential to show. */
+  #listsOnlyForCallers({ facts, message }: GatewayError): boolean {
+    const { auth } = this.config;
+    if (auth?.type !== 'passthrough' || auth.discovery) return false;
+    const { status = 0, code } = facts.upstream ?? {};
+    return (
+      [400, 401, 403].includes(status) || (code !== undefined && status < 500) || message.includes('exited with code')
+    );
+  }
+
+  #catalogOf(list: ToolList): Catalog {
+    let catalog = this.#catalogs.get(list);
+    if (!catalog) {
+      catalog = buildCatalog(list, this.config, this.limits.nesting);
+      this.#catalogs.set(list, catalog);
+    }
+    return catalog;
+  }
+
+  #report(error: GatewayError | undefined): void {
+    const { name: server, state } = this;
+    if (error && state !== 'per-caller') this.lastError = { error, at: new Date() };
+    // Each failed retry would otherwise say the same again.
+    const report = `${state} ${error?.code}`;
+    if (report !== this.#reported) this.events.emit('server', { server, state, error });
+    this.#reported = report;
+  }
+
+  #reportFindings(): void {
+    for (const { level, message } of this.catalog?.findings() ?? []) this.notice(level, message);
+  }
+}
