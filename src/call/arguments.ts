@@ -1,0 +1,30 @@
+import { type GatewayError, messageOf, violationError } from '../base/errors.js';
+import { isObject, Json, nestsDeeperThan } from '../base/json.js';
+import { clip, utf8 } from '../base/text.js';
+
+const NO_ARGUMENTS = Json.parse('{}');
+
+/** Reads a request's JSON. The depth is checked first, because parsing deep nesting costs far more than its length. */
+export function readJson(input: Uint8Array | string, maxDepth: number, what = 'The body'): Json {
+  const text = typeof input === 'string' ? input : utf8(input);
+  if (text === undefined) throw unreadable(`${what} is not UTF-8`, 'must be UTF-8');
+  if (nestsDeeperThan(text, maxDepth))
+    throw unreadable(`${what} is past limits.nesting`, `nests deeper than ${maxDepth} levels`);
+  try {
+    return Json.parse(text);
+  } catch (error) {
+    throw unreadable(`${what} is not JSON`, clip(messageOf(error), 200));
+  }
+}
+
+function unreadable(lead: string, detail: string): GatewayError {
+  return violationError('invalid-json', lead, [{ pointer: '', detail }]);
+}
+
+export function asArguments(json: Json | undefined): Json {
+  if (!json) return NO_ARGUMENTS;
+  if (isObject(json.value)) return json;
+  throw violationError('invalid-arguments', 'The arguments are not valid', [
+    { pointer: '', detail: 'must be a JSON object' },
+  ]);
+}

@@ -1,0 +1,120 @@
+// The one way in for every call: POST, GET, a row of a batch, a job, and `mcp-rest call`.
+import { forwardedCredential } from '../auth/passthrough.js';
+import type { Cancellation } from '../base/cancellation.js';
+import { GatewayError } from '../base/errors.js';
+import type { CallEvent } from '../base/events.js';
+import { Usage } from '../base/waiting.js';
+import { settingsOf } from '../catalog/tool.js';
+import type { Session } from '../upstream/session.js';
+import { admit } from './admit.js';
+import { cache } from './cache.js';
+import { type Answer, type CallRequest, type Invoke, type Layer, type Services, timedOut } from './call.js';
+import { idempotency } from './idempotency.js';
+import { invalidate } from './invalidate.js';
+import { invoker } from './invoke.js';
+import { concurrency, spend } from './limits.js';
+import { findTool, findUpstream } from './lookup.js';
+import { resend } from './resend.js';
+
+/** Outermost first. */
+const LAYERS: Layer[] = [admit, idempotency, cache, resend, concurrency, spend, invalidate];
+
+/** A row waits for a limit that lifts this soon. A vendor that keeps refusing is asked only a few times. */
+const ROW_PATIENCE = { waitMs: 60_000, waits: 1000, vendorRefusals: 3 };
+
+export class Pipeline {
+  /** Calls in progress, for a shutdown to wait for. */
+  readonly usage = new Usage();
+  #invoke: Invoke;
+
+  constructor(private readonly services: Services) {
+    this.#invoke = LAYERS.reduceRight((next, layer) => layer(next, services), invoker(services));
+  }
+
+  /** Rejects only with a GatewayError. */
+  async call(request: CallRequest): Promise<Answer> {
+    const started = performance.now();
+    const { id: requestId, caller } = request;
+    const event: CallEvent = {
+      requestId,
+      caller: caller.id,
+      server: undefined,
+      tool: undefined,
+      ms: 0,
+      cache: undefined,
+      error: undefined,
+    };
+    this.usage.enter();
+    try {
+      const answer = await (request.manner === 'row' ? this.#patiently(request, event) : this.#attempt(request, event));
+      event.cache = answer.cache?.result;
+      return answer;
+    } catch (error) {
+      event.error = GatewayError.from(error);
+      throw event.error;
+    } finally {
+      event.ms = performance.now() - started;
+      this.services.events.emit('call', event);
+      this.usage.leave();
+    }
+  }
+
+  /** Looks the tool up, and holds its server and session under a deadline while the layers run. */
+  async #attempt(request: CallRequest, event: CallEvent): Promise<Answer> {
+    const { services } = this;
+    const { caller, cancellation, headers, onProgress, ask, trace } = request;
+    const upstream = findUpstream(services.upstreams, request.server, caller);
+    const { config } = upstream;
+    event.server = config.name;
+    const usualMs = settingsOf(config, request.tool).timeout ?? config.timeout;
+    const timeoutMs = request.manner === 'job' ? Math.max(usualMs, services.limits.jobTimeout) : usualMs;
+    const deadline = setTimeout(expire, timeoutMs, cancellation, timeoutMs);
+    let session: Session | undefined;
+    upstream.usage.enter();
+    try {
+      const credential = forwardedCredential(config, headers, services.callers);
+      session = await upstream.hold(credential, cancellation);
+      const tool = findTool(await upstream.catalogFor(session, cancellation, request.tool), request.tool, caller);
+      event.tool = tool.name;
+      const args = request.readArguments(tool);
+      const owner = caller.id ?? credential?.id;
+      return await this.#invoke({
+        request,
+        upstream,
+        session,
+        tool,
+        args,
+        timeoutMs,
+        cancellation,
+        owner,
+        onProgress,
+        ask,
+        trace,
+        questioned: false,
+      });
+    } finally {
+      clearTimeout(deadline);
+      session?.usage.leave();
+      upstream.usage.leave();
+    }
+  }
+
+  async #patiently(request: CallRequest, event: CallEvent): Promise<Answer> {
+    for (let waits = 0, vendorRefusals = 0; ; waits++) {
+      try {
+        return await this.#attempt(request, event);
+      } catch (caught) {
+        const { code, outcome, facts } = GatewayError.from(caught);
+        const { retryAfterMs = 0, upstream } = facts;
+        const brief = code === 'rate-limited' && outcome === 'not-run' && retryAfterMs <= ROW_PATIENCE.waitMs;
+        if (!brief || waits >= ROW_PATIENCE.waits || (upstream && ++vendorRefusals > ROW_PATIENCE.vendorRefusals))
+          throw caught;
+        await request.cancellation.sleep(retryAfterMs + 5);
+      }
+    }
+  }
+}
+
+function expire(cancellation: Cancellation, ms: number): void {
+  cancellation.cancel(timedOut(ms));
+}

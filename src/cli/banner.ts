@@ -1,0 +1,56 @@
+// What start-up tells the person who started it.
+import { forwardedHeaders } from '../auth/passthrough.js';
+import { isObject } from '../base/json.js';
+import { percentEncode, plural, shellQuote } from '../base/text.js';
+import { formatDuration } from '../base/units.js';
+import type { Catalog } from '../catalog/catalog.js';
+import type { Tool } from '../catalog/tool.js';
+import type { Gateway } from '../gateway.js';
+import { exampleFor } from '../openapi/example.js';
+import type { Upstream } from '../upstream/upstream.js';
+
+const MAX_NAMED = 50;
+
+function cachedTools({ tools }: Catalog): string {
+  const cached = [...tools.values()].flatMap(({ name, cache }) =>
+    cache ? `${name} (${formatDuration(cache.ttl)})` : [],
+  );
+  const more = cached.length > MAX_NAMED ? ` and ${cached.length - MAX_NAMED} more` : '';
+  return cached.length > 0 ? `; cached: ${cached.slice(0, MAX_NAMED).join(', ')}${more}` : '';
+}
+
+export function describeServer({ name, state, catalog, lastError }: Upstream): string {
+  if (state === 'per-caller') return `${name}: reachable; it lists its tools only for a caller's credential`;
+  if (state !== 'up' || !catalog) return `${name}: ${state}, 0 tools${lastError ? `. ${lastError.error.message}` : ''}`;
+  const { transport, revision = 'no revision' } = catalog.info;
+  return `${name}: up, ${plural(catalog.tools.size, 'tool')} (${transport}, ${revision})${cachedTools(catalog)}`;
+}
+
+const needsArguments = ({ input }: Tool) =>
+  Array.isArray(input?.source.fields.required) && input.source.fields.required.length > 0;
+
+/** Only a read-only tool is suggested, and by preference one that needs no made-up argument. */
+function curlLine(gateway: Gateway, url: string): string {
+  const key = gateway.callers.settings ? ' -H "X-API-Key: $MCP_REST_API_KEY"' : '';
+  const readers = [...gateway.upstreams.values()]
+    .filter(({ state }) => state === 'up')
+    .flatMap(({ catalog }) => [...(catalog?.tools.values() ?? [])])
+    .filter(
+      ({ readOnly, requiresTask, name }) => readOnly && !requiresTask && !/^(docs|openapi\.json)$|env/i.test(name),
+    );
+  const tool = readers.find((one) => !needsArguments(one)) ?? readers[0];
+  if (!tool) return `curl${key} ${shellQuote(`${url}/openapi.json`)}`;
+  const address = `${url}${gateway.soleServer ? '' : `/${percentEncode(tool.server)}`}/${percentEncode(tool.name)}`;
+  const tokens = forwardedHeaders(tool.config).map(
+    (header) => ` -H "${header}: ${header === 'authorization' ? 'Bearer ' : ''}$TOKEN"`,
+  );
+  const example = tool.input && needsArguments(tool) ? exampleFor(tool.input.bundle()) : undefined;
+  const body = isObject(example)
+    ? ` -H 'Content-Type: application/json' -d ${shellQuote(JSON.stringify(example))}`
+    : '';
+  return `curl${key}${tokens.join('')} ${shellQuote(address)}${body}`;
+}
+
+export function banner(gateway: Gateway, url: string): string[] {
+  return [...[...gateway.upstreams.values()].map(describeServer), `Try: ${curlLine(gateway, url)}`];
+}

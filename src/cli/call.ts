@@ -1,0 +1,35 @@
+import { UsageError } from '../base/errors.js';
+import { isObject, Json } from '../base/json.js';
+import type { CommandLine } from './arguments.js';
+import { type Door, type Target, throughGateway, withLocalDoor } from './doors.js';
+import { printJson, say } from './output.js';
+import { callRows, openRows } from './rows.js';
+
+const USAGE = 'Usage: mcp-rest call <server> <tool> [json]. With a URL or a command, leave <server> out.';
+
+function readOperands({ operands, server, flags }: CommandLine): Target & { json: string | undefined } {
+  // A gateway may serve one server or many, so only the words themselves can tell.
+  const namesServer = flags.gateway ? operands.length > 2 || !/^\s*([{[]|$)/.test(operands[1] ?? '') : !server;
+  const [tool, json, ...extra] = operands.slice(namesServer ? 1 : 0);
+  if (tool === undefined || extra.length > 0) throw new UsageError(USAGE);
+  if (json !== undefined && flags.input !== undefined) throw new UsageError('Give the arguments or --input, not both.');
+  return { server: namesServer ? operands[0] : undefined, tool, json };
+}
+
+async function callOnce(door: Door, json = '{}'): Promise<number> {
+  const { ok, body, omitted } = await door.call(json);
+  if (ok) printJson(body);
+  else say(body);
+  if (omitted) say(`warn: the result also has content that is not shown: ${omitted}`);
+  return ok ? 0 : 1;
+}
+
+export async function run(line: CommandLine): Promise<number> {
+  const { json, ...target } = readOperands(line);
+  const { input, gateway } = line.flags;
+  if (json !== undefined && !isObject(Json.tryParse(json)?.value))
+    throw new UsageError(`The arguments must be a JSON object, such as '{"a": 1}'.`);
+  const rows = input === undefined ? undefined : await openRows(input);
+  const work = (door: Door) => (rows ? callRows(door, target, rows) : callOnce(door, json));
+  return gateway === undefined ? withLocalDoor(line, target, work) : work(throughGateway(gateway, line, target));
+}

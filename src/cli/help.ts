@@ -1,0 +1,88 @@
+import type { ParseArgsConfig } from 'node:util';
+
+type Option = NonNullable<ParseArgsConfig['options']>[string];
+
+/** Every flag: how it is parsed, and what `--help` says of it. */
+export const FLAGS = {
+  config: { type: 'string', short: 'c', value: 'file', help: 'Servers and settings, as JSON or YAML' },
+  port: { type: 'string', short: 'p', value: 'port', help: 'The port to listen on (8000; 0 picks a free one)' },
+  host: { type: 'string', value: 'address', help: 'The address to bind (127.0.0.1)' },
+  'api-key': { type: 'string', short: 'k', value: 'key', help: 'Ask every caller for this key' },
+  'no-auth': { type: 'boolean', help: 'Allow an address other than loopback with no key' },
+  header: {
+    type: 'string',
+    short: 'H',
+    multiple: true,
+    value: 'header',
+    help: '"Name: value" or a JSON object, to send upstream',
+  },
+  passthrough: { type: 'boolean', help: "Forward each caller's Authorization header" },
+  'cache-ttl': { type: 'string', value: 'time', help: 'Cache the read-only tools for this long, such as 5m' },
+  'cache-tools': {
+    type: 'string',
+    multiple: true,
+    value: 'patterns',
+    help: 'Cache these tools instead, such as "get_*,search"',
+  },
+  timeout: { type: 'string', value: 'time', help: 'How long a call, or a login, may take (60s; login 5m)' },
+  type: { type: 'string', value: 'type', help: 'Pin the transport: stdio, http or sse' },
+  env: {
+    type: 'string',
+    short: 'e',
+    multiple: true,
+    value: 'K=V',
+    help: 'A variable for child processes and the config',
+  },
+  'env-path': { type: 'string', value: 'file', help: 'A dotenv file for the command, or for the config' },
+  'root-path': { type: 'string', value: 'path', help: 'The prefix under which a proxy serves the gateway' },
+  'cors-allow-origins': {
+    type: 'string',
+    multiple: true,
+    value: 'origins',
+    help: 'Origins whose pages may call the gateway',
+  },
+  'ssl-certfile': { type: 'string', value: 'file', help: 'Serve HTTPS with this certificate' },
+  'ssl-keyfile': { type: 'string', value: 'file', help: "The certificate's private key" },
+  'log-level': { type: 'string', value: 'level', help: 'trace, debug, info, warn, error, fatal or silent' },
+  json: { type: 'boolean', only: 'tools', help: 'tools: print the definitions as JSON' },
+  input: {
+    type: 'string',
+    only: 'call',
+    value: 'file',
+    help: 'call: one object of arguments on each line; - is stdin',
+  },
+  gateway: { type: 'string', only: 'call', value: 'url', help: 'call: go through a running gateway' },
+  check: { type: 'string', only: 'openapi', value: 'file', help: 'openapi: compare with a saved document' },
+  'no-browser': { type: 'boolean', only: 'login', help: 'login: only print the address' },
+  help: { type: 'boolean', short: 'h', help: 'Print this text' },
+  version: { type: 'boolean', help: 'Print the version' },
+} as const satisfies Record<string, Option & { help: string; value?: string; only?: string }>;
+
+const flagLines = Object.entries(FLAGS).map(
+  ([name, flag]) => `  ${`--${name}${'value' in flag ? ` <${flag.value}>` : ''}`.padEnd(32)}${flag.help}`,
+);
+
+export const HELP = `Makes any MCP server an ordinary REST API.
+
+Usage:
+  mcp-rest [flags] -- <command> [args…]    Serve one stdio server, with tools at /{tool}
+  mcp-rest [flags] <url>                   Serve one remote server
+  mcp-rest [flags] --config <file>         Serve named servers, with tools at /{server}/{tool}
+
+  mcp-rest tools   [server]                List the tools
+  mcp-rest call    <server> <tool> [json]  Call a tool once, or for each row of --input
+  mcp-rest openapi [server]                Print the OpenAPI document, or --check it for drift
+  mcp-rest login   <server>                Sign in with OAuth, once
+  mcp-rest check                           Validate the config and reach each server
+
+Subcommands take the same --config, <url> or -- <command>. With the last two, leave <server> out.
+
+Flags:
+${flagLines.join('\n')}
+
+Environment:
+  MCP_REST_CONFIG, MCP_REST_HOST, MCP_REST_PORT, MCP_REST_API_KEY, MCP_REST_REDIS_URL,
+  MCP_REST_STATE_DIR, MCP_REST_LOG_LEVEL. A flag beats the environment, which beats the file.
+
+Exit codes: 0 success, 1 failure, 2 wrong usage or config.
+`;

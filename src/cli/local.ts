@@ -1,0 +1,75 @@
+// For subcommands: a gateway with no port, which lives as long as one piece of work.
+import { forwardedCredential } from '../auth/passthrough.js';
+import { Cancellation } from '../base/cancellation.js';
+import { GatewayError, UsageError } from '../base/errors.js';
+import { Events } from '../base/events.js';
+import { didYouMean, quote } from '../base/text.js';
+import type { Catalog } from '../catalog/catalog.js';
+import type { Config } from '../config/config.js';
+import { Gateway } from '../gateway.js';
+import { type CommandLine, headersFrom } from './arguments.js';
+import { say } from './output.js';
+import { configFrom } from './settings.js';
+
+/** The config with only the named server in it, so that no other is started. */
+export function narrowedConfig(line: CommandLine, [name, ...extra]: string[]): Config {
+  const config = configFrom(line);
+  const unexpected = config.file ? extra[0] : name;
+  if (unexpected !== undefined) throw new UsageError(`Unexpected ${quote(unexpected)}. See --help.`);
+  if (name === undefined) return config;
+  const names = config.servers.map((server) => server.name);
+  if (!names.includes(name)) {
+    throw new UsageError(
+      `The config has no server ${quote(name)}. ${didYouMean(name, names) ?? `It has ${names.join(', ')}.`}`,
+    );
+  }
+  return { ...config, servers: config.servers.filter((server) => server.name === name) };
+}
+
+const SHOWN_LEVELS = ['error', 'warn', 'info', 'debug'];
+
+export async function withGateway<Result>(
+  config: Config,
+  work: (gateway: Gateway, interrupted: Cancellation) => Promise<Result>,
+) {
+  const events = new Events();
+  const shown = SHOWN_LEVELS.slice(
+    0,
+    { silent: 0, fatal: 0, error: 1, warn: 2, info: 2, debug: 4, trace: 4 }[config.logLevel],
+  );
+  events.on(
+    'notice',
+    ({ level, server, message }) =>
+      shown.includes(level) && say(`${level}: ${config.file && server ? `${server}: ` : ''}${message}`),
+  );
+  events.on('call', ({ error }) => error?.cause instanceof Error && say(String(error.cause.stack)));
+  const interrupted = new Cancellation();
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
+    process.on(signal, () => interrupted.cancel(new GatewayError('cancelled', 'Interrupted.')));
+  }
+  const gateway = await Gateway.open(config, events);
+  try {
+    // A person at a shell waits for a slow start, as for a first `npx` download.
+    await interrupted.race(Promise.all([...gateway.upstreams.values()].map((upstream) => upstream.start())));
+    return await work(gateway, interrupted);
+  } finally {
+    await gateway.close();
+  }
+}
+
+/** Every server's catalog, or an error: a list that lacks a server would pass for the whole. */
+export function catalogsOf(gateway: Gateway, { flags }: CommandLine, cancellation: Cancellation): Promise<Catalog[]> {
+  // One credential goes to one server.
+  const headers = gateway.upstreams.size === 1 ? headersFrom(flags) : {};
+  return Promise.all(
+    [...gateway.upstreams.values()].map((upstream) =>
+      upstream
+        .browse(forwardedCredential(upstream.config, headers, gateway.callers), cancellation)
+        .catch((error: GatewayError) => {
+          const advice =
+            upstream.state === 'per-caller' ? ' Name this server alone, and give a credential with --header.' : '';
+          throw new Error(`${gateway.soleServer ? '' : `${upstream.name}: `}${error.message}${advice}`);
+        }),
+    ),
+  );
+}

@@ -1,0 +1,36 @@
+#!/usr/bin/env node
+import { messageOf, UsageError } from '../base/errors.js';
+import { product } from '../base/product.js';
+import { type CommandLine, parseCommandLine } from './arguments.js';
+import { HELP } from './help.js';
+import { say } from './output.js';
+
+/** Each resolves to the exit code. They load on demand, so that none pays for another's libraries. */
+const subcommands: Record<CommandLine['subcommand'], () => Promise<{ run(line: CommandLine): Promise<number> }>> = {
+  serve: () => import('./serve.js'),
+  tools: () => import('./tools.js'),
+  call: () => import('./call.js'),
+  openapi: () => import('./openapi.js'),
+  login: () => import('./login.js'),
+  check: () => import('./check.js'),
+};
+
+async function main(): Promise<number> {
+  try {
+    const line = parseCommandLine(process.argv.slice(2));
+    if (!line.flags.help && !line.flags.version) return await (await subcommands[line.subcommand]()).run(line);
+    process.stdout.write(line.flags.help ? HELP : `${product.version}\n`);
+    return 0;
+  } catch (error) {
+    for (const line of messageOf(error).split('\n')) say(`mcp-rest: ${line}`);
+    return error instanceof UsageError ? 2 : 1;
+  }
+}
+
+// A reader that has had enough, such as `head`, is no reason for a stack trace.
+process.stdout.on('error', () => process.exit(1));
+
+const code = await main();
+// A pipe takes its data in pieces, and exiting at once would cut it short.
+await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
+process.exit(code);

@@ -1,0 +1,46 @@
+const WIDTH = 30;
+const REDRAW_MS = 100;
+const ERASE_LINE = '\r\x1b[K';
+
+/** Drawn on stderr, and only where that is a terminal. */
+export class ProgressBar {
+  #started = Date.now();
+  #drawnAt = 0;
+  #read = { rows: 0, bytes: 0 };
+  #done = 0;
+  #failed = 0;
+
+  constructor(private readonly totalBytes: number | undefined) {}
+
+  get elapsedSeconds(): number {
+    return (Date.now() - this.#started) / 1000;
+  }
+
+  noteRow(bytes: number): void {
+    this.#read.rows++;
+    this.#read.bytes += bytes;
+  }
+
+  /** Call it before printing: where results go to the same terminal, the bar makes way and returns below them. */
+  advance(rows: number, failed: number): void {
+    this.#done += rows;
+    this.#failed += failed;
+    if (!process.stderr.isTTY) return;
+    if (process.stdout.isTTY) this.clear();
+    else if (Date.now() - this.#drawnAt < REDRAW_MS) return;
+    this.#drawnAt = Date.now();
+    queueMicrotask(() => process.stderr.write(ERASE_LINE + this.#line()));
+  }
+
+  clear(): void {
+    if (process.stderr.isTTY) process.stderr.write(ERASE_LINE);
+  }
+
+  #line(): string {
+    const counts = `${this.#done} done, ${this.#failed} failed, ${Math.round(this.#done / Math.max(this.elapsedSeconds, 0.1))}/s`;
+    if (!this.totalBytes || this.#read.rows === 0) return counts;
+    // The rows still unread are taken to be as long as those so far.
+    const share = Math.min(1, (this.#done / this.#read.rows) * (this.#read.bytes / this.totalBytes));
+    return `${'█'.repeat(Math.round(share * WIDTH)).padEnd(WIDTH, '░')} ${Math.floor(share * 100)}%  ${counts}`;
+  }
+}

@@ -1,0 +1,34 @@
+import { oneLine } from '../base/json.js';
+import { clip } from '../base/text.js';
+import { formatDuration } from '../base/units.js';
+import type { Tool } from '../catalog/tool.js';
+import type { CommandLine } from './arguments.js';
+import { catalogsOf, narrowedConfig, withGateway } from './local.js';
+import { printJson, printTable } from './output.js';
+
+/** The definition as the server gave it, with what the gateway makes of it. */
+function asJson({ definition, server, readOnly, cache }: Tool): string {
+  const ours = JSON.stringify({ server, readOnly, cached: cache !== undefined });
+  return `${oneLine(definition.text).slice(0, -1)},${ours.slice(1)}`;
+}
+
+function asRow(tool: Tool): string[] {
+  const summary = (tool.text('description', 'title') ?? '').trim().split(/\n|(?<=\.)\s/)[0] as string;
+  return [
+    tool.server,
+    tool.name,
+    tool.readOnly ? 'GET, POST' : 'POST',
+    tool.cache ? formatDuration(tool.cache.ttl) : '-',
+    clip(summary, 70),
+  ];
+}
+
+export function run(line: CommandLine): Promise<number> {
+  return withGateway(narrowedConfig(line, line.operands), async (gateway, interrupted) => {
+    const tools = (await catalogsOf(gateway, line, interrupted)).flatMap((catalog) => [...catalog.tools.values()]);
+    const rows = () => [['SERVER', 'TOOL', 'METHODS', 'CACHE', 'DESCRIPTION'], ...tools.map(asRow)];
+    if (line.flags.json) printJson(`[${tools.map(asJson).join(',\n')}]`);
+    else printTable(rows().map((row) => row.slice(gateway.soleServer ? 1 : 0)));
+    return 0;
+  });
+}

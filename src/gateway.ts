@@ -1,0 +1,125 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Callers } from './auth/callers.js';
+import { ownCredential } from './auth/own-credential.js';
+import { GatewayError } from './base/errors.js';
+import type { Events } from './base/events.js';
+import { settlesWithin } from './base/waiting.js';
+import type { Services } from './call/call.js';
+import { Pipeline } from './call/pipeline.js';
+import type { Config, ServerConfig } from './config/config.js';
+import type { Limits } from './config/schema.js';
+import { Jobs } from './jobs/jobs.js';
+import { memoryStore } from './store/memory.js';
+import type { Store } from './store/store.js';
+import { STARTING_MS } from './upstream/link.js';
+import { Upstream } from './upstream/upstream.js';
+
+/** Settings that a running process cannot change. */
+const FIXED = ['listen', 'redis', 'limits'] as const;
+/** Time for the calls that a shutdown cuts off to record how they ended. */
+const LAST_WORDS_MS = 1500;
+
+export async function openStore({ redis, limits }: Config, events: Events): Promise<Store> {
+  return redis ? (await import('./store/redis.js')).redisStore(redis, limits, events) : memoryStore(limits);
+}
+
+/** The wiring: everything but the way in. */
+export class Gateway implements Services {
+  readonly writes = new Map<string, number>();
+  readonly limits: Limits;
+  readonly pipeline: Pipeline;
+  readonly jobs: Jobs;
+  upstreams: ReadonlyMap<string, Upstream>;
+  phase: 'starting' | 'ready' | 'draining' = 'starting';
+  /** Servers that a reload has replaced, and that still have calls to finish. */
+  #retiring = new Set<Upstream>();
+
+  private constructor(
+    public config: Config,
+    public callers: Callers,
+    readonly store: Store,
+    readonly events: Events,
+  ) {
+    this.limits = config.limits;
+    this.upstreams = new Map(config.servers.map((server) => [server.name, this.#build(server)]));
+    this.pipeline = new Pipeline(this);
+    this.jobs = new Jobs(this, this.pipeline);
+  }
+
+  static async open(config: Config, events: Events): Promise<Gateway> {
+    return new Gateway(config, await Callers.from(config.callers), await openStore(config, events), events);
+  }
+
+  /** Whether tools stand at /{tool}, with no server in the path. */
+  get soleServer(): boolean {
+    return this.config.file === undefined;
+  }
+
+  /** Starts all servers at once, and waits only briefly for a slow one. */
+  async start(): Promise<void> {
+    await settlesWithin(Promise.all([...this.upstreams.values()].map((upstream) => upstream.start())), STARTING_MS);
+    if (this.phase === 'starting') this.phase = 'ready';
+  }
+
+  /** Build, swap, drain. A server keeps its connection unless the way to reach it has changed. */
+  async reload(wanted: Config): Promise<void> {
+    const { config: old, callers } = this;
+    const ignored = FIXED.filter((key) => !isDeepStrictEqual(old[key], wanted[key]));
+    const newCallers = isDeepStrictEqual(old.callers, wanted.callers) ? callers : await Callers.from(wanted.callers);
+    if (this.phase === 'draining') return;
+
+    const before = this.upstreams;
+    const touched = wanted.servers.filter((server) => !isDeepStrictEqual(server, before.get(server.name)?.config));
+    this.config = { ...wanted, listen: old.listen, redis: old.redis, limits: old.limits };
+    this.callers = newCallers;
+    this.upstreams = new Map(
+      wanted.servers.map((server) => {
+        const known = before.get(server.name);
+        return [server.name, known && (!touched.includes(server) || known.adopt(server)) ? known : this.#build(server)];
+      }),
+    );
+    for (const [name, upstream] of this.upstreams) if (upstream !== before.get(name)) upstream.start();
+    for (const [name, upstream] of before) if (upstream !== this.upstreams.get(name)) this.#retire(upstream);
+    // Going back to an earlier config must not bring back its entries: writes may not have been watched since.
+    for (const { name } of touched) this.store.cache.drop(name);
+
+    this.events.emit('notice', { level: 'info', message: 'The config was reloaded.' });
+    if (ignored.length > 0) {
+      this.events.emit('notice', { level: 'warn', message: `Changes to ${ignored.join(' and ')} need a restart.` });
+    }
+  }
+
+  assertOpen(): void {
+    if (this.phase === 'draining')
+      throw new GatewayError('overloaded', 'The gateway is shutting down.', { retryAfterMs: 1000 });
+  }
+
+  /** Takes no more calls, and resolves when those that are running have ended. */
+  async drain(): Promise<void> {
+    this.phase = 'draining';
+    await this.#idle();
+    await Promise.all([...this.upstreams.values()].map(({ usage }) => usage.idle()));
+  }
+
+  async close(): Promise<void> {
+    this.phase = 'draining';
+    await Promise.all([...this.upstreams.values(), ...this.#retiring].map((upstream) => upstream.close()));
+    await settlesWithin(this.#idle(), LAST_WORDS_MS);
+    await this.store.close();
+  }
+
+  #idle(): Promise<unknown> {
+    return Promise.all([this.pipeline.usage.idle(), this.jobs.usage.idle()]);
+  }
+
+  #build(server: ServerConfig): Upstream {
+    return new Upstream(server, this.limits, ownCredential(server, this.config, this.store), this.events);
+  }
+
+  async #retire(upstream: Upstream): Promise<void> {
+    this.#retiring.add(upstream);
+    await upstream.usage.idle();
+    await upstream.close();
+    this.#retiring.delete(upstream);
+  }
+}

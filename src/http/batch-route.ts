@@ -1,0 +1,65 @@
+import { finished } from 'node:stream/promises';
+import type { FastifyInstance } from 'fastify';
+import { GatewayError } from '../base/errors.js';
+import { formatSize } from '../base/units.js';
+import { ignore } from '../base/waiting.js';
+import { Batch } from '../call/batch.js';
+import type { Gateway } from '../gateway.js';
+import { ownRoute } from './context.js';
+import { cancelOnHangUp, directivesOf, idempotencyKeyOf, requireMediaType, traceOf } from './request.js';
+import type { Responder } from './responder.js';
+import { spooled } from './spool.js';
+
+const ROWS_TYPE = /^application\/(x-)?(json|ndjson|jsonl|json-?lines)\s*(;|$)/i;
+
+export function batchRoute(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
+  const { limits, soleServer } = gateway;
+  const tooLarge = () =>
+    new GatewayError('too-large', `The batch is larger than ${formatSize(limits.batchSize)} (limits.batchSize).`);
+
+  app.register(async (scope) => {
+    // The body is left on the socket, to be read as a stream.
+    scope.removeAllContentTypeParsers();
+    scope.addContentTypeParser('*', (_request, _body, done) => done(null));
+    ownRoute(scope, '/-/batch', {
+      async POST(request, reply) {
+        const { id, headers, raw } = request;
+        requireMediaType(headers, ROWS_TYPE, 'application/x-ndjson');
+        if (Number(headers['content-length']) > limits.batchSize) throw tooLarge();
+        gateway.assertOpen();
+        const idempotencyKey = idempotencyKeyOf(request);
+        const cancellation = cancelOnHangUp(reply);
+        const plan = {
+          id,
+          headers,
+          soleServer,
+          idempotencyKey,
+          cancellation,
+          directives: directivesOf(headers),
+          trace: traceOf(headers),
+        };
+
+        let known = { callers: gateway.callers, caller: request.caller };
+        const authenticate = async () => {
+          const { callers } = gateway;
+          if (callers !== known.callers) known = { callers, caller: await callers.authenticate(headers) };
+          return known.caller;
+        };
+
+        const streaming = {
+          'content-type': 'application/x-ndjson',
+          'cache-control': 'no-store',
+          'x-accel-buffering': 'no',
+        };
+        const output = responder.open(reply, 200, { ...streaming, 'x-request-id': id });
+        output.flushHeaders();
+        responder.slowReaders.usage.enter();
+        await new Batch(gateway, plan, authenticate, output).run(spooled(raw, limits.batchSize, tooLarge));
+        // Ending the response may close the socket, which a client that is still sending would see as a reset.
+        await finished(raw).catch(ignore);
+        await finished(output.end()).catch(ignore);
+        responder.slowReaders.usage.leave();
+      },
+    });
+  });
+}

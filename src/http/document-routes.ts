@@ -1,0 +1,125 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { LRUCache } from 'lru-cache';
+import { ANYONE, type Caller } from '../auth/caller.js';
+import { forwardedCredential, forwardedHeaders } from '../auth/passthrough.js';
+import { digest } from '../base/digest.js';
+import { GatewayError } from '../base/errors.js';
+import { exactText } from '../base/exact-json.js';
+import { lazy } from '../base/lazy.js';
+import { percentEncode } from '../base/text.js';
+import { ignore } from '../base/waiting.js';
+import { timedOut } from '../call/call.js';
+import { findUpstream } from '../call/lookup.js';
+import type { Catalog } from '../catalog/catalog.js';
+import { SOLE_SERVER } from '../config/config.js';
+import type { Gateway } from '../gateway.js';
+import { buildDocument, type DocumentPlan } from '../openapi/document.js';
+import { ownRoutesDocument } from '../openapi/own-routes.js';
+import { forwardedScheme, gatewayKeyScheme } from '../openapi/shared-parts.js';
+import { docsPage, sendPage } from './pages.js';
+import { JSON_TYPE } from './representations.js';
+import { cancelOnHangUp } from './request.js';
+import type { Responder } from './responder.js';
+
+type Plan = Pick<DocumentPlan, 'servers' | 'merged' | 'base' | 'missing'>;
+type ServerRequest = FastifyRequest<{ Params: { server?: string } }>;
+
+const KEPT_DOCUMENTS = { max: 32, maxSize: 64 * 2 ** 20, sizeCalculation: (bytes: Buffer) => bytes.length };
+
+export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
+  const { soleServer } = gateway;
+  const { rootPath } = gateway.config.listen;
+  const swagger = lazy(async () =>
+    (await import('./swagger.js')).swaggerApp(ownRoutesDocument({ base: rootPath, soleServer })),
+  );
+  const documents = new LRUCache<string, Buffer>(KEPT_DOCUMENTS);
+
+  const visible = (catalog: Catalog, caller: Caller) => ({
+    catalog,
+    tools: [...catalog.tools.values()].filter(({ server, name }) => caller.mayCall(server, name)),
+  });
+
+  async function readerOf({ headers }: FastifyRequest): Promise<Caller> {
+    return gateway.callers.settings?.publicDocs ? ANYONE : gateway.callers.authenticate(headers);
+  }
+
+  /** The merged document forwards nothing, and goes on without a server that is down. */
+  async function mergedPlan(caller: Caller, reply: FastifyReply): Promise<Plan> {
+    const cancellation = cancelOnHangUp(reply);
+    const upstreams = [...gateway.upstreams.values()].filter(({ name }) => caller.maySee(name));
+    const catalogs = await Promise.all(
+      upstreams.map((upstream) => upstream.browse(undefined, cancellation).catch(ignore)),
+    );
+    const missing = upstreams.filter((_, index) => !catalogs[index]).map(({ name }) => name);
+    return {
+      servers: catalogs.flatMap((catalog) => (catalog ? [visible(catalog, caller)] : [])),
+      merged: true,
+      base: rootPath,
+      missing,
+    };
+  }
+
+  async function serverPlan(name: string, caller: Caller, reply: FastifyReply): Promise<Plan> {
+    const upstream = findUpstream(gateway.upstreams, name, caller);
+    const { config } = upstream;
+    const cancellation = cancelOnHangUp(reply);
+    const browsing = upstream.browse(forwardedCredential(config, reply.request.headers, gateway.callers), cancellation);
+    const catalog = await cancellation
+      .within(config.timeout, () => timedOut(config.timeout), browsing)
+      .catch((caught) => {
+        // The docs page builds its Authorize box from this.
+        const forwarded = forwardedHeaders(config).map((header) => [
+          header === 'authorization' ? 'vendorToken' : header,
+          forwardedScheme(header, 'the server'),
+        ]);
+        const schemes = {
+          ...(gateway.callers.settings && { gatewayKey: gatewayKeyScheme }),
+          ...Object.fromEntries(forwarded),
+        };
+        throw GatewayError.from(caught).with({ members: { securitySchemes: JSON.stringify(schemes) } });
+      });
+    return {
+      servers: [visible(catalog, caller)],
+      merged: false,
+      base: soleServer ? rootPath : `${rootPath}/${percentEncode(name)}`,
+    };
+  }
+
+  async function sendDocument(request: ServerRequest, reply: FastifyReply): Promise<void> {
+    const caller = await readerOf(request);
+    const server = soleServer ? SOLE_SERVER : request.params.server;
+    const needsKey = gateway.callers.settings !== undefined;
+    const plan = {
+      ...(await (server === undefined ? mergedPlan(caller, reply) : serverPlan(server, caller, reply))),
+      needsKey,
+    };
+    const key = digest(
+      JSON.stringify({
+        ...plan,
+        servers: plan.servers.map(({ catalog, tools }) => [catalog.serial, tools.map(({ name }) => name)]),
+      }),
+    );
+    const bytes = documents.get(key) ?? Buffer.from(exactText(buildDocument(plan)));
+    documents.set(key, bytes);
+    responder.send(reply, 200, { 'content-type': JSON_TYPE, 'cache-control': 'no-store' }, bytes);
+  }
+
+  const open = { config: { access: 'open' } } as const;
+  const linkable = { config: { access: 'page' } } as const;
+  app.get('/', linkable, (_, reply) => reply.redirect(`${rootPath || '.'}/docs`));
+  app.get('/docs', linkable, (_, reply) => sendPage(reply, docsPage('./')));
+  app.get('/docs/', linkable, (_, reply) => reply.redirect('../docs'));
+  app.get('/-/docs', linkable, (_, reply) => sendPage(reply, docsPage('../')));
+  app.get('/openapi.json', open, sendDocument);
+  app.get('/-/openapi.json', open, async (request) => readerOf(request).then(async () => (await swagger()).swagger()));
+  app.get('/-/ui/static/*', linkable, async (request, reply) =>
+    (await swagger()).routing(request.raw, reply.hijack().raw),
+  );
+  if (soleServer) return;
+  app.get('/:server/openapi.json', open, sendDocument);
+  app.get('/:server/docs', linkable, ({ params }: ServerRequest, reply) => {
+    // With keys, the page must not tell a stranger which servers exist.
+    if (!gateway.callers.settings) findUpstream(gateway.upstreams, params.server as string, ANYONE);
+    return sendPage(reply, docsPage('../'));
+  });
+}

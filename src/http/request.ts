@@ -1,0 +1,79 @@
+// An HTTP request → what the pipeline needs to know of it.
+import { randomBytes } from 'node:crypto';
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { Cancellation } from '../base/cancellation.js';
+import { GatewayError } from '../base/errors.js';
+import type { Json } from '../base/json.js';
+import { quote } from '../base/text.js';
+import { readJson } from '../call/arguments.js';
+import type { Directives } from '../call/call.js';
+import type { Trace } from '../mcp/connection.js';
+
+const PROCESS_ID = randomBytes(5).toString('hex');
+let requests = 0;
+
+export function requestId({ headers }: Pick<IncomingMessage, 'headers'>): string {
+  const given = headers['x-request-id'];
+  return typeof given === 'string' && /^[\w.:-]{1,128}$/.test(given) ? given : `${PROCESS_ID}-${++requests}`;
+}
+
+const NO_DIRECTIVES: Directives = {};
+
+export function directivesOf(headers: IncomingHttpHeaders): Directives {
+  const text = headers['cache-control']?.toLowerCase();
+  if (text === undefined) return NO_DIRECTIVES;
+  const words = text.split(',').map((word) => word.trim());
+  const seconds = /(?:^|[\s,])max-age\s*=\s*"?(\d+)/.exec(text)?.[1];
+  return {
+    noCache: words.includes('no-cache'),
+    noStore: words.includes('no-store'),
+    onlyIfCached: words.includes('only-if-cached'),
+    maxAgeMs: seconds === undefined ? undefined : Number(seconds) * 1000,
+  };
+}
+
+export function traceOf({ traceparent, tracestate }: IncomingHttpHeaders): Trace | undefined {
+  if (typeof traceparent !== 'string' || !/^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/.test(traceparent))
+    return undefined;
+  return typeof tracestate === 'string' && /^[\x20-\x7e]{1,512}$/.test(tracestate)
+    ? { traceparent, tracestate }
+    : { traceparent };
+}
+
+export function idempotencyKeyOf({ method, headers }: FastifyRequest): string | undefined {
+  const given = headers['idempotency-key'];
+  if (given === undefined || method !== 'POST') return undefined;
+  // The IETF draft writes the key in quotes, and most clients do not.
+  const key = String(given).replace(/^"(.*)"$/, '$1');
+  if (key.length >= 1 && key.length <= 512) return key;
+  throw new GatewayError('invalid-arguments', 'An Idempotency-Key must have 1 to 512 characters.');
+}
+
+export function prefersAsync({ prefer }: IncomingHttpHeaders): boolean {
+  return prefer !== undefined && /(^|,)\s*respond-async\s*([,;]|$)/i.test(String(prefer));
+}
+
+export function requireMediaType(
+  { 'content-type': type }: IncomingHttpHeaders,
+  accepted: RegExp,
+  wanted: string,
+): void {
+  if (type === undefined || type === 'application/json') return;
+  if (accepted.test(type) && !/charset\s*=(?!\s*"?(utf-?8|us-ascii))/i.test(type)) return;
+  throw new GatewayError(
+    'unsupported-media-type',
+    `The body is ${quote(type)}. Send UTF-8 with "Content-Type: ${wanted}".`,
+  );
+}
+
+export function jsonBody({ body, headers }: FastifyRequest, maxDepth: number): Json | undefined {
+  if (!Buffer.isBuffer(body) || body.length === 0) return undefined;
+  requireMediaType(headers, /^application\/([\w.-]+\+)?json\s*(;|$)/i, 'application/json');
+  return readJson(body, maxDepth);
+}
+
+export function cancelOnHangUp({ raw }: FastifyReply, cancellation = new Cancellation()): Cancellation {
+  raw.on('close', () => raw.writableEnded || cancellation.cancel(new GatewayError('cancelled', 'The caller hung up.')));
+  return cancellation;
+}

@@ -1,0 +1,41 @@
+import type { AddressInfo } from 'node:net';
+import { messageOf } from '../base/errors.js';
+import { settlesWithin } from '../base/waiting.js';
+import type { Gateway } from '../gateway.js';
+import { Tally } from '../telemetry/tally.js';
+import { buildApp } from './app.js';
+import { Responder } from './responder.js';
+
+const LAST_WRITES_MS = 1000;
+
+export interface Server {
+  /** An address at which this machine reaches it, with the root path. */
+  url: string;
+  /** Lets running calls finish, stops the upstreams, and then closes the port. */
+  stop(): Promise<void>;
+}
+
+export async function listen(gateway: Gateway): Promise<Server> {
+  const { host, port, rootPath, sslCertfile } = gateway.config.listen;
+  const responder = new Responder(gateway);
+  const app = await buildApp(gateway, responder, new Tally(gateway.events));
+  await app.listen({ host, port, backlog: 4096 }).catch((error) => {
+    const inUse = error.code === 'EADDRINUSE';
+    throw new Error(
+      `Cannot listen on ${host}:${port}: ${inUse ? 'the port is in use. Choose another with --port.' : messageOf(error)}`,
+    );
+  });
+  const reachable = /^(0\.0\.0\.0|::)$/.test(host) ? '127.0.0.1' : host.includes(':') ? `[${host}]` : host;
+  return {
+    url: `${sslCertfile ? 'https' : 'http'}://${reachable}:${(app.server.address() as AddressInfo).port}${rootPath}`,
+    async stop() {
+      const written = () => new Promise(setImmediate).then(() => responder.slowReaders.usage.idle());
+      // The port stays open meanwhile, so that a load balancer can see /-/ready fail and callers can fetch their jobs.
+      await settlesWithin(gateway.drain().then(written), gateway.limits.drainTimeout);
+      await gateway.close();
+      await settlesWithin(written(), LAST_WRITES_MS);
+      app.server.closeAllConnections();
+      await app.close();
+    },
+  };
+}

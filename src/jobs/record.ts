@@ -1,0 +1,47 @@
+// What is stored of a job, and under which keys. These are stored formats: a change needs a new version.
+import type { Outcome } from '../base/errors.js';
+import type { JsonObject } from '../base/json.js';
+import type { Ending } from '../call/ending.js';
+import type { Progress } from '../mcp/connection.js';
+
+export type JobStatus = 'working' | 'input_required' | 'completed' | 'failed' | 'cancelled';
+
+export interface JobRecord {
+  version: 1;
+  id: string;
+  /** The caller's gateway identity or, with none, the digest of its forwarded credential. */
+  owner: string;
+  server: string;
+  tool: string;
+  status: JobStatus;
+  createdAt: string;
+  updatedAt: string;
+  /** When a finished job and its result are forgotten. */
+  expiresAt?: string;
+  progress?: Progress;
+  /** The elicitation's parameters, and an `id` that counts the job's questions. */
+  question?: JsonObject & { id: number };
+  error?: { code: string; status: number; detail: string; outcome: Outcome };
+}
+
+export interface ResultRecord {
+  version: 1;
+  ending: Ending;
+}
+
+/** Which job an Idempotency-Key started. */
+export interface KeyRecord {
+  version: 1;
+  fingerprint: string;
+  id: string;
+}
+
+export const isFinished = ({ status }: JobRecord): boolean => status !== 'working' && status !== 'input_required';
+
+export const jobKeys = {
+  record: (id: string) => `job:${id}`,
+  result: (id: string) => `job:${id}:result`,
+  cancel: (id: string) => `job:${id}:cancel`,
+  answer: (id: string, question: number) => `job:${id}:answer:${question}`,
+  byIdempotencyKey: (name: string) => `job-key:${name}`,
+};

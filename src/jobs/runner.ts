@@ -1,0 +1,113 @@
+import { Cancellation } from '../base/cancellation.js';
+import { GatewayError } from '../base/errors.js';
+import type { JsonObject } from '../base/json.js';
+import { type Deferred, deferred, ignore } from '../base/waiting.js';
+import type { Answer, Services } from '../call/call.js';
+import { endingOf } from '../call/ending.js';
+import type { Progress } from '../mcp/connection.js';
+import { type Lease, tryLease } from '../store/lease.js';
+import { persist } from '../store/persist.js';
+import { type JobRecord, jobKeys, type ResultRecord } from './record.js';
+
+/** How often a runner saves progress, and looks for word that another replica has left for it. */
+const TICK_MS = 200;
+
+export function failureOf({ code, status, message, outcome }: GatewayError): JobRecord['error'] {
+  return { code, status, detail: message, outcome };
+}
+
+/** The side of a job that is in the process running it. It alone writes the job's record. */
+export class Runner {
+  readonly cancellation = new Cancellation();
+  #lease: Lease | undefined;
+  #ticker: NodeJS.Timeout | undefined;
+  #unsaved = false;
+  #answer: Deferred<string> | undefined;
+  #questions: Promise<unknown> = Promise.resolve();
+  #asked = 0;
+
+  constructor(
+    public record: JobRecord,
+    private readonly services: Services,
+  ) {}
+
+  get started(): boolean {
+    return this.#ticker !== undefined;
+  }
+
+  /** The job is on record, and shown to be alive, before its tool can run. */
+  async start(owner: string): Promise<void> {
+    this.record = { ...this.record, owner };
+    this.#lease = await tryLease(this.services.store.records, jobKeys.record(this.record.id));
+    await this.#save();
+    this.#ticker = setInterval(() => this.#tick().catch(ignore), TICK_MS).unref();
+  }
+
+  onProgress = (progress: Progress): void => this.#update({ progress });
+
+  /** Questions are put one at a time. */
+  ask = (question: JsonObject): Promise<string> => {
+    const answered = this.#questions.then(async () => {
+      this.#answer = deferred();
+      this.#update({ status: 'input_required', question: { ...question, id: ++this.#asked } });
+      const answer = await this.cancellation.race(this.#answer.promise);
+      this.#update({ status: 'working', question: undefined });
+      return answer;
+    });
+    this.#questions = answered.catch(ignore);
+    return answered;
+  };
+
+  /** Acts on a cancellation or an answer that is in the store. */
+  async listen(): Promise<void> {
+    const { records } = this.services.store;
+    const { id, question } = this.record;
+    const waiting = this.#answer;
+    if (await records.get(jobKeys.cancel(id)))
+      this.cancellation.cancel(new GatewayError('cancelled', 'The job was cancelled.'));
+    const answer = question && (await records.get(jobKeys.answer(id, question.id)));
+    if (answer) waiting?.resolve(answer);
+  }
+
+  async finish(outcome: Answer | GatewayError): Promise<void> {
+    if (!this.started) return this.#lease?.release();
+    clearInterval(this.#ticker);
+    const { store, limits } = this.services;
+    const error = outcome instanceof GatewayError ? outcome : undefined;
+    const status = !error ? 'completed' : error.code === 'cancelled' ? 'cancelled' : 'failed';
+    const expiresAt = new Date(Date.now() + limits.jobRetention).toISOString();
+    const result = JSON.stringify({ version: 1, ending: endingOf(outcome) } satisfies ResultRecord);
+    const ended = {
+      ...this.record,
+      status,
+      question: undefined,
+      error: error && failureOf(error),
+      expiresAt,
+      updatedAt: new Date().toISOString(),
+    };
+    // This lets go of a question that is still open.
+    this.cancellation.cancel(new GatewayError('cancelled', 'The job has ended.'));
+    await persist(async () => {
+      await store.records.set(jobKeys.result(ended.id), result, limits.jobRetention);
+      await store.records.set(jobKeys.record(ended.id), JSON.stringify(ended), limits.jobRetention);
+    }, this.#lease?.release);
+  }
+
+  #update(change: Partial<JobRecord>): void {
+    this.record = { ...this.record, ...change, updatedAt: new Date().toISOString() };
+    this.#unsaved = true;
+    if (change.status && !this.cancellation.reason) this.#save().catch(ignore);
+  }
+
+  async #tick(): Promise<void> {
+    if (this.#unsaved) await this.#save();
+    if (this.services.store.shared) await this.listen();
+  }
+
+  async #save(): Promise<void> {
+    const { store, limits } = this.services;
+    const saving = this.record;
+    await store.records.set(jobKeys.record(saving.id), JSON.stringify(saving), limits.jobTimeout + limits.jobRetention);
+    this.#unsaved = this.record !== saving;
+  }
+}

@@ -1,0 +1,51 @@
+import { destination, type Logger, pino } from 'pino';
+import type { GatewayError } from '../base/errors.js';
+import type { Events } from '../base/events.js';
+import { lazyRequire } from '../base/lazy.js';
+import { printable } from '../base/text.js';
+
+const pretty = lazyRequire<typeof import('pino-pretty')>('pino-pretty');
+
+/** Lines are dropped past this, rather than let a log reader that has stopped fill the memory. */
+const MAX_BUFFERED_BYTES = 16 * 2 ** 20;
+
+/** Logs go to stderr: as lines for a person on a terminal, and as JSON anywhere else. */
+export function createLogger(level: string, readable = process.stderr.isTTY): Logger {
+  const stream = readable
+    ? pretty()({
+        destination: 2,
+        sync: true,
+        singleLine: true,
+        translateTime: 'SYS:HH:MM:ss',
+        ignore: 'server,tool,status,ms',
+      })
+    : destination({ fd: 2, sync: false, maxLength: MAX_BUFFERED_BYTES });
+  return pino({ level, base: undefined, formatters: { level: (label) => ({ level: label }) } }, stream);
+}
+
+/** An error's detail can quote arguments or results, so only its code is logged, and the stack of a fault of ours. */
+function logFailure(log: Logger, fields: object, { code, outcome, cause }: GatewayError, message: string): void {
+  if (code !== 'internal') return log.info({ ...fields, code, outcome }, message);
+  log.error({ ...fields, code, outcome, stack: cause instanceof Error ? cause.stack : String(cause) }, message);
+}
+
+export function logEvents(events: Events, log: Logger): void {
+  events.on('call', ({ requestId, caller, server, tool, ms, cache, error }) => {
+    if (!log.isLevelEnabled(error?.code === 'internal' ? 'error' : 'info')) return;
+    const status = error?.status ?? 200;
+    const fields = { requestId, caller, server, tool, status, ms: Math.round(ms * 10) / 10, cache };
+    const message = printable(`${server ?? '?'}/${tool ?? '?'} ${status} in ${fields.ms} ms`);
+    if (error) logFailure(log, fields, error, message);
+    else log.info(fields, message);
+  });
+  events.on('refusal', ({ requestId, error }) => {
+    logFailure(log, { requestId, status: error.status }, error, `refused with ${error.status}`);
+  });
+  events.on('server', ({ server, state, error }) => {
+    const reason = error && state !== 'per-caller' ? `. ${error.message}` : '';
+    log[reason ? 'warn' : 'info']({ server, state }, printable(`${server}: ${state}${reason}`));
+  });
+  events.on('notice', ({ level, message, server }) => {
+    log[level]({ server }, printable(server === undefined ? message : `${server}: ${message}`));
+  });
+}
