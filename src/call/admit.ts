@@ -1,4 +1,4 @@
-import { type Violation, violationError } from '../base/errors.js';
+import { GatewayError, type Violation, violationError } from '../base/errors.js';
 import type { Answer, Call, Layer } from './call.js';
 import { rateLimited } from './limits.js';
 
@@ -14,7 +14,13 @@ export const admit: Layer = (next, { store }) => {
     if (violations) throw violationError('invalid-arguments', "The arguments do not fit the tool's schema", violations);
     const spent = rateLimit && (await store.spend(`caller:${id}`, rateLimit));
     if (spent && !spent.granted) throw rateLimited('Your credential', rateLimit, spent.retryAfterMs);
-    return (await request.onAdmitted?.(call)) ?? next(call);
+    try {
+      return (await request.onAdmitted?.(call)) ?? (await next(call));
+    } catch (error) {
+      // A row that waits out a server's limit comes through here again.
+      if (request.manner === 'row' && GatewayError.from(error).code === 'rate-limited') spent?.refund();
+      throw error;
+    }
   }
 
   return (call) => {

@@ -16,6 +16,7 @@ import type { Gateway } from '../gateway.js';
 import { buildDocument, type DocumentPlan } from '../openapi/document.js';
 import { ownRoutesDocument } from '../openapi/own-routes.js';
 import { forwardedScheme, gatewayKeyScheme } from '../openapi/shared-parts.js';
+import { ownRoute } from './context.js';
 import { docsPage, sendPage } from './pages.js';
 import { JSON_TYPE } from './representations.js';
 import { cancelOnHangUp } from './request.js';
@@ -109,9 +110,14 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
   app.get('/', linkable, (_, reply) => reply.redirect(`${rootPath || '.'}/docs`));
   app.get('/docs', linkable, (_, reply) => sendPage(reply, docsPage('./')));
   app.get('/docs/', linkable, (_, reply) => reply.redirect('../docs'));
-  app.get('/-/docs', linkable, (_, reply) => sendPage(reply, docsPage('../')));
+  ownRoute(app, '/-/docs', { GET: (_, reply) => sendPage(reply, docsPage('../')) }, linkable.config);
   app.get('/openapi.json', open, sendDocument);
-  app.get('/-/openapi.json', open, async (request) => readerOf(request).then(async () => (await swagger()).swagger()));
+  ownRoute(
+    app,
+    '/-/openapi.json',
+    { GET: (request) => readerOf(request).then(async () => (await swagger()).swagger()) },
+    open.config,
+  );
   app.get('/-/ui/static/*', linkable, async (request, reply) =>
     (await swagger()).routing(request.raw, reply.hijack().raw),
   );

@@ -96,5 +96,12 @@ export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Re
     }
   }
 
-  app.all('/*', { config: { forTool: true } }, (request, reply) => void serve(callOf(request), reply));
+  // The CORS plugin, where it is on, has taken OPTIONS.
+  const method = app.supportedMethods.filter((name) => !app.hasRoute({ method: name, url: '*' }));
+  app.route({
+    method,
+    url: '/*',
+    config: { forTool: true },
+    handler: (request, reply) => void serve(callOf(request), reply),
+  });
 }

@@ -1,0 +1,73 @@
+import { execFile } from 'node:child_process';
+import { request } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { inProject } from '../test/support/gateway.js';
+import { cpuMicroseconds, megabytes, startContender } from './processes.js';
+
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+/** One request, with node:http: fetch would cost the two cores more than a failed connection should. */
+export function send(url, { path, method = 'POST', body = '', headers = [] }) {
+  const given = Object.fromEntries(headers.map((line) => line.replace('{n}', 1).split(': ')));
+  return new Promise((resolve, reject) => {
+    request(
+      url + path,
+      { method, agent: false, headers: { 'content-type': 'application/json', ...given } },
+      async (response) => {
+        const text = Buffer.concat(await response.toArray()).toString();
+        resolve({
+          ok: response.statusCode < 300,
+          text,
+          toString: () => `${response.statusCode} ${text.slice(0, 300)}`,
+        });
+      },
+    )
+      .on('error', reject)
+      .end(body);
+  });
+}
+
+async function wrk(url, { path, method = 'POST', body = '', headers = [], connections = 32 }, seconds) {
+  const options = ['-t1', `-c${connections}`, `-d${seconds}s`, '--timeout', '30s', '-s', inProject('bench/load.lua')];
+  const { stdout } = await promisify(execFile)('wrk', [...options, url + path, '--', method, body, ...headers]);
+  return JSON.parse(stdout.trim().split('\n').at(-1));
+}
+
+/** Runs a load on each contender in turn, round after round, so that a change in the machine's speed hits all alike. */
+export async function compare(names, setup, load, { seconds, rounds }) {
+  const drive = load.drive ?? wrk;
+  const contenders = [];
+  for (const name of names)
+    contenders.push({ ...(await startContender(name, setup, (url) => send(url, load))), runs: [] });
+  await sleep(500);
+  for (const contender of contenders) {
+    contender.idleMb = megabytes(contender.pid, 'VmRSS');
+    await drive(contender.url, load, seconds);
+  }
+  for (let round = 0; round < rounds; round++) {
+    for (const { url, pid, runs } of contenders) {
+      const before = cpuMicroseconds(pid);
+      const run = await drive(url, load, seconds);
+      runs.push({ ...run, cpu: (cpuMicroseconds(pid) - before) / run.calls, rate: run.calls / run.seconds });
+      // Calls that wrk left unanswered must not run on into the next contender's turn.
+      await sleep(Math.min(3000, 100 + 2 * (run.p99 ?? 0)));
+    }
+  }
+  return Object.fromEntries(
+    contenders.map(({ name, pid, runs, idleMb }) => {
+      const middle = Object.fromEntries(
+        ['cpu', 'rate', 'p50', 'p99'].map((key) => [key, median(runs.map((run) => run[key]))]),
+      );
+      return [
+        name,
+        {
+          ...middle,
+          idleMb,
+          peakMb: megabytes(pid, 'VmHWM'),
+          errors: runs.reduce((sum, { errors }) => sum + errors, 0),
+        },
+      ];
+    }),
+  );
+}

@@ -1,0 +1,30 @@
+// Writes the files that are derived from the code. With --check it writes nothing, and fails if one is out of date.
+import { execFileSync } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { inputJsonSchema } from '../dist/config/schema.js';
+import { ownRoutesDocument } from '../dist/openapi/own-routes.js';
+import { withMarkedPart } from './marked.js';
+import { settingsTables } from './settings-tables.js';
+
+const root = new URL('..', import.meta.url);
+const json = (value) => `${JSON.stringify(value, null, 2)}\n`;
+const mcpRest = (...args) =>
+  execFileSync(process.execPath, ['dist/cli/main.js', ...args], { cwd: root, encoding: 'utf8' });
+
+const read = (name) => readFileSync(new URL(name, root), 'utf8');
+
+const files = {
+  'docs/command.md': withMarkedPart(read('docs/command.md'), 'help', `\`\`\`\n${mcpRest('--help')}\`\`\`\n`),
+  'docs/config.md': withMarkedPart(read('docs/config.md'), 'settings', settingsTables(inputJsonSchema())),
+  'config/schema.json': json(inputJsonSchema()),
+  'openapi/gateway.json': json(ownRoutesDocument({ base: '', soleServer: false })),
+  'openapi/lines-example.json': mcpRest('openapi', '--config', 'config/examples/lines.jsonc'),
+};
+
+for (const [name, text] of Object.entries(files)) {
+  if (!process.argv.includes('--check')) writeFileSync(new URL(name, root), text);
+  else if (read(name) !== text) {
+    console.error(`${name} is out of date. Run: npm run generate`);
+    process.exitCode = 1;
+  }
+}
