@@ -28,8 +28,6 @@ class Flight {
   readonly shared = deferred<Landing | undefined>();
   readonly watchers = new Set<(progress: Progress) => void>();
   readonly joinableUntil: number;
-  /** A newer flight for the same entry has begun, so this one's answer is not the one to keep. */
-  superseded = false;
   lease: Lease | undefined;
   #endsAt = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -72,7 +70,7 @@ export class Flights {
     try {
       for (let joins = 0; joins < MAX_JOINS && !mustBeNew; joins++) {
         const flight = this.#joinable(stamp + key);
-        if (!flight) return await call.cancellation.race(this.#lead(call, key, stamp, old, joins === 0));
+        if (!flight) return await call.cancellation.race(this.#lead(call, key, stamp, old, true));
         flight.carry(call);
         const landing = await call.cancellation.race(flight.shared.promise);
         if (landing) return { ...landing, joined: true };
@@ -99,8 +97,6 @@ export class Flights {
     const { session, upstream, ask } = call;
     const name = stamp + key;
     const flight = new Flight(call);
-    const earlier = this.#open.get(name);
-    if (earlier) earlier.superseded = true;
     this.#open.set(name, flight);
     const close = (landing?: Landing) => {
       if (this.#open.get(name) === flight) this.#open.delete(name);
@@ -124,7 +120,7 @@ export class Flights {
     try {
       const theirs =
         defers && this.services.store.shared ? await this.#awaitReplicas(detached, flight, key, stamp, old) : undefined;
-      const landing = theirs ?? (await this.#fly(detached, flight, key, stamp, old));
+      const landing = theirs ?? (await this.#fly(detached, key, stamp, old));
       close(detached.questioned ? undefined : landing);
       return landing;
     } catch (error) {
@@ -161,22 +157,24 @@ export class Flights {
     }
   }
 
-  async #fly(call: Call, flight: Flight, key: string, stamp: string, old: CacheEntry | undefined): Promise<Landing> {
+  async #fly(call: Call, key: string, stamp: string, old: CacheEntry | undefined): Promise<Landing> {
     const { store, writes } = this.services;
     const { tool, session } = call;
     const { ttl, staleWhileRevalidate, staleIfError } = tool.cache as CachePolicy;
     const { identity } = session;
+    const askedAt = Date.now();
     const answer = await this.next(call).catch(async (error: GatewayError) => {
       // A credential that is refused now must not go on getting stale answers.
-      if (old && isRefusal(error)) await store.cache.save(tool, key, { ...old, storedAt: 0, body: '', result: '' }, 1);
+      if (old && isRefusal(error))
+        await store.cache.save(tool, key, { ...old, askedAt: Date.now(), storedAt: 0, body: '', result: '' }, 1);
       throw error;
     });
     const landing = { answer, entry: undefined, joined: false };
-    if (call.questioned || flight.superseded || writes.has(tool.server) || session.identity !== identity)
-      return landing;
+    if (call.questioned || writes.has(tool.server) || session.identity !== identity) return landing;
     const body = readyBody(answer.body);
     const entry = {
       stamp,
+      askedAt,
       storedAt: Date.now(),
       etag: digest(body).slice(0, 27),
       body,

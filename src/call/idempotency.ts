@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { GatewayError } from '../base/errors.js';
-import { type Lease, pollDelayMs, tryLease } from '../store/lease.js';
+import { mayBeLeased, pollDelayMs, tryLease } from '../store/lease.js';
 import { persist } from '../store/persist.js';
 import { readVersioned } from '../store/versioned.js';
 import type { Answer, Call, Layer } from './call.js';
@@ -13,7 +13,7 @@ export const IDEMPOTENCY_MS = 86_400_000;
 interface IdempotencyRecord {
   version: 1;
   fingerprint: string;
-  /** Tells one run's record from the next one's. */
+  /** Names the lease that shows the run to be alive. */
   run: string;
   ending?: Ending;
 }
@@ -24,53 +24,63 @@ export function keyConflict(): GatewayError {
   return new GatewayError('idempotency-conflict', detail);
 }
 
+const leaseOf = ({ run }: IdempotencyRecord) => `run:${run}`;
+
+function repeat(ending: Ending): Answer {
+  try {
+    return { ...replay(ending), replayed: true };
+  } catch (caught) {
+    const error = GatewayError.from(caught);
+    throw error.with({ headers: { ...error.facts.headers, 'idempotency-replayed': 'true' } });
+  }
+}
+
 export const idempotency: Layer = (next, { store: { records } }) => {
-  async function runOnce(call: Call, key: string, fingerprint: string, lease: Lease): Promise<Answer> {
+  /** Resolves to nothing if another request has taken the key first. */
+  async function runOnce(call: Call, key: string, fingerprint: string): Promise<Answer | undefined> {
+    records.assertRoom();
     const record: IdempotencyRecord = { version: 1, fingerprint, run: randomUUID() };
     const running = JSON.stringify(record);
-    let outcome: Answer | GatewayError;
+    const lease = await tryLease(records, leaseOf(record));
+    let outcome: Answer | GatewayError | undefined;
     try {
-      records.assertRoom();
-      if (!(await records.swap(key, undefined, running, IDEMPOTENCY_MS))) throw abandonedByItsProcess('the first call');
-      outcome = await next(call);
+      if (await records.swap(key, undefined, running, IDEMPOTENCY_MS)) outcome = await next(call);
     } catch (error) {
       outcome = GatewayError.from(error);
     }
-    const freed = outcome instanceof GatewayError && outcome.outcome === 'not-run';
-    const ended = freed ? undefined : JSON.stringify({ ...record, ending: endingOf(outcome) });
-    await persist(() => records.swap(key, running, ended, IDEMPOTENCY_MS), lease.release);
+    const ran = outcome instanceof GatewayError && outcome.outcome === 'not-run' ? undefined : outcome;
+    const ended = ran && JSON.stringify({ ...record, ending: endingOf(ran) });
+    const replace = (expected?: string) => records.swap(key, expected, ended, IDEMPOTENCY_MS);
+    // The second swap is for a Redis that has restarted empty during the call.
+    await persist(async () => (await replace(running)) || (ended && replace()), lease?.release);
     if (outcome instanceof GatewayError) throw outcome;
     return outcome;
   }
 
-  function repeat(ending: Ending): Answer {
+  async function answerRepeat(call: Call, key: string, text: string, fingerprint: string) {
+    const record = readVersioned<IdempotencyRecord>(text, 1, 'idempotency record');
+    if (record.fingerprint !== fingerprint) throw keyConflict();
+    if (record.ending) return repeat(record.ending);
     try {
-      return { ...replay(ending), replayed: true };
-    } catch (caught) {
-      const error = GatewayError.from(caught);
-      throw error.with({ headers: { ...error.facts.headers, 'idempotency-replayed': 'true' } });
+      for (let looks = 0; await mayBeLeased(records, leaseOf(record)); looks++) {
+        await call.cancellation.sleep(pollDelayMs(looks));
+        if ((await records.get(key)) !== text) return undefined;
+      }
+      // A run gives up its lease only after its last write.
+      if ((await records.get(key)) !== text) return undefined;
+    } catch (error) {
+      throw GatewayError.from(error).with({ outcome: 'unknown' });
     }
+    throw abandonedByItsProcess('the first call with this Idempotency-Key');
   }
 
   async function withKey(call: Call): Promise<Answer> {
     const key = `idempotency:${idempotencyName(call)}`;
     const fingerprint = requestFingerprint(call);
-    for (let looks = 0; ; looks++) {
-      // The lease comes first: a record with no ending that is read under it belongs to a process that has died.
-      const lease = await tryLease(records, key);
-      const text = await records.get(key).catch((error) => {
-        lease?.release();
-        throw error;
-      });
-      if (lease && text === undefined) return runOnce(call, key, fingerprint, lease);
-      await lease?.release();
-      const record = text === undefined ? undefined : readVersioned<IdempotencyRecord>(text, 1, 'idempotency record');
-      if (record && record.fingerprint !== fingerprint) throw keyConflict();
-      if (record?.ending) return repeat(record.ending);
-      if (lease) throw abandonedByItsProcess('the first call with this Idempotency-Key');
-      await call.cancellation.sleep(pollDelayMs(looks)).catch((reason: GatewayError) => {
-        throw reason.with({ outcome: 'unknown' });
-      });
+    for (;;) {
+      const text = await records.get(key);
+      const answer = await (text ? answerRepeat(call, key, text, fingerprint) : runOnce(call, key, fingerprint));
+      if (answer) return answer;
     }
   }
 

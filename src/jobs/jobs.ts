@@ -9,7 +9,7 @@ import { abandonedByItsProcess, replay } from '../call/ending.js';
 import { IDEMPOTENCY_MS, keyConflict } from '../call/idempotency.js';
 import { idempotencyName, requestFingerprint } from '../call/keys.js';
 import type { Pipeline } from '../call/pipeline.js';
-import { isLeased, pollDelayMs } from '../store/lease.js';
+import { mayBeLeased, pollDelayMs } from '../store/lease.js';
 import { readVersioned } from '../store/versioned.js';
 import { checkedAnswer } from './answers.js';
 import { isFinished, type JobRecord, jobKeys, type KeyRecord, type ResultRecord } from './record.js';
@@ -19,6 +19,10 @@ import { failureOf, Runner } from './runner.js';
 export type Asker = Pick<CallRequest, 'caller' | 'headers'>;
 
 const CANCEL_WAIT_MS = 2000;
+
+function noSuchJob(): GatewayError {
+  return new GatewayError('not-found', 'You have no such job. A job is kept for a limited time after it ends.');
+}
 
 /** Calls that outlive their request. All that is known of one is in the store, so any replica can answer for it. */
 export class Jobs {
@@ -67,7 +71,7 @@ export class Jobs {
     const config = record && this.services.upstreams.get(record.server)?.config;
     const owner = caller.id ?? (config && forwardedCredential(config, headers, this.services.callers)?.id) ?? '';
     if (record?.owner === owner && caller.mayCall(record.server, record.tool)) return record;
-    throw new GatewayError('not-found', 'You have no such job. A job is kept for a limited time after it ends.');
+    throw noSuchJob();
   }
 
   /** Returns or throws as the direct call would have. */
@@ -84,7 +88,8 @@ export class Jobs {
       );
     }
     const text = await this.services.store.records.get(jobKeys.result(job.id));
-    if (text === undefined) throw abandonedByItsProcess('this job');
+    // Only its runner gives a job an expiry.
+    if (text === undefined) throw job.expiresAt ? noSuchJob() : abandonedByItsProcess('this job');
     return replay(readVersioned<ResultRecord>(text, 1, 'job result').ending);
   }
 
@@ -103,19 +108,13 @@ export class Jobs {
   async answer(job: JobRecord, body: Json): Promise<JobRecord> {
     const { question, id } = job;
     const { questionId = question?.id } = body.fields;
-    const { records } = this.services.store;
-    const waits = question && questionId === question.id;
-    if (
-      !waits ||
-      !(await records.swap(
-        jobKeys.answer(id, question.id),
-        undefined,
-        await checkedAnswer(body, question),
-        this.services.limits.jobTimeout,
-      ))
-    ) {
-      throw new GatewayError('job-unfinished', `The job is not waiting for that answer. Its status is ${job.status}.`);
-    }
+    const { store, limits } = this.services;
+    const notWaiting = () =>
+      new GatewayError('job-unfinished', `The job is not waiting for that answer. Its status is ${job.status}.`);
+    if (!question || questionId !== question.id) throw notWaiting();
+    const answer = await checkedAnswer(body, question);
+    const key = jobKeys.answer(id, question.id);
+    if (!(await store.records.swap(key, undefined, answer, limits.jobTimeout))) throw notWaiting();
     await this.#runners.get(id)?.listen();
     return { ...job, status: 'working', question: undefined };
   }
@@ -132,7 +131,7 @@ export class Jobs {
       });
     }
     this.#runners.set(runner.record.id, runner);
-    await runner.start(call.owner ?? '');
+    await runner.start(call);
     return undefined;
   }
 
@@ -158,7 +157,7 @@ export class Jobs {
   async #read(id: string): Promise<JobRecord | undefined> {
     const { records } = this.services.store;
     // The lease is read first, because a runner gives it up only after its last write.
-    const alive = this.#runners.has(id) || (await isLeased(records, jobKeys.record(id)));
+    const alive = this.#runners.has(id) || (await mayBeLeased(records, jobKeys.record(id)));
     const text = await records.get(jobKeys.record(id));
     if (text === undefined) return undefined;
     const record = readVersioned<JobRecord>(text, 1, 'job record');

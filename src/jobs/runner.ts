@@ -2,7 +2,7 @@ import { Cancellation } from '../base/cancellation.js';
 import { GatewayError } from '../base/errors.js';
 import type { JsonObject } from '../base/json.js';
 import { type Deferred, deferred, ignore } from '../base/waiting.js';
-import type { Answer, Services } from '../call/call.js';
+import type { Answer, Call, Services } from '../call/call.js';
 import { endingOf } from '../call/ending.js';
 import type { Progress } from '../mcp/connection.js';
 import { type Lease, tryLease } from '../store/lease.js';
@@ -25,18 +25,16 @@ export class Runner {
   #answer: Deferred<string> | undefined;
   #questions: Promise<unknown> = Promise.resolve();
   #asked = 0;
+  #timeoutMs = 0;
 
   constructor(
     public record: JobRecord,
     private readonly services: Services,
   ) {}
 
-  get started(): boolean {
-    return this.#ticker !== undefined;
-  }
-
   /** The job is on record, and shown to be alive, before its tool can run. */
-  async start(owner: string): Promise<void> {
+  async start({ owner = '', timeoutMs }: Call): Promise<void> {
+    this.#timeoutMs = timeoutMs;
     this.record = { ...this.record, owner };
     this.#lease = await tryLease(this.services.store.records, jobKeys.record(this.record.id));
     await this.#save();
@@ -70,7 +68,7 @@ export class Runner {
   }
 
   async finish(outcome: Answer | GatewayError): Promise<void> {
-    if (!this.started) return this.#lease?.release();
+    if (!this.#ticker) return this.#withdraw();
     clearInterval(this.#ticker);
     const { store, limits } = this.services;
     const error = outcome instanceof GatewayError ? outcome : undefined;
@@ -93,6 +91,14 @@ export class Runner {
     }, this.#lease?.release);
   }
 
+  /** A slow store may still write the record of a job that it made us refuse, which would pass for a dead one. */
+  async #withdraw(): Promise<void> {
+    if (!this.#lease) return;
+    const { records } = this.services.store;
+    const text = JSON.stringify(this.record);
+    await persist(() => records.swap(jobKeys.record(this.record.id), text, undefined, 0), this.#lease.release);
+  }
+
   #update(change: Partial<JobRecord>): void {
     this.record = { ...this.record, ...change, updatedAt: new Date().toISOString() };
     this.#unsaved = true;
@@ -107,7 +113,7 @@ export class Runner {
   async #save(): Promise<void> {
     const { store, limits } = this.services;
     const saving = this.record;
-    await store.records.set(jobKeys.record(saving.id), JSON.stringify(saving), limits.jobTimeout + limits.jobRetention);
+    await store.records.set(jobKeys.record(saving.id), JSON.stringify(saving), this.#timeoutMs + limits.jobRetention);
     this.#unsaved = this.record !== saving;
   }
 }

@@ -1,46 +1,28 @@
-import type { RateLimiterAbstract, RateLimiterRes } from 'rate-limiter-flexible';
-import { lazyRequire } from '../base/lazy.js';
+import { LRUCache } from 'lru-cache';
 import type { Rate } from '../base/units.js';
-import { ignore } from '../base/waiting.js';
 import type { Spend } from './store.js';
 
-export const limiters = lazyRequire<typeof import('rate-limiter-flexible')>('rate-limiter-flexible');
+/** Callers with tokens each have a budget, so their number has no other bound. */
+const MAX_BUDGETS = 100_000;
 
-export interface LimiterOptions {
-  points: number;
-  duration: number;
-  keyPrefix: string;
-}
+/**
+ * Fixed windows that open with their first call. A count belongs to its budget and window, so it outlives a reload.
+ * RateLimiterMemory will not do: it ends a window by a timer, and a timer of more than 24 days fires at once.
+ */
+export class LocalBudgets {
+  #windows = new LRUCache<string, { spent: number; endsAt: number }>({
+    maxSize: MAX_BUDGETS,
+    sizeCalculation: () => 1,
+  });
 
-/** Fixed windows that open with their first call. A count belongs to its budget and window, so it outlives a reload. */
-export class Budgets {
-  #byWindow = new Map<number, RateLimiterAbstract>();
-
-  constructor(
-    private readonly makeLimiter: (options: LimiterOptions) => RateLimiterAbstract = (options) =>
-      new (limiters().RateLimiterMemory)(options),
-  ) {}
-
-  async spend(budget: string, { calls, windowMs }: Rate): Promise<Spend> {
-    const limiter = this.#limiterFor(windowMs);
-    const asked = Date.now();
-    const { consumedPoints, msBeforeNext }: RateLimiterRes = await limiter.penalty(budget);
-    const refund = () => {
-      // After the window a refund would be a gift to the next one.
-      if (Date.now() < asked + msBeforeNext) limiter.reward(budget).catch(ignore);
-    };
-    if (consumedPoints <= calls) return { granted: true, refund };
-    refund();
-    return { granted: false, retryAfterMs: msBeforeNext };
-  }
-
-  #limiterFor(windowMs: number): RateLimiterAbstract {
-    let limiter = this.#byWindow.get(windowMs);
-    if (!limiter) {
-      // `penalty` only counts. The comparison is ours, so that a changed limit keeps what was spent.
-      limiter = this.makeLimiter({ points: 1, duration: windowMs / 1000, keyPrefix: `mcp-rest:rate:${windowMs}` });
-      this.#byWindow.set(windowMs, limiter);
-    }
-    return limiter;
+  spend(budget: string, { calls, windowMs }: Rate): Spend {
+    const name = `${windowMs}:${budget}`;
+    const now = Date.now();
+    const known = this.#windows.get(name);
+    const window = known && known.endsAt > now ? known : { spent: 0, endsAt: now + windowMs };
+    if (window !== known) this.#windows.set(name, window);
+    if (window.spent >= calls) return { granted: false, retryAfterMs: window.endsAt - now };
+    window.spent++;
+    return { granted: true, refund: () => void window.spent-- };
   }
 }

@@ -30,8 +30,9 @@ export async function tryLease(records: Records, name: string): Promise<Lease | 
   };
 }
 
-export async function isLeased(records: Records, name: string): Promise<boolean> {
-  return (await records.get(`lease:${name}`)) !== undefined;
+/** False only once the holder has let go or died: an outage of the store also lets a lease run out. */
+export async function mayBeLeased(records: Records, name: string): Promise<boolean> {
+  return (await records.get(`lease:${name}`)) !== undefined || records.settling;
 }
 
 /** How long to wait before looking again at what another process is doing: briefly at first, then less often. */

@@ -1,7 +1,7 @@
 import { GatewayError } from '../base/errors.js';
 import { formatSize } from '../base/units.js';
 import type { Limits } from '../config/schema.js';
-import { Budgets } from './budgets.js';
+import { LocalBudgets } from './budgets.js';
 import { entryCache } from './entries.js';
 import {
   type CacheEntry,
@@ -36,7 +36,9 @@ class MemoryCache implements CacheStore {
   }
 
   save(scope: CacheScope, key: string, entry: CacheEntry): boolean {
-    return entry.stamp === this.#stampOf(scope) && this.#entries.set(key, entry).has(key);
+    const { stamp, entry: rival } = this.lookup(scope, key);
+    if (entry.stamp !== stamp || (rival && rival.askedAt > entry.askedAt)) return false;
+    return this.#entries.set(key, entry).has(key);
   }
 
   drop(server?: string, tool?: string): boolean {
@@ -63,6 +65,7 @@ class MemoryCache implements CacheStore {
 class MemoryRecords implements Records {
   #records = new Map<string, { value: string; expiresAt: number }>();
   #bytes = 0;
+  readonly settling = false;
   readonly sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
 
   constructor(private readonly maxBytes: number) {}
@@ -107,7 +110,7 @@ class MemoryRecords implements Records {
 
 export function memoryStore(limits: Pick<Limits, 'cacheSize' | 'recordsSize'>): Store {
   const records = new MemoryRecords(limits.recordsSize);
-  const budgets = new Budgets();
+  const budgets = new LocalBudgets();
   return {
     shared: false,
     reachable: true,

@@ -1,16 +1,28 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { digest } from '../base/digest.js';
 import { entryCache, readyBody } from './entries.js';
-import { PROBE_MS, type RedisClient, type RedisLink } from './redis-link.js';
+import type { RedisClient, RedisLink } from './redis-link.js';
 import { type CacheEntry, type CacheLookup, type CacheScope, type CacheStore, scopeName, scopeNames } from './store.js';
 
 const DROPS = 'mcp-rest:drops';
-/** After an outage, other replicas get this long to report the drops that they could not send. */
-const SETTLING_MS = PROBE_MS * 6;
 
+/**
+ * Entries stay out of the last quarter of `maxmemory`. A full Redis would evict or refuse idempotency and job records,
+ * whatever its policy.
+ */
 const SAVE = `
+local memory = tostring(redis.pcall('INFO', 'memory'))
+local used = tonumber(memory:match('used_memory:(%d+)') or 0)
+local most = tonumber(memory:match('maxmemory:(%d+)') or 0)
+local rival = redis.call('HGET', KEYS[1], 'head')
+if rival then
+  local theirs, ours = cjson.decode(rival), cjson.decode(ARGV[1])
+  if theirs.stamp == ours.stamp and theirs.askedAt > ours.askedAt then return 0 end
+  redis.call('DEL', KEYS[1])
+end
+if most > 0 and used + #ARGV[2] + #ARGV[3] > most * 0.75 then return 0 end
 redis.call('HSET', KEYS[1], 'head', ARGV[1], 'body', ARGV[2], 'result', ARGV[3])
-redis.call('PEXPIRE', KEYS[1], ARGV[4])`;
+return redis.call('PEXPIRE', KEYS[1], ARGV[4])`;
 
 /** A counter moves to the time of the drop at least, so that it never repeats a value from before a data loss. */
 const COUNT = `
@@ -47,7 +59,7 @@ export class RedisCache implements CacheStore {
 
   /** Lookups of one key in one turn of the event loop share a read, which starts after the last of them asked. */
   lookup(scope: CacheScope, key: string) {
-    if (!this.link.reachable || Date.now() - this.link.recoveredAt < SETTLING_MS) return undefined;
+    if (!this.link.reachable || this.link.settling) return undefined;
     let lookup = this.#nextLookups.get(key);
     if (!lookup) {
       lookup = nextTurn().then(() => {
@@ -65,9 +77,9 @@ export class RedisCache implements CacheStore {
     try {
       if (entry.stamp !== (await this.#stampOf(scope))) return false;
       const values = [JSON.stringify(head), body, result, Math.max(1, keepMs)];
-      await this.link.run((client) => client.eval(SAVE, 1, entryKey(key), ...values), head.bytes);
-      this.#copies.set(key, entry);
-      return true;
+      const kept = await this.link.run((client) => client.eval(SAVE, 1, entryKey(key), ...values), head.bytes);
+      if (kept) this.#copies.set(key, entry);
+      return kept === 1;
     } catch {
       return false;
     }

@@ -5,7 +5,9 @@ import { ignore, settlesWithin, singleFlight } from '../base/waiting.js';
 
 export type RedisClient = Redis | Cluster;
 
-export const PROBE_MS = 250;
+const PROBE_MS = 250;
+/** After an outage, other replicas get this long to renew their leases and report the drops that they could not send. */
+const SETTLING_MS = 2000;
 /** Redis counts as slow, and is left alone, once a command has waited this long. */
 const PATIENCE_MS = 500;
 const CONNECT_MS = 2000;
@@ -22,6 +24,8 @@ const options = {
   // A connection that a network fault has silenced is dropped, so that a new one can be made.
   socketTimeout: 10_000,
   retryStrategy: () => PROBE_MS,
+  // After a failover the old primary still answers, and only a new connection finds the new one.
+  reconnectOnError: ({ message }) => message.startsWith('READONLY'),
 } satisfies RedisOptions;
 
 async function connect(url: string): Promise<RedisClient> {
@@ -48,12 +52,11 @@ async function connect(url: string): Promise<RedisClient> {
 
 /** The connection to Redis, with a breaker: after one failure nothing waits for Redis until a probe succeeds. */
 export class RedisLink {
-  client: RedisClient | undefined;
   reachable = false;
-  /** When Redis last came back from a failure. */
-  recoveredAt = 0;
   /** Runs before Redis counts as reachable again. */
   onRecovery: (client: RedisClient) => Promise<void> = async () => {};
+  #client: RedisClient | undefined;
+  #recoveredAt = 0;
   #failure: string | undefined;
   #closed = false;
   #prober = setInterval(() => this.reachable || this.#probe(), PROBE_MS).unref();
@@ -63,13 +66,17 @@ export class RedisLink {
     private readonly events: Events,
   ) {}
 
+  get settling(): boolean {
+    return Date.now() - this.#recoveredAt < SETTLING_MS;
+  }
+
   async start(): Promise<void> {
     if (!(await settlesWithin(this.#probe(), CONNECT_MS))) this.#fail(new Error('it does not answer'));
   }
 
   run<Value>(command: (client: RedisClient) => Promise<Value>, bytes = 0): Promise<Value> {
-    if (!this.reachable || !this.client) return Promise.reject(this.unreachable());
-    const answer = command(this.client);
+    if (!this.reachable || !this.#client) return Promise.reject(this.unreachable());
+    const answer = command(this.#client);
     return new Promise((resolve, reject) => {
       let settled = false;
       const fail = (error: unknown) => {
@@ -96,23 +103,23 @@ export class RedisLink {
   async close(): Promise<void> {
     this.#closed = true;
     clearInterval(this.#prober);
-    if (this.reachable && this.client) await settlesWithin(this.client.quit(), PATIENCE_MS);
+    if (this.reachable && this.#client) await settlesWithin(this.#client.quit(), PATIENCE_MS);
     this.reachable = false;
-    this.client?.disconnect();
+    this.#client?.disconnect();
   }
 
   #probe = singleFlight(async () => {
     try {
-      this.client ??= (await connect(this.url)).on('close', () => this.#fail(new Error('the connection closed')));
-      if (this.#closed) return this.client.disconnect();
+      this.#client ??= (await connect(this.url)).on('close', () => this.#fail(new Error('the connection closed')));
+      if (this.#closed) return this.#client.disconnect();
       const asked = Date.now();
-      await this.client.ping();
+      await this.#client.ping();
       if (Date.now() - asked > PATIENCE_MS) throw new Error('it answers too slowly');
-      await this.onRecovery(this.client);
+      await this.onRecovery(this.#client);
       this.reachable = true;
       if (this.#failure === undefined) return;
       this.#failure = undefined;
-      this.recoveredAt = Date.now();
+      this.#recoveredAt = Date.now();
       this.events.emit('notice', { level: 'info', message: 'Redis is back.' });
     } catch (error) {
       this.#fail(error);

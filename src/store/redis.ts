@@ -1,6 +1,6 @@
 import type { Events } from '../base/events.js';
 import type { Limits } from '../config/schema.js';
-import { Budgets, limiters } from './budgets.js';
+import { RedisBudgets } from './redis-budgets.js';
 import { RedisCache } from './redis-cache.js';
 import { RedisLink } from './redis-link.js';
 import type { Records, Store } from './store.js';
@@ -23,6 +23,9 @@ function redisRecords(link: RedisLink): Records {
     },
     swap: async (key, expected = '', next = '', ttlMs) =>
       (await link.run((client) => client.eval(SWAP, 1, named(key), expected, next, ttlMs), next.length)) === 1,
+    get settling() {
+      return link.settling;
+    },
     assertRoom() {
       if (!link.reachable) throw link.unreachable();
     },
@@ -32,8 +35,7 @@ function redisRecords(link: RedisLink): Records {
 export async function redisStore(url: string, limits: Pick<Limits, 'cacheSize'>, events: Events): Promise<Store> {
   const link = new RedisLink(url, events);
   const cache = new RedisCache(link, limits.cacheSize);
-  const shared = new Budgets((options) => new (limiters().RateLimiterRedis)({ ...options, storeClient: link.client }));
-  const local = new Budgets();
+  const budgets = new RedisBudgets(link);
   await link.start();
   return {
     shared: true,
@@ -42,26 +44,7 @@ export async function redisStore(url: string, limits: Pick<Limits, 'cacheSize'>,
     },
     cache,
     records: redisRecords(link),
-    async spend(budget, rate) {
-      // This process counts as well, so that an outage does not hand it a fresh budget.
-      const [ours, theirs] = await Promise.all([
-        local.spend(budget, rate),
-        link.run(() => shared.spend(budget, rate)).catch(() => undefined),
-      ]);
-      if (!theirs) return ours;
-      if (!ours.granted) return theirs;
-      if (!theirs.granted) {
-        ours.refund();
-        return theirs;
-      }
-      return {
-        granted: true,
-        refund() {
-          ours.refund();
-          theirs.refund();
-        },
-      };
-    },
+    spend: (budget, rate) => budgets.spend(budget, rate),
     close: () => link.close(),
   };
 }

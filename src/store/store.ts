@@ -10,6 +10,8 @@ export interface CacheScope {
 export interface CacheEntry {
   /** The scope's stamp from before the call began. The entry is dead once the scope has another. */
   stamp: string;
+  /** When the call began. Of two overlapping calls, the later one's answer is the one to keep. */
+  askedAt: number;
   storedAt: number;
   etag: string;
   body: string | Buffer;
@@ -42,6 +44,8 @@ export interface Records {
   swap(key: string, expected: string | undefined, next: string | undefined, ttlMs: number): Promise<boolean>;
   /** Throws if new work should not start. Work that has started can always record its end. */
   assertRoom(): void;
+  /** The store has only just come back, so live processes may not have renewed their leases yet. */
+  readonly settling: boolean;
 }
 
 export type Spend = { granted: true; refund(): void } | { granted: false; retryAfterMs: number };
@@ -53,7 +57,7 @@ export interface Store {
   readonly cache: CacheStore;
   readonly records: Records;
   /** Takes one call from a budget. */
-  spend(budget: string, rate: Rate): Promise<Spend>;
+  spend(budget: string, rate: Rate): Awaitable<Spend>;
   close(): Promise<void>;
 }
 
