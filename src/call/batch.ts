@@ -51,29 +51,14 @@ export class Batch {
     const { request, output } = this;
     const wake = () => this.#change?.resolve();
     request.cancellation.on((reason) => {
-      for (const row of this.#running) row.cancel(reason);
+      // With a key, the caller can come back for the answers.
+      if (request.idempotencyKey === undefined) for (const row of this.#running) row.cancel(reason);
       wake();
     });
     output.on('drain', wake);
     pipeline.usage.enter();
     try {
-      for await (const rows of rowsOf(source, limits.requestSize)) {
-        for (const row of rows) {
-          while (
-            !request.cancellation.reason &&
-            (this.#running.size >= limits.batchConcurrency || output.writableNeedDrain)
-          )
-            await this.#changed();
-          if (request.cancellation.reason) throw request.cancellation.reason;
-          if (this.#summary.total >= limits.batchCalls) {
-            throw new GatewayError(
-              'too-large',
-              `A batch takes ${limits.batchCalls} calls (limits.batchCalls). The rows from here on were not run.`,
-            );
-          }
-          this.#runRow(row, this.#summary.total++, await this.authenticate());
-        }
-      }
+      for await (const rows of rowsOf(source, limits.requestSize)) for (const row of rows) await this.#start(row);
     } catch (error) {
       this.#summary.complete = false;
       this.#report(this.#summary.total++, undefined, GatewayError.from(error));
@@ -82,6 +67,20 @@ export class Batch {
     output.off('drain', wake).write(`${JSON.stringify({ summary: this.#summary })}\n`);
     pipeline.usage.leave();
     return this.#summary;
+  }
+
+  async #start(row: Row): Promise<void> {
+    const { batchConcurrency, batchCalls } = this.gateway.limits;
+    const { cancellation } = this.request;
+    while (!cancellation.reason && (this.#running.size >= batchConcurrency || this.output.writableNeedDrain))
+      await this.#changed();
+    const caller = await this.authenticate();
+    if (cancellation.reason) throw cancellation.reason;
+    if (this.#summary.total >= batchCalls) {
+      const detail = `A batch takes ${batchCalls} calls (limits.batchCalls). The rows from here on were not run.`;
+      throw new GatewayError('too-large', detail);
+    }
+    this.#runRow(row, this.#summary.total++, caller);
   }
 
   #changed(): Promise<void> {

@@ -13,10 +13,12 @@ function brokenArray(detail: string): GatewayError {
 }
 
 /** Cuts NDJSON, or one JSON array, into rows as its bytes arrive. The first character tells which it is. */
-export class RowSplitter {
+class RowSplitter {
+  /** Why no more rows can be found. Those that came before it are good. */
+  fault: GatewayError | undefined;
   #rows: Row[] = [];
   #pieces: LineSplitter;
-  #form: 'unknown' | 'lines' | 'array' | 'after' | 'spoilt' = 'unknown';
+  #form: 'unknown' | 'lines' | 'array' | 'after' = 'unknown';
   #depth = 0;
   #inString = false;
   #escaped = false;
@@ -39,16 +41,13 @@ export class RowSplitter {
     }
     if (this.#form === 'lines') this.#pieces.push(rest);
     if (this.#form === 'array') rest = this.#cutItems(rest);
-    if (this.#form === 'after' && !rest.every(isSpace)) {
-      this.#form = 'spoilt';
-      this.#rows.push(brokenArray('has text after its closing bracket'));
-    }
+    if (this.#form === 'after' && !rest.every(isSpace)) this.fault = brokenArray('has text after its closing bracket');
     return this.#rows.splice(0);
   }
 
   end(): Row[] {
-    if (this.#form === 'array') return [brokenArray('ends before its closing bracket')];
-    this.#pieces.end();
+    if (this.#form === 'array') this.fault = brokenArray('ends before its closing bracket');
+    else this.#pieces.end();
     return this.#rows.splice(0);
   }
 
@@ -75,9 +74,13 @@ export class RowSplitter {
   }
 }
 
-/** The rows of a stream, as many at a time as each chunk holds. */
+/** The rows of a stream, as many at a time as each chunk holds. Throws after the last good row of a broken array. */
 export async function* rowsOf(source: AsyncIterable<Buffer>, maxRowBytes: number): AsyncGenerator<Row[]> {
   const splitter = new RowSplitter(maxRowBytes);
-  for await (const chunk of source) yield splitter.push(chunk);
+  for await (const chunk of source) {
+    yield splitter.push(chunk);
+    if (splitter.fault) throw splitter.fault;
+  }
   yield splitter.end();
+  if (splitter.fault) throw splitter.fault;
 }

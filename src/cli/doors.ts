@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { Readable, type Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { ANYONE } from '../auth/caller.js';
+import type { Cancellation } from '../base/cancellation.js';
 import { type GatewayError, messageOf, UsageError } from '../base/errors.js';
 import { callDispatcher } from '../base/network.js';
 import { problemText } from '../base/problem.js';
@@ -22,6 +23,8 @@ export interface Door {
   call(json: string): Promise<{ ok: boolean; body: string; omitted?: string | undefined }>;
   /** Writes a batch's lines to `output`, and leaves it open. */
   batch(rows: AsyncIterable<Buffer>, output: Writable): Promise<unknown>;
+  /** Where a signal leaves the process running, so that it can end its children. */
+  interrupted?: Cancellation;
 }
 
 export async function withLocalDoor(
@@ -35,6 +38,7 @@ export async function withLocalDoor(
     // Whoever can read the config holds every key in it already.
     const request = { id: randomUUID().slice(0, 8), headers: headersFrom(line.flags), directives: {}, cancellation };
     return work({
+      interrupted: cancellation,
       call: (json) =>
         gateway.pipeline
           .call({

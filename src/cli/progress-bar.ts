@@ -1,4 +1,4 @@
-const WIDTH = 30;
+const MOST_CELLS = 30;
 const REDRAW_MS = 100;
 const ERASE_LINE = '\r\x1b[K';
 
@@ -29,18 +29,21 @@ export class ProgressBar {
     if (process.stdout.isTTY) this.clear();
     else if (Date.now() - this.#drawnAt < REDRAW_MS) return;
     this.#drawnAt = Date.now();
-    queueMicrotask(() => process.stderr.write(ERASE_LINE + this.#line()));
+    // A line that wraps cannot be erased.
+    const width = (process.stderr.columns || 80) - 1;
+    queueMicrotask(() => process.stderr.write(ERASE_LINE + this.#line(width).slice(0, width)));
   }
 
   clear(): void {
     if (process.stderr.isTTY) process.stderr.write(ERASE_LINE);
   }
 
-  #line(): string {
+  #line(width: number): string {
     const counts = `${this.#done} done, ${this.#failed} failed, ${Math.round(this.#done / Math.max(this.elapsedSeconds, 0.1))}/s`;
     if (!this.totalBytes || this.#read.rows === 0) return counts;
     // The rows still unread are taken to be as long as those so far.
     const share = Math.min(1, (this.#done / this.#read.rows) * (this.#read.bytes / this.totalBytes));
-    return `${'█'.repeat(Math.round(share * WIDTH)).padEnd(WIDTH, '░')} ${Math.floor(share * 100)}%  ${counts}`;
+    const cells = Math.min(MOST_CELLS, Math.floor(width / 3));
+    return `${'█'.repeat(Math.round(share * cells)).padEnd(cells, '░')} ${Math.floor(share * 100)}%  ${counts}`;
   }
 }

@@ -10,14 +10,13 @@ import { LineSplitter } from '../base/line-splitter.js';
 import { plural, utf8 } from '../base/text.js';
 import { ignore } from '../base/waiting.js';
 import type { Summary } from '../call/batch.js';
-import { type Row, rowsOf } from '../call/rows.js';
+import { rowsOf } from '../call/rows.js';
 import type { Door, Target } from './doors.js';
 import { printJson, say } from './output.js';
 import { ProgressBar } from './progress-bar.js';
 
 /** The batch applies the real limit. This one only keeps a file with no line breaks from filling the memory. */
 const MAX_ROW_BYTES = constants.MAX_STRING_LENGTH / 2;
-const NEWLINE = Buffer.from('\n');
 
 export interface Rows {
   stream: Readable;
@@ -38,26 +37,41 @@ export async function openRows(path: string): Promise<Rows> {
 }
 
 /** A row that is not JSON is sent on as it is, so that the batch refuses it under its own index. */
-async function* batchRows({ stream }: Rows, target: Target, bar: ProgressBar): AsyncGenerator<Buffer> {
+function batchRow(row: Buffer, opening: string): Buffer {
+  const text = utf8(row);
+  if (text !== undefined && scan(text, text.length) >= 0) return Buffer.from(`${opening}${oneLine(text)}}\n`);
+  // It must stay one line, and must not pass for the start of an array of rows.
+  const bytes = row.toString('latin1').replaceAll('\n', ' ');
+  return Buffer.from(`${bytes.replace(/^\s*\[/, '?[')}\n`, 'latin1');
+}
+
+/** A fault in the input ends the rows in good order, so that those already sent still get their answers. */
+async function* batchRows(stream: Readable, target: Target, bar: ProgressBar, onFault: (fault: unknown) => void) {
   const opening = `${JSON.stringify(target).slice(0, -1)},"arguments":`;
-  const wrap = (row: Row): Buffer => {
-    if (!Buffer.isBuffer(row)) throw row;
-    bar.noteRow(row.length + 1);
-    const text = utf8(row);
-    if (text === undefined) return Buffer.from(oneLine(row.toString('latin1')), 'latin1');
-    return Buffer.from(
-      scan(text, text.length) < 0 ? text.replace(/\n/g, ' ').replace(/^\s*\[/, '?[') : `${opening}${oneLine(text)}}`,
-    );
-  };
-  for await (const rows of rowsOf(stream, MAX_ROW_BYTES)) {
-    if (rows.length > 0) yield Buffer.concat(rows.flatMap((row) => [wrap(row), NEWLINE]));
+  try {
+    for await (const rows of rowsOf(stream, MAX_ROW_BYTES)) {
+      const ready: Buffer[] = [];
+      const fault = rows.find((row) => !Buffer.isBuffer(row));
+      for (const row of rows) {
+        if (!Buffer.isBuffer(row)) break;
+        bar.noteRow(row.length + 1);
+        ready.push(batchRow(row, opening));
+      }
+      if (ready.length > 0) yield Buffer.concat(ready);
+      if (fault) throw fault;
+    }
+  } catch (error) {
+    onFault(error);
   }
 }
 
 export async function callRows(door: Door, target: Target, rows: Rows): Promise<number> {
   const bar = new ProgressBar(rows.size);
   let summary: Summary | undefined;
+  let inputFault: unknown;
   let ready: string[] = [];
+  // A batch that waits for its next row would not notice.
+  door.interrupted?.on((reason) => rows.stream.destroy(reason));
   const lines = new LineSplitter(Number.POSITIVE_INFINITY, {
     overflow: ignore,
     line(bytes) {
@@ -77,7 +91,10 @@ export async function callRows(door: Door, target: Target, rows: Rows): Promise<
     },
   });
   try {
-    await door.batch(batchRows(rows, target, bar), output);
+    await door.batch(
+      batchRows(rows.stream, target, bar, (fault) => (inputFault = fault)),
+      output,
+    );
     await finished(output.end());
   } finally {
     bar.clear();
@@ -85,8 +102,9 @@ export async function callRows(door: Door, target: Target, rows: Rows): Promise<
   if (!summary)
     throw new Error('The answer was cut off before its summary. Rows that are not in the output may have run.');
   const { total, succeeded, failed, complete } = summary;
-  say(
-    `${plural(total, 'row')}: ${succeeded} succeeded, ${failed} failed, in ${bar.elapsedSeconds.toFixed(1)} s.${complete ? '' : ' The rest of the input was not read.'}`,
-  );
+  const seconds = bar.elapsedSeconds.toFixed(1);
+  say(`${plural(total, 'row')}: ${succeeded} succeeded, ${failed} failed, in ${seconds} s.`);
+  if (inputFault) throw new Error(`The rest of the input was not run. ${messageOf(inputFault)}`);
+  if (!complete) throw new Error('The rest of the input was not run. The row with the highest index says why.');
   return failed > 0 ? 1 : 0;
 }
