@@ -7,12 +7,12 @@ import { FLAGS } from './help.js';
 const SUBCOMMANDS = ['tools', 'call', 'openapi', 'login', 'check'] as const;
 
 /** mcpo's flags that have no equal here. */
-const FROM_MCPO: Record<string, string> = {
-  'hot-reload': 'The config is always reloaded when it changes.',
-  'strict-auth': '--api-key always covers the documents too.',
-  'server-type': 'Use --type, or leave it out: the transport is detected.',
-  'path-prefix': 'Use --root-path.',
-};
+const FROM_MCPO = new Map([
+  ['hot-reload', 'The config is always reloaded when it changes.'],
+  ['strict-auth', '--api-key always covers the documents too.'],
+  ['server-type', 'Use --type, or leave it out: the transport is detected.'],
+  ['path-prefix', 'Use --root-path.'],
+]);
 
 const isUrl = (word: string) => /^https?:\/\//i.test(word);
 
@@ -23,7 +23,7 @@ function parse(args: string[]) {
     const unknown = /Unknown option '--?([^'=]*)/.exec(messageOf(error))?.[1];
     if (unknown === undefined) throw new UsageError(messageOf(error));
     const advice =
-      FROM_MCPO[unknown] ??
+      FROM_MCPO.get(unknown) ??
       didYouMean(
         `--${unknown}`,
         Object.keys(FLAGS).map((name) => `--${name}`),

@@ -2,6 +2,7 @@
 import { resolve } from 'node:path';
 import { UsageError } from '../base/errors.js';
 import { type Config, SOLE_SERVER } from '../config/config.js';
+import { transportName } from '../config/dialects.js';
 import { loadConfig, type Override } from '../config/load.js';
 import { readEnvFile } from '../config/server.js';
 import type { Environment } from '../config/variables.js';
@@ -48,7 +49,7 @@ function overridesFrom(
   set('mcpServers/*/timeout', '--timeout', flags.timeout);
   set('mcpServers/*/cache/ttl', '--cache-ttl', flags['cache-ttl']);
   set('mcpServers/*/cache/tools', '--cache-tools', list(flags['cache-tools']));
-  set('mcpServers/*/type', '--type', flags.type?.toLowerCase().replace(/^streamable[-_]?http$/, 'http'));
+  set('mcpServers/*/type', '--type', flags.type && transportName(flags.type));
   set('mcpServers/*/auth', '--passthrough', flags.passthrough && { type: 'passthrough' });
   for (const [name, value] of Object.entries(forChild)) set(`mcpServers/*/env/${name}`, '--env', value, 'command');
 
@@ -60,6 +61,9 @@ function overridesFrom(
     throw new UsageError(
       `--${forOneServer} is for one server on the command line. With a config, set it on the server there.`,
     );
+  if (server && flags['cache-tools'] && flags['cache-ttl'] === undefined) {
+    throw new UsageError('--cache-tools needs --cache-ttl, such as --cache-ttl 5m.');
+  }
   if (server && flags.header) set('mcpServers/*/headers', '--header', headersFrom(flags));
   return overrides;
 }

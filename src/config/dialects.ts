@@ -50,6 +50,16 @@ function fromOAuth(setting: unknown): JsonObject | undefined {
   };
 }
 
+function fromCursorAuth({ CLIENT_ID, CLIENT_SECRET, ...rest }: JsonObject): JsonObject {
+  return { type: 'oauth', clientId: CLIENT_ID, clientSecret: CLIENT_SECRET, ...rest };
+}
+
+export const transportName = (written: string): string =>
+  written
+    .toLowerCase()
+    .replace(/^streamable[-_ ]?http$/, 'http')
+    .replace(/^local$/, 'stdio');
+
 function adaptServer(written: JsonObject, path: Path): JsonObject {
   const server: JsonObject = {};
   const set = (key: string, value: unknown, from: string) => {
@@ -61,10 +71,11 @@ function adaptServer(written: JsonObject, path: Path): JsonObject {
     if (key === 'oauth') set('auth', fromOAuth(value), key);
     else if (key === 'client_header_forwarding') set('auth', fromHeaderForwarding(value, [...path, key]), key);
     else if (key === 'auth' && typeof value === 'string') set(key, { type: value }, key);
+    else if (key === 'auth' && isObject(value) && 'CLIENT_ID' in value) set(key, fromCursorAuth(value), key);
+    else if (key === 'tools' && Array.isArray(value)) set('enabledTools', value, key);
     else if (key !== 'enabled' && !PASSED_OVER.has(key)) set(RENAMED.get(key) ?? key, value, key);
   }
-  if (typeof server.type === 'string')
-    server.type = server.type.toLowerCase().replace(/^streamable[-_ ]?http$/, 'http');
+  if (typeof server.type === 'string') server.type = transportName(server.type);
   if (isObject(server.env)) server.env = Object.fromEntries(Object.entries(server.env).filter(([, v]) => v !== null));
   return server;
 }

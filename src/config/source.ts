@@ -56,7 +56,9 @@ class Lines {
 
   note(path: Path, offset: number): void {
     const key = JSON.stringify(path);
-    if (this.#offsets.has(key)) throw this.error(offset, `${quote(String(path.at(-1)))} appears twice. Keep one.`);
+    const isComment = /^(\/\/|[_$]?comment)$/.test(String(path.at(-1)));
+    if (this.#offsets.has(key) && !isComment)
+      throw this.error(offset, `${quote(String(path.at(-1)))} appears twice. Keep one.`);
     this.#offsets.set(key, offset);
   }
 
@@ -119,9 +121,10 @@ function parseYaml(text: string, lines: Lines): unknown {
   };
   visit(document.contents, [], document.contents);
   try {
-    return document.toJS();
+    // This also refuses an alias that holds itself.
+    return JSON.parse(JSON.stringify(document.toJS()));
   } catch (cause) {
-    throw lines.error(0, `not valid YAML: ${messageOf(cause)}.`);
+    throw lines.error(0, `not valid YAML: ${messageOf(cause).split('\n')[0]}.`);
   }
 }
 

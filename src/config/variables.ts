@@ -17,13 +17,25 @@ export class Variables {
     private readonly file: string,
   ) {}
 
-  expand(value: unknown, path: Path = []): unknown {
+  /** `childOwn` names the variables that the config gives to the child whose arguments these are. */
+  expand(value: unknown, path: Path = [], childOwn: string[] = []): unknown {
     if (typeof value === 'string') {
-      return value.replace(REFERENCE, (whole, escaped, name) => (escaped ? whole.slice(1) : this.#valueOf(name, path)));
+      return value.replace(REFERENCE, (whole, escaped, name) => {
+        // Programs such as mcp-remote fill in their own arguments from their own environment.
+        if (!escaped && childOwn.includes(name) && this.#lookUp(name) === undefined) return whole;
+        return escaped ? whole.slice(1) : this.#valueOf(name, path);
+      });
     }
-    if (Array.isArray(value)) return value.map((item, index) => this.expand(item, [...path, index]));
+    if (Array.isArray(value)) return value.map((item, index) => this.expand(item, [...path, index], childOwn));
     if (!isObject(value)) return value;
-    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, this.expand(item, [...path, key])]));
+    const ownFor = (key: string) => (key === 'args' && isObject(value.env) ? Object.keys(value.env) : []);
+    return Object.fromEntries(
+      Object.entries(value).map(([key, item]) => [key, this.expand(item, [...path, key], ownFor(key))]),
+    );
+  }
+
+  #lookUp(name: string): string | undefined {
+    return Object.hasOwn(this.environment, name) ? this.environment[name] : undefined;
   }
 
   #valueOf(reference: string, path: Path): string {
@@ -37,7 +49,9 @@ export class Variables {
       const advice = `Write \${${instead}} and set that environment variable, or $\${…} for the text itself.`;
       throw new SettingError(path, `uses \${${reference}}, which the gateway cannot fill in. ${advice}`);
     }
-    const value = fallback === undefined ? this.environment[name] : this.environment[name] || fallback;
+    if (fallback?.includes('${'))
+      throw new SettingError(path, `has a variable in the default of ${name}. Write plain text there.`);
+    const value = fallback === undefined ? this.#lookUp(name) : this.#lookUp(name) || fallback;
     if (value === undefined) throw new SettingError(path, `needs the environment variable ${name}, which is not set.`);
     this.used.set(name, value);
     return value;
