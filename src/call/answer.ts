@@ -38,7 +38,7 @@ function tooDeep(maxDepth: number): GatewayError {
 
 function textBody(text: string, maxDepth: number): string {
   const verdict = opensContainer(text) ? scan(text, maxDepth) : -1;
-  if (verdict === TOO_DEEP) throw tooDeep(maxDepth);
+  if (verdict === TOO_DEEP && scan(text, text.length) >= 0) throw tooDeep(maxDepth);
   if (verdict < 0) return JSON.stringify(text);
   // Half a surrogate pair cannot be written as UTF-8, but it can as an escape.
   return text.isWellFormed() ? text : text.replace(/\p{Cs}/gu, (half) => JSON.stringify(half).slice(1, -1));
@@ -60,7 +60,9 @@ export function kindsOf(blocks: JsonObject[]): string | undefined {
 
 function toolError(result: Json): GatewayError {
   const { content } = result.fields;
-  const texts = [content].flat().flatMap((block) => (isObject(block) ? block.text : block) ?? []);
+  const texts = [content]
+    .flat()
+    .flatMap((block) => [isObject(block) ? block.text : block].filter((text) => typeof text === 'string'));
   const members = { content: result.member('content')?.text ?? '[]' };
   const structured = result.member('structuredContent');
   const detail = clip(texts.join('\n'), 2000) || 'The tool reported an error. See its content.';
@@ -87,7 +89,8 @@ export function answerFrom(result: Json, tool: Tool, info: ServerInfo, maxDepth:
   const { content, structuredContent, isError } = result.fields;
   if (isError && info.transport !== 'lines') throw toolError(result);
   const bare = isBare(result, info);
-  if (!bare && !isToolResult(result)) {
+  // Go writes an empty list as null.
+  if (!bare && content !== null && !isToolResult(result)) {
     const detail =
       'The upstream sent a result that is not a tool result: it has no valid content or structuredContent.';
     throw new GatewayError('upstream-error', detail, { outcome: 'ran' });

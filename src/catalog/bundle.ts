@@ -1,9 +1,11 @@
 // Any dialect of JSON Schema → 2020-12, with each target of a reference as a named part. The validator, the query
 // parser and the document all start from this one form.
+import { LongNumber } from '../base/exact-json.js';
 import { isObject, type JsonObject } from '../base/json.js';
 import { lazy } from '../base/lazy.js';
 import { quote } from '../base/text.js';
 import { ANNOTATIONS, ASSERTIONS, isSchema, mapKeyword, type Schema } from './keywords.js';
+import { modernise } from './modernise.js';
 import { References } from './references.js';
 
 export interface Bundle {
@@ -16,31 +18,14 @@ export interface Bundle {
 
 const DISSOLVED = /^(\$schema|\$id|\$anchor|\$dynamicAnchor|\$recursiveAnchor|\$vocabulary)$/;
 const REFERENCE = /^\$(ref|dynamicRef|recursiveRef)$/;
+/** Steps of a pointer that say nothing of what it leads to. */
+const CONTAINER = /^(\$defs|definitions|components|schemas|properties)$/;
 
-/** Rewrites the keywords of draft-04 to draft-07 and OpenAPI 3.0 that 2020-12 spells differently. */
-function modernise(schema: JsonObject): JsonObject {
-  const { dependencies, additionalItems, nullable, ...next } = schema;
-  if (Array.isArray(next.items)) {
-    if (next.items.length > 0) next.prefixItems = next.items;
-    next.items = additionalItems;
-  }
-  for (const [name, need] of Object.entries(isObject(dependencies) ? dependencies : {})) {
-    const keyword = Array.isArray(need) ? 'dependentRequired' : 'dependentSchemas';
-    next[keyword] = { ...(next[keyword] as object), [name]: need };
-  }
-  for (const [exclusive, bound] of [
-    ['exclusiveMinimum', 'minimum'],
-    ['exclusiveMaximum', 'maximum'],
-  ] as const) {
-    if (next[exclusive] === true) [next[exclusive], next[bound]] = [next[bound], undefined];
-    else if (next[exclusive] === false) next[exclusive] = undefined;
-  }
-  if (nullable !== undefined) next.nullable = nullable;
-  if (nullable === true && next.type) next.type = [next.type, 'null'].flat();
-  if (nullable === true && Array.isArray(next.enum) && !next.enum.includes(null)) next.enum = [...next.enum, null];
-  for (const keyword of ['type', 'required'])
-    if (Array.isArray(next[keyword])) next[keyword] = [...new Set(next[keyword])];
-  return next;
+/** Programs that read OpenAPI follow a `$ref` wherever it stands, so none may dangle in a keyword that we do not know. */
+function inert(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(inert);
+  if (!isObject(value) || value instanceof LongNumber) return value;
+  return Object.fromEntries(Object.entries(value).map(([name, one]) => [name === '$ref' ? 'x-ref' : name, inert(one)]));
 }
 
 /** `refTo` gives the `$ref` for a part's name; it must give another each time it is called. */
@@ -61,14 +46,15 @@ export function bundle(source: Schema, refTo: (name: string) => string): Bundle 
     const steps = reference.split(/[#/]/).filter(Boolean);
     if (target !== undefined && reference.startsWith('#/') && !ASSERTIONS.has(steps[0] ?? ''))
       holders.add(steps[0] ?? '');
-    return target === undefined ? undefined : refFor(target, steps.at(-1) ?? 'Root');
+    const name = steps.filter((step) => !CONTAINER.test(step)).join('_');
+    return target === undefined ? undefined : refFor(target, name || 'Root');
   };
 
   /** Without a mapping, OpenAPI would read our component names as the tags. */
   const discriminator = (value: unknown, from: Schema): [string, unknown] => {
     const mapping = Object.entries(isObject(value) && isObject(value.mapping) ? value.mapping : {});
-    const rebased = mapping.map(([tag, reference]) => [tag, follow(String(reference), from)]);
-    if (rebased.length === 0 || rebased.some(([, ref]) => !ref)) return ['x-discriminator', value];
+    const rebased = mapping.map(([tag, reference]) => [tag, typeof reference === 'string' && follow(reference, from)]);
+    if (rebased.length === 0 || rebased.some(([, ref]) => !ref)) return ['x-discriminator', inert(value)];
     return ['discriminator', { ...(value as object), mapping: Object.fromEntries(rebased) }];
   };
 
@@ -84,13 +70,13 @@ export function bundle(source: Schema, refTo: (name: string) => string): Bundle 
       if (!ref) flaws.push(`refers to ${quote(value)}, which it does not contain`);
       return ref ? ['$ref', ref] : ['x-unresolved-ref', value];
     }
-    if ((ASSERTIONS.get(keyword) ?? ANNOTATIONS.get(keyword))?.(value) !== false) {
-      return [keyword, mapKeyword(keyword, value, convert)];
-    }
+    const isWellFormed = ASSERTIONS.get(keyword) ?? ANNOTATIONS.get(keyword);
+    if (!isWellFormed) return [keyword, inert(value)];
+    if (isWellFormed(value)) return [keyword, mapKeyword(keyword, value, convert)];
     if (value === null) return undefined;
     if (ASSERTIONS.has(keyword)) flaws.push(`has an invalid ${quote(keyword)}`);
     // A map with one bad entry still documents the others.
-    if (keyword !== 'properties' || !isObject(value)) return [`x-invalid-${keyword.replace('$', '')}`, value];
+    if (keyword !== 'properties' || !isObject(value)) return [`x-invalid-${keyword.replace('$', '')}`, inert(value)];
     return [
       keyword,
       Object.fromEntries(Object.entries(value).map(([name, one]) => [name, isSchema(one) ? convert(one) : {}])),

@@ -25,8 +25,9 @@ async function ask(order: CheckOrder): Promise<Verdict> {
   const resourceLimits = { maxOldGenerationSizeMb: HEAP_MB };
   worker ??= new Worker(new URL('./check-worker.js', import.meta.url), { resourceLimits }).on('error', ignore);
   try {
+    worker.ref();
     worker.postMessage(order);
-    const [verdict] = await once(worker, 'message', { signal: AbortSignal.timeout(order.ms + COMPILE_MS) });
+    const [verdict] = await once(worker, 'message', { signal: AbortSignal.timeout(Math.ceil(order.ms) + COMPILE_MS) });
     worker.unref();
     return verdict;
   } catch {

@@ -1,4 +1,3 @@
-import { createContext, Script } from 'node:vm';
 import type { ErrorObject, ValidateFunction } from 'ajv';
 import type { Violation } from '../base/errors.js';
 import { mayRound } from '../base/exact-json.js';
@@ -7,6 +6,7 @@ import { lazy, lazyRequire } from '../base/lazy.js';
 import { clip } from '../base/text.js';
 import type { Schema } from './keywords.js';
 import { compilePattern } from './rules.js';
+import { withinTime } from './watchdog.js';
 
 const ajv = lazyRequire<typeof import('ajv/dist/2020.js')>('ajv/dist/2020.js');
 
@@ -16,9 +16,15 @@ const LIST_ALL_BELOW = 65_536;
 /** Keywords that can refuse a number only because it was rounded. */
 const NEEDS_EXACT = /^(exclusiveM(in|ax)imum|multipleOf|uniqueItems)$/;
 
+/** In doubles, 19.99 / 0.01 is not whole, and the error grows with the amount. */
+function isMultiple(step: number, value: number): boolean {
+  const count = value / step;
+  return !(Math.abs(count - Math.round(count)) > Math.abs(count) * 4 * Number.EPSILON);
+}
+
 /** An Ajv keeps all that it has ever compiled, so each schema gets one that can be collected with it. */
 function compile(rules: Schema, allErrors: boolean): ValidateFunction {
-  return new (ajv().Ajv2020)({
+  const compiler = new (ajv().Ajv2020)({
     allErrors,
     meta: false,
     validateSchema: false,
@@ -26,13 +32,23 @@ function compile(rules: Schema, allErrors: boolean): ValidateFunction {
     logger: false,
     inlineRefs: false,
     ownProperties: true,
-    // Without this, 19.99 is no multiple of 0.01.
-    multipleOfPrecision: 6,
     code: {
       optimize: false,
       regExp: Object.assign((pattern: string) => compilePattern(pattern) as RegExp, { code: '' }),
     },
-  }).compile(rules);
+  });
+  // Tracking what has been evaluated makes Ajv try every branch of an `anyOf`, even after one has passed.
+  compiler.opts.unevaluated = JSON.stringify(rules).includes('"unevaluated');
+  return compiler
+    .removeKeyword('multipleOf')
+    .addKeyword({
+      keyword: 'multipleOf',
+      type: 'number',
+      validate: isMultiple,
+      errors: false,
+      error: { message: ({ schema }) => `must be a multiple of ${schema}` },
+    })
+    .compile(rules);
 }
 
 function violationFrom({ instancePath, keyword, params, message = 'is not valid' }: ErrorObject): Violation {
@@ -59,6 +75,20 @@ export class Checker {
   }
 
   violations(json: Json): Violation[] | undefined {
+    try {
+      return this.#violations(json);
+    } catch {
+      // A schema that refers to itself without end decides nothing. Nor can Ajv compare objects with a `valueOf` member.
+      return undefined;
+    }
+  }
+
+  /** The same under a watchdog, which can stop even a backtracking pattern. */
+  violationsWithin(ms: number, json: Json): Violation[] | undefined | 'timeout' {
+    return withinTime(ms, () => this.violations(json));
+  }
+
+  #violations(json: Json): Violation[] | undefined {
     if (this.#quick(json.value)) return undefined;
     const listed = json.text.length < LIST_ALL_BELOW ? this.#thorough() : this.#quick;
     if (listed !== this.#quick) listed(json.value);
@@ -75,20 +105,4 @@ export class Checker {
     );
     return [...distinct.values()].slice(0, MAX_VIOLATIONS);
   }
-
-  /** The same under a watchdog, which can stop even a backtracking pattern. */
-  violationsWithin(ms: number, json: Json): Violation[] | undefined | 'timeout' {
-    const { context, script } = watchdog();
-    context.check = () => this.violations(json);
-    try {
-      return script.runInContext(context, { timeout: Math.ceil(ms) });
-    } catch (error) {
-      // The other way to fail is a schema that refers to itself without end, which decides nothing.
-      return (error as NodeJS.ErrnoException).code === 'ERR_SCRIPT_EXECUTION_TIMEOUT' ? 'timeout' : undefined;
-    } finally {
-      context.check = undefined;
-    }
-  }
 }
-
-const watchdog = lazy(() => ({ context: createContext({}), script: new Script('check()') }));

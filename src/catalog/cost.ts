@@ -23,6 +23,12 @@ function patternCost(pattern: string): Cost {
   return { weight: 2 ** count(/[?|]/g), degree: count(/[*+]|\{\d+,/g) + (anchored ? 0 : 1) };
 }
 
+/** Whether a pattern can be tried on a text with no guard. */
+export function isCheap(pattern: string, { length }: string): boolean {
+  const { weight, degree } = patternCost(pattern);
+  return weight * (length + 2) ** degree < 1e5;
+}
+
 export function costOf(rules: Schema): Cost {
   const weights = new Map<Schema, number>();
   let degree = 1;

@@ -21,7 +21,7 @@ const isNumber = (value: unknown) => typeof value === 'number' || value instance
 const isCount = (value: unknown) => isNumber(value) && Number.isInteger(Number(value)) && Number(value) >= 0;
 const isFlag = (value: unknown) => typeof value === 'boolean';
 const isNames = (value: unknown) => Array.isArray(value) && value.every(isText);
-const isType = (value: unknown) => /^(null|boolean|object|array|number|string|integer)$/.test(String(value));
+const isType = (value: unknown) => isText(value) && /^(null|boolean|object|array|number|string|integer)$/.test(value);
 
 type Check = (value: unknown) => boolean;
 
@@ -47,6 +47,7 @@ export const ASSERTIONS = new Map<string, Check>([
 export const ANNOTATIONS = new Map<string, Check>([
   ...each(words('title description format $comment contentEncoding contentMediaType'), isText),
   ...each(words('deprecated readOnly writeOnly'), isFlag),
+  ...each(words('default example'), () => true),
   ['examples', Array.isArray],
 ]);
 

@@ -3,6 +3,7 @@ import { violationError } from '../base/errors.js';
 import { isObject, type JsonObject, pointerToken } from '../base/json.js';
 import { scan } from '../base/json-scan.js';
 import { type Bundle, facets } from './bundle.js';
+import { isCheap } from './cost.js';
 import { compilePattern } from './rules.js';
 
 /** What one place in the arguments may hold. */
@@ -35,7 +36,7 @@ function propertySchemas({ schemas }: Shape, name: string): unknown[] {
   );
   if (named.length > 0) return named;
   // A caller's text is only matched against a pattern while it is too short to make that costly.
-  const matches = (pattern: string) => name.length <= 20 && compilePattern(pattern)?.test(name);
+  const matches = (pattern: string) => isCheap(pattern, name) && compilePattern(pattern)?.test(name);
   return schemas.flatMap(({ patternProperties = {}, additionalProperties }) => {
     const matching = Object.entries(patternProperties as JsonObject).filter(([pattern]) => matches(pattern));
     return matching.length > 0 ? matching.map(([, schema]) => schema) : [additionalProperties];

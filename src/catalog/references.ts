@@ -33,7 +33,9 @@ export class References {
 
   #index(schema: Schema, outer: string): void {
     if (!isObject(schema)) return;
-    const id = typeof schema.$id === 'string' ? split(schema.$id, outer) : undefined;
+    // Draft-04, and so Java's Jackson, spells it `id`.
+    const address = schema.$id ?? schema.id;
+    const id = typeof address === 'string' ? split(address, outer) : undefined;
     const base = id?.uri ?? outer;
     if (base !== ROOT_URI) this.#baseOf.set(schema, base);
     if (base !== outer) this.#byUri.set(base, schema);

@@ -43,7 +43,7 @@ export class ToolSchema {
   ) {
     this.bundle = lazy(() => localBundle(source.value));
     this.#compiled = lazy(() => {
-      const draft7 = isObject(source.value) && /draft-0[3-7]/.test(String(source.value.$schema));
+      const draft7 = isObject(source.value) && /draft-0[3-7]/.test(JSON.stringify(source.value.$schema));
       try {
         const schema = rulesOf(this.bundle(), { arguments: role === 'input', draft7 });
         if (schema === undefined) return undefined;
@@ -57,6 +57,11 @@ export class ToolSchema {
         return undefined;
       }
     });
+  }
+
+  /** For a small value of the gateway's own making. */
+  refuses(json: Json): boolean {
+    return Array.isArray(this.#compiled()?.checker?.violationsWithin(LONG_MS, json));
   }
 
   /** Nothing for a value that is valid, or that the schema cannot judge. */
