@@ -1,7 +1,7 @@
 // Catalogs → an OpenAPI 3.1 document, with one POST operation for each tool and nothing else.
 import { forwardedHeaders } from '../auth/passthrough.js';
-import { exactValue } from '../base/exact-json.js';
-import { isObject, type JsonObject } from '../base/json.js';
+import { exactText, exactValue } from '../base/exact-json.js';
+import { isObject, Json, type JsonObject } from '../base/json.js';
 import { product } from '../base/product.js';
 import { percentEncode } from '../base/text.js';
 import { bundle } from '../catalog/bundle.js';
@@ -66,14 +66,14 @@ function operation(tool: Tool, operationId: string, components: Components): Jso
   const { annotations, execution, icons, _meta } = tool.definition.fields;
   const input = components.addSchema(tool.input, operationId);
   const output = components.addSchema(tool.alwaysList ? undefined : tool.output, `${operationId}_result`);
-  const example = exampleFor(input);
+  const example = exampleFor(input, (value) => tool.input?.refuses(Json.parse(exactText(value))) ?? false);
   const result = tool.alwaysList ? { type: 'array', items: {} } : output.root;
   return {
     operationId,
     summary: tool.text('title') ?? tool.name,
     description: tool.text('description'),
     requestBody: {
-      required: Object.keys(example as object).length > 0,
+      required: Object.keys(example).length > 0,
       content: {
         'application/json': {
           schema: isEmpty(input.root) ? { type: 'object', additionalProperties: true } : input.root,

@@ -1,7 +1,8 @@
 // Compares a saved document with today's, and tells the changes that break a caller from those that do not.
-import { canonicalText } from '../base/exact-json.js';
+import { canonicalText, exactText } from '../base/exact-json.js';
 import { isObject, type JsonObject, valueAt } from '../base/json.js';
-import { typeCovers, variantsOf } from './variants.js';
+import { narrowedRules } from './narrowing.js';
+import { same, typeCovers, variantsOf } from './variants.js';
 
 export interface Change {
   path: string;
@@ -13,27 +14,9 @@ type Finding = Omit<Change, 'path'>;
 
 const REQUEST = '/post/requestBody/content/application~1json/schema';
 const RESPONSE = '/post/responses/200/content/application~1json/schema';
-const LOWER_BOUNDS = ['minimum', 'exclusiveMinimum', 'minLength', 'minItems', 'minProperties', 'minContains'];
-const UPPER_BOUNDS = ['maximum', 'exclusiveMaximum', 'maxLength', 'maxItems', 'maxProperties', 'maxContains'];
-/** Rules that cannot be ranked. A new or changed one is taken to narrow. */
-const OPAQUE_RULES = [
-  'pattern',
-  'format',
-  'uniqueItems',
-  'not',
-  'if',
-  'then',
-  'else',
-  'contains',
-  'propertyNames',
-  'patternProperties',
-  'dependentRequired',
-  'dependentSchemas',
-];
 
 const breaks = (what: string): Finding => ({ breaking: true, what });
 const note = (what: string): Finding => ({ breaking: false, what });
-const same = (a: unknown, b: unknown) => canonicalText(a ?? null) === canonicalText(b ?? null);
 const propertiesOf = (variant: JsonObject) => new Map(Object.entries(variant.properties ?? {}));
 const typesOf = (variants: JsonObject[]) => [...new Set(variants.map(({ type }) => type))].join(' or ') || 'nothing';
 const damage = (findings: Finding[]) => findings.filter(({ breaking }) => breaking).length;
@@ -41,25 +24,8 @@ const mildest = (options: Finding[][]) => options.sort((a, b) => damage(a) - dam
 const itemAt = (variant: JsonObject, index: number) =>
   (variant.prefixItems as unknown[] | undefined)?.[index] ?? variant.items;
 
-function narrowedRules(was: JsonObject, now: JsonObject): string[] {
-  const tighter = (keyword: string, sign: number) =>
-    now[keyword] !== undefined &&
-    (was[keyword] === undefined
-      ? sign < 0 || Number(now[keyword]) > 0 || /imum/.test(keyword)
-      : sign * (Number(now[keyword]) - Number(was[keyword])) > 0);
-  return [
-    ...LOWER_BOUNDS.filter((keyword) => tighter(keyword, 1)),
-    ...UPPER_BOUNDS.filter((keyword) => tighter(keyword, -1)),
-    ...OPAQUE_RULES.filter((keyword) => now[keyword] && !same(was[keyword], now[keyword])),
-    ...(now.multipleOf && !Number.isInteger(Number(was.multipleOf) / Number(now.multipleOf)) ? ['multipleOf'] : []),
-    ...['additionalProperties', 'unevaluatedProperties'].filter(
-      (keyword) => now[keyword] === false && was[keyword] !== false,
-    ),
-  ];
-}
-
 class Comparison {
-  #visiting = new Map<unknown, Set<unknown>>();
+  #judged = new Map<string, Finding[]>();
 
   constructor(
     private readonly saved: unknown,
@@ -68,7 +34,8 @@ class Comparison {
 
   /** Every value that was accepted must still be. */
   arguments(before: unknown, after: unknown, at: string): Finding[] {
-    return this.#compare(before, after, (olds, news) =>
+    if (after === undefined || after === true) return [];
+    return this.#compare(before, after, at, (olds, news) =>
       olds.flatMap((was) => {
         const fitting = news.filter((now) => typeCovers(now.type, was.type));
         if (fitting.length === 0)
@@ -81,7 +48,7 @@ class Comparison {
           if (lost?.length === 0) return [];
           return [
             breaks(
-              `argument ${at} is narrowed: ${lost ? `it no longer takes ${JSON.stringify(lost)}` : `it takes only ${JSON.stringify(allowed)}`}`,
+              `argument ${at} is narrowed: ${lost ? `it no longer takes ${exactText(lost)}` : `it takes only ${exactText(allowed)}`}`,
             ),
           ];
         }
@@ -92,7 +59,9 @@ class Comparison {
 
   /** Every field that was there must still be, with a type that it could have had. */
   result(before: unknown, after: unknown, at: string): Finding[] {
-    return this.#compare(before, after, (olds, news) =>
+    // With no schema before, no caller can have relied on one.
+    if (before === undefined || before === true) return [];
+    return this.#compare(before, after, at, (olds, news) =>
       news.flatMap((now) => {
         const fitting = olds.filter((was) => typeCovers(was.type, now.type));
         if (fitting.length === 0)
@@ -103,8 +72,8 @@ class Comparison {
   }
 
   #argumentVariant(was: JsonObject, now: JsonObject, at: string): Finding[] {
-    const findings = narrowedRules(was, now).map((keyword) =>
-      breaks(`argument ${at || '/'} is narrowed by ${keyword}: ${JSON.stringify(now[keyword])}`),
+    const findings = narrowedRules(was, now, (a, b) => same(closure(a, this.saved), closure(b, this.current))).map(
+      (keyword) => breaks(`argument ${at || '/'} is narrowed by ${keyword}: ${exactText(now[keyword])}`),
     );
     const [olds, news] = [propertiesOf(was), propertiesOf(now)];
     const required = (variant: JsonObject) =>
@@ -160,14 +129,20 @@ class Comparison {
     ).flat();
   }
 
-  #compare(before: unknown, after: unknown, judge: (olds: JsonObject[], news: JsonObject[]) => Finding[]): Finding[] {
+  #compare(
+    before: unknown,
+    after: unknown,
+    at: string,
+    judge: (olds: JsonObject[], news: JsonObject[]) => Finding[],
+  ): Finding[] {
     // A pair is judged once: that ends cycles, and a shared part is reported at the first place that uses it.
-    const [oldKey, newKey] = [before, after].map((schema) => (isObject(schema) && schema.$ref) || schema);
-    const partners = this.#visiting.get(oldKey) ?? new Set();
-    if (partners.has(newKey)) return [];
-    this.#visiting.set(oldKey, partners.add(newKey));
+    const text = canonicalText([before, after]);
+    const pair = text.includes('"$ref"') ? text : text + at;
+    const known = this.#judged.get(pair);
+    if (known) return known;
+    this.#judged.set(pair, []);
     const findings = judge(variantsOf(before, this.saved), variantsOf(after, this.current));
-    if (damage(findings) > 0) partners.delete(newKey);
+    this.#judged.set(pair, findings.filter(({ breaking }) => breaking).slice(0, 1));
     return findings;
   }
 }

@@ -1,28 +1,55 @@
+import { canonicalText, LongNumber } from '../base/exact-json.js';
 import { isObject, type JsonObject, valueAt } from '../base/json.js';
 
 const MAX_VARIANTS = 200;
 const ALL_TYPES = ['object', 'array', 'string', 'number', 'boolean', 'null'];
 
-export const typeOfValue = (value: unknown): string =>
-  value === null ? 'null' : Array.isArray(value) ? 'array' : Number.isInteger(value) ? 'integer' : typeof value;
+export function typeOfValue(value: unknown): string {
+  if (typeof value === 'number' || value instanceof LongNumber)
+    return Number.isInteger(Number(value)) ? 'integer' : 'number';
+  return value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
+}
 
 export const typeCovers = (wide: unknown, narrow: unknown): boolean =>
   wide === narrow || (wide === 'number' && narrow === 'integer');
 
-/** One schema for values that fit both. Where both have a keyword other than these two, the first one's stands. */
-export function mergeSchemas(first: JsonObject, second: JsonObject): JsonObject {
-  const [ours = {}, theirs = {}] = [first.properties, second.properties] as (JsonObject | undefined)[];
-  const properties = Object.keys({ ...ours, ...theirs }).map((name) => [
-    name,
-    name in ours && name in theirs ? { allOf: [ours[name], theirs[name]] } : (ours[name] ?? theirs[name]),
-  ]);
-  return {
-    ...second,
-    ...first,
-    properties: Object.fromEntries(properties),
-    required: [first.required ?? [], second.required ?? []].flat(),
-  };
+export const same = (a: unknown, b: unknown): boolean => canonicalText(a ?? null) === canonicalText(b ?? null);
+
+/** Flat and without repeats, so that merging along a cycle comes to an end. */
+function both(ours: unknown, theirs: unknown): unknown {
+  const terms = (schema: unknown) =>
+    isObject(schema) && Object.keys(schema).join() === 'allOf' ? schema.allOf : [schema];
+  return { allOf: [...new Set([terms(ours), terms(theirs)].flat())] };
 }
+
+function mergeKeyword(keyword: string, ours: unknown, theirs: unknown): unknown {
+  if (/^(min|exclusiveMin)/.test(keyword) && typeof theirs === 'number') return theirs > Number(ours) ? theirs : ours;
+  if (/^(max|exclusiveMax)/.test(keyword) && typeof theirs === 'number') return theirs < Number(ours) ? theirs : ours;
+  const [left, right] = [[ours].flat(), [theirs].flat()];
+  switch (keyword) {
+    case 'required':
+      return [...left, ...right];
+    case 'enum':
+      return left.filter((value) => right.some((other) => same(value, other)));
+    case 'type':
+      return left.flatMap((a) => right.flatMap((b) => (typeCovers(a, b) ? [b] : typeCovers(b, a) ? [a] : [])));
+    case 'items':
+      return both(ours, theirs);
+    case 'properties':
+      return merge(ours as JsonObject, theirs as JsonObject, (_, one, other) => both(one, other));
+    default:
+      return ours;
+  }
+}
+
+function merge(first: JsonObject, second: JsonObject, combine: typeof mergeKeyword): JsonObject {
+  const shared = Object.keys(first).filter((name) => Object.hasOwn(second, name));
+  const combined = shared.map((name) => [name, combine(name, first[name], second[name])]);
+  return { ...second, ...first, ...Object.fromEntries(combined) };
+}
+
+/** One schema for values that fit both. Where two keywords cannot be combined, the first one's stands. */
+export const mergeSchemas = (first: JsonObject, second: JsonObject): JsonObject => merge(first, second, mergeKeyword);
 
 function choices(schema: unknown, document: unknown, trail: unknown[]): JsonObject[] {
   if (schema === false) return [];

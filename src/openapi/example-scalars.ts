@@ -1,0 +1,98 @@
+// Strings and numbers that fit a schema. `nth` asks for another one, as a list of unique items needs.
+import type { JsonObject } from '../base/json.js';
+import { lazyRequire } from '../base/lazy.js';
+import { compilePattern } from '../catalog/rules.js';
+import { withinTime } from '../catalog/watchdog.js';
+
+const randexp = lazyRequire<typeof import('randexp')>('randexp');
+
+const MAX = { length: 1000, tries: 100, choices: 5000, ms: 500 };
+
+const BY_FORMAT: Record<string, string> = {
+  'date-time': '2026-01-01T00:00:00Z',
+  date: '2026-01-01',
+  time: '00:00:00Z',
+  duration: 'P1D',
+  email: 'user@example.com',
+  hostname: 'example.com',
+  ipv4: '192.0.2.1',
+  ipv6: '2001:db8::1',
+  uri: 'https://example.com/',
+  url: 'https://example.com/',
+  iri: 'https://example.com/',
+  'json-pointer': '/a',
+  byte: 'AA==',
+  base64: 'AA==',
+  uuid4: '00000000-0000-4000-8000-000000000000',
+  uuid: '00000000-0000-4000-8000-000000000000',
+};
+
+export const bound = (value: unknown, otherwise: number) => (value === undefined ? otherwise : Number(value));
+
+/** Texts for a pattern, short ones first. The choices are seeded, so that the document is the same each time. */
+function* textsFor(pattern: string, least: number): Generator<string> {
+  if (/\{\d{4}/.test(pattern)) return;
+  const generator = new (randexp())(pattern.replace(/\\p\{L\w*\}/g, '\\w'));
+  let seed = 1;
+  for (let attempt = 0; attempt < MAX.tries; attempt++) {
+    let choices = 0;
+    generator.max = least + (attempt % 12);
+    generator.randInt = (from, to) => {
+      if (++choices > MAX.choices) throw new Error('The text would be too long.');
+      seed = (seed * 48_271) % 2_147_483_647;
+      if (attempt === 0) return least > 1 && to - from === least ? to - 1 : from;
+      return from + (seed % (Math.min(to - from, MAX.length) + 1));
+    };
+    yield generator.gen();
+  }
+}
+
+/** The first of the usual texts that fits, or else one made from the pattern. */
+function fittingText(pattern: string, usual: string[], least: number, most: number, nth: number): string | undefined {
+  const expression = compilePattern(pattern);
+  const found = new Set<string>();
+  for (const texts of [usual, textsFor(pattern, least)]) {
+    for (const text of texts) {
+      const fits = text.length >= least && text.length <= most && text.trim() === text;
+      if (fits && expression?.test(text) !== false && found.add(text).size > nth) return text;
+    }
+  }
+  return undefined;
+}
+
+export function stringFor({ format, pattern, minLength, maxLength }: JsonObject, nth: number): string {
+  const [least, most] = [Math.min(bound(minLength, 0), MAX.length), bound(maxLength, Infinity)];
+  const formatted = Object.hasOwn(BY_FORMAT, format as string) ? BY_FORMAT[format as string] : undefined;
+  const plain = `${nth || ''}string`.padEnd(least, 's').slice(0, most);
+  const usual = formatted ?? plain;
+  if (typeof pattern !== 'string') return usual;
+  // The watchdog must not stop the library half loaded.
+  randexp();
+  try {
+    const search = () => ({ text: fittingText(pattern, nth ? [] : [usual], least, most, nth) });
+    const result = withinTime(MAX.ms, search);
+    return (result === 'timeout' ? undefined : result.text) ?? usual;
+  } catch {
+    // The pattern is in a syntax that JavaScript lacks.
+    return usual;
+  }
+}
+
+export function numberFor(schema: JsonObject, whole: boolean, nth: number): number {
+  const [above, below] = [bound(schema.exclusiveMinimum, -Infinity), bound(schema.exclusiveMaximum, Infinity)];
+  const [least, most] = [
+    Math.max(bound(schema.minimum, -Infinity), above),
+    Math.min(bound(schema.maximum, Infinity), below),
+  ];
+  const step = bound(schema.multipleOf, whole || nth === 0 ? 1 : 0.5);
+  const [up, down] = [Math.ceil(least / step), Math.floor(most / step)];
+  // 3 × 0.1 would come out as 0.30000000000000004.
+  const times = (count: number) => (Number.isInteger(step) ? count * step : Number((count * step).toPrecision(15)));
+  const candidates = [
+    ...[Math.ceil(1 / step) + nth, up + nth, up + nth + 1, down - nth, down - nth - 1].map(times),
+    (least + most) / 2,
+  ];
+  const fits = (one: number) =>
+    one >= least && one <= most && one > above && one < below && (!whole || Number.isInteger(one));
+  return candidates.find(fits) ?? 1;
+}
