@@ -12,6 +12,8 @@ import { Child } from './transports/child.js';
 
 /** How long after starting a script may print a banner, or exit, before it gets its first request. */
 const WARM_UP_MS = 100;
+/** The quote tells a reply that broke from a Python dict that was printed for debugging. */
+const OPENS_OBJECT = /^\s*\{\s*"/;
 
 /**
  * A script that answers one line with one line. Replies carry no id, so only one request is ever in the script,
@@ -88,7 +90,7 @@ export class LinesConnection implements Connection {
       line: (text) => child === this.#child && this.#read(text),
       busy: () => this.#busy,
       unreadable: (what, { head }) => {
-        if (child === this.#child && head.trimStart().startsWith('{')) this.#reply?.reject(brokenReply(what));
+        if (child === this.#child && OPENS_OBJECT.test(head)) this.#reply?.reject(brokenReply(what));
         return true;
       },
       ended: (detail, diagnosis) => {
@@ -127,7 +129,7 @@ export class LinesConnection implements Connection {
 function resultOf(reply: Json, keeper: Keeper): Json {
   const error = reply.member('error');
   const result = reply.member('result');
-  if (result && (error?.value ?? null) === null) return result;
+  if (result && !error?.value) return result;
   const { text, value, fields } = error as Json;
   const said = [value, fields.message, text].find((one) => typeof one === 'string') as string;
   const members = { content: JSON.stringify([{ type: 'text', text: typeof value === 'string' ? value : text }]) };

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isObject, type JsonObject } from '../base/json.js';
 import { unanswerable, withoutMeta } from './failures.js';
 import { metaKey } from './protocol.js';
@@ -7,26 +8,29 @@ import type { Pending } from './transport.js';
 const LINGER_MS = 60_000;
 const MAX_REMEMBERED = 1000;
 
-const canAsk = ({ method }: Pending) => /^(tools\/call|tasks\/result|resources\/read)$/.test(method);
+const canAsk = ({ method }: Pending) => method === 'tools/call' || method === 'resources/read';
+
+/** A request or a task that may draw a question. */
+type Asker = Pick<Pending, 'requester' | 'name'>;
 
 /**
  * Finds the call that a question belongs to. Before 2026-07-28 a question on a shared channel names no call,
  * and handing it to the wrong one would show it to another caller.
  */
 export class QuestionRouter {
-  #asking = new WeakSet<Pending>();
+  /** The tasks that are being followed. Between two polls, no request stands for them. */
+  readonly tasks = new Set<Asker>();
+  #asking = new WeakSet<Asker>();
   #abandoned = new Map<number, { owner: string | undefined; name: string | undefined; until: number }>();
 
   constructor(private readonly pending: ReadonlyMap<number, Pending>) {}
 
   /** Resolves to the person's answer. A rejection is sent as an error: "decline" would be an answer of our own. */
   async put(question: JsonObject, via: Pending | undefined): Promise<string> {
-    const candidates = via ? [via] : this.#candidates(question);
-    for (const { requester } of candidates) requester.questioned = true;
-    const [call] = candidates;
-    if (!call || candidates.length > 1 || (!via && this.#mayBeAnothers(call))) {
-      throw new Error('The gateway cannot tell which call this question belongs to. Run the call alone.');
-    }
+    const task = isObject(question._meta) ? question._meta[metaKey('related-task')] : undefined;
+    const call = via ?? (isObject(task) ? await this.#task(task.taskId) : this.#onlyCall());
+    if (!call) throw new Error('The gateway cannot tell which call this question belongs to. Run the call alone.');
+    call.requester.questioned = true;
     const { ask, cancellation } = call.requester;
     this.#asking.add(call);
     if (!ask) cancellation.cancel(unanswerable(question));
@@ -47,14 +51,20 @@ export class QuestionRouter {
     this.#abandoned.delete(id);
   }
 
-  #candidates({ _meta }: JsonObject): Pending[] {
-    const calls = [...this.pending.values()].filter(canAsk);
-    const task = isObject(_meta) ? _meta[metaKey('related-task')] : undefined;
-    if (!isObject(task)) return calls;
-    return calls.filter(({ method, name }) => method === 'tasks/result' && name === task.taskId);
+  async #task(id: unknown): Promise<Asker | undefined> {
+    // The result that announces the task may have come in the same chunk.
+    await nextTurn();
+    const named = [...this.tasks].filter(({ name }) => name === id);
+    return named.length === 1 ? named[0] : undefined;
   }
 
-  #mayBeAnothers({ requester, name }: Pending): boolean {
+  #onlyCall(): Asker | undefined {
+    const calls = [...[...this.pending.values()].filter(canAsk), ...this.tasks];
+    for (const { requester } of calls) requester.questioned = true;
+    return calls.length === 1 ? calls.find((call) => !this.#mayBeAnothers(call)) : undefined;
+  }
+
+  #mayBeAnothers({ requester, name }: Asker): boolean {
     const now = Date.now();
     return [...this.#abandoned.values()].some(
       (earlier) => earlier.until > now && (earlier.owner !== requester.owner || earlier.name === name),

@@ -1,50 +1,22 @@
 import type { GatewayError } from '../base/errors.js';
-import { isObject, Json, type JsonObject } from '../base/json.js';
+import { isObject, Json, type JsonObject, oneLine } from '../base/json.js';
 import { opensContainer } from '../base/json-scan.js';
 import { ignore } from '../base/waiting.js';
 import type { Keeper, Progress, Requester } from './connection.js';
 import { brokenReply, linkFailure, rpcFailure } from './failures.js';
 import { membersOf, RpcCode, STATELESS_META } from './protocol.js';
+import { Pulse } from './pulse.js';
 import { QuestionRouter } from './questions.js';
+import { Request } from './request.js';
 import type { Inbox, Pending, Routing, Transport } from './transport.js';
 
-/** Replies that a server which floods us with requests may have outstanding. */
+/** Replies that a server which floods us with requests may have outstanding, beyond one for each of ours. */
 const MAX_OPEN_REPLIES = 100;
 
-class Request implements Pending {
-  sent = false;
-  settled = false;
-  abort: (() => void) | undefined;
-  name: string | undefined;
-  headers: Record<string, string> | undefined;
-  onCancel!: (reason: GatewayError) => void;
-
-  constructor(
-    private readonly all: Map<number, Request>,
-    readonly id: number,
-    readonly method: string,
-    readonly text: string,
-    readonly stateless: boolean,
-    readonly requester: Requester,
-    private readonly resolve: (result: Json) => void,
-    private readonly reject: (error: GatewayError) => void,
-  ) {}
-
-  succeed(result: Json): void {
-    this.#settle();
-    this.resolve(result);
-  }
-
-  fail(error: GatewayError): void {
-    this.#settle();
-    this.reject(error);
-  }
-
-  #settle(): void {
-    this.settled = true;
-    this.all.delete(this.id);
-    this.requester.cancellation.off(this.onCancel);
-  }
+/** Some servers quote the number that they were sent. No request has the id 0. */
+function idFrom(value: unknown): number {
+  if (typeof value === 'number') return value;
+  return typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : 0;
 }
 
 function progressFrom({ progress, total, message }: JsonObject): Progress {
@@ -58,6 +30,7 @@ function progressFrom({ progress, total, message }: JsonObject): Progress {
 /** JSON-RPC over one transport: it pairs responses with requests, and deals with what the server says unasked. */
 export class Rpc implements Inbox {
   readonly pending = new Map<number, Request>();
+  readonly questions = new QuestionRouter(this.pending);
   readonly transport: Transport;
   /** Whether each request carries its own protocol version, as from 2026-07-28. */
   stateless = false;
@@ -65,7 +38,10 @@ export class Rpc implements Inbox {
   #nextId = 1;
   #ending: GatewayError | undefined;
   #openReplies = 0;
-  #questions = new QuestionRouter(this.pending);
+  #pulse = new Pulse(
+    (cancellation) => this.request('tools/list', '', { cancellation }),
+    (error) => this.onEnded(error),
+  );
 
   constructor(
     open: (inbox: Inbox) => Transport,
@@ -134,11 +110,12 @@ export class Rpc implements Inbox {
       this.#reply(message, method, fields, via);
       return false;
     }
+    this.#pulse.heard();
     // An error that names no id still answers the one request of an HTTP exchange.
-    const named = typeof id === 'number' || typeof id === 'string';
-    const request = this.pending.get(named ? Number(id) : error && via ? via.id : 0);
+    const named = idFrom(id);
+    const request = this.pending.get(named || (error && via ? via.id : 0));
     if (!request || (via && via !== request)) {
-      if (named) this.#questions.finished(Number(id));
+      this.questions.finished(named);
       return false;
     }
     const result = message.member('result');
@@ -153,18 +130,18 @@ export class Rpc implements Inbox {
   #notified(method: string, params: JsonObject): boolean {
     if (method === 'notifications/tools/list_changed') this.keeper.toolsChanged();
     if (method === 'notifications/progress') {
-      this.pending.get(Number(params.progressToken))?.requester.onProgress?.(progressFrom(params));
+      this.pending.get(idFrom(params.progressToken))?.requester.onProgress?.(progressFrom(params));
     }
     return false;
   }
 
   async #reply(message: Json, method: string, params: JsonObject, via: Pending | undefined): Promise<void> {
-    if (this.#openReplies >= MAX_OPEN_REPLIES) return;
+    if (this.#openReplies >= MAX_OPEN_REPLIES + this.pending.size) return;
     const error = (code: number, text: string) => `"error":${JSON.stringify({ code, message: text })}`;
     let answer = '"result":{}';
     if (method === 'elicitation/create') {
-      answer = await this.#questions.put(params, via).then(
-        (result) => `"result":${result}`,
+      answer = await this.questions.put(params, via).then(
+        (result) => `"result":${oneLine(result)}`,
         (refusal: Error) => error(RpcCode.internalError, refusal.message),
       );
     } else if (method !== 'ping') {
@@ -181,7 +158,8 @@ export class Rpc implements Inbox {
     if (!request.sent || request.method === 'initialize' || request.method === 'server/discover') return;
     // Since 2026-07-28, closing the HTTP response is the whole of a cancellation.
     if (request.stateless && this.transport.kind === 'http') return;
-    this.#questions.abandoned(request);
+    this.questions.abandoned(request);
     this.notify('notifications/cancelled', { requestId: request.id, reason: reason.code }).catch(ignore);
+    if (reason.code === 'upstream-timeout' && this.transport.kind !== 'http') this.#pulse.check();
   }
 }

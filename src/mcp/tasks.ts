@@ -3,7 +3,7 @@ import { Cancellation } from '../base/cancellation.js';
 import { GatewayError } from '../base/errors.js';
 import { isObject, type Json, type JsonObject } from '../base/json.js';
 import { clip } from '../base/text.js';
-import { ignore } from '../base/waiting.js';
+import { backoffMs, ignore } from '../base/waiting.js';
 import { answerAll } from './answers.js';
 import type { Requester } from './connection.js';
 import { brokenReply, rpcFailure } from './failures.js';
@@ -13,7 +13,7 @@ import type { Rpc } from './rpc.js';
 const POLL_MS = { least: 20, usual: 500, most: 30_000 };
 const CANCEL_MS = 5000;
 /** Polls in a row that may fail for a passing reason. A poll is safe to repeat, and the work is paid for. */
-const POLL_RETRIES = 3;
+const POLL_RETRIES = 6;
 
 /** Once a server has begun the work, no later refusal proves that it did not run, or makes it safe to send again. */
 export function midway(error: GatewayError): GatewayError {
@@ -44,7 +44,7 @@ class Task {
     }
     this.#lastMessage = statusMessage;
     const asked = typeof pollIntervalMs === 'number' ? pollIntervalMs : POLL_MS.usual;
-    const waitMs = status === 'working' || failures > 0 ? Math.min(asked, POLL_MS.most) : 0;
+    const waitMs = status === 'working' ? Math.min(asked, POLL_MS.most) : 0;
     await this.requester.cancellation.sleep(Math.max(waitMs, POLL_MS.least));
     try {
       const result = await this.request('tasks/get');
@@ -54,20 +54,26 @@ class Task {
       const error = GatewayError.from(caught);
       const passing =
         error.facts.linkFailed || error.code === 'rate-limited' || (error.facts.upstream?.status ?? 0) >= 500;
-      if (passing && failures < POLL_RETRIES) return this.poll(failures + 1);
-      if (error.code !== 'invalid-arguments') throw error;
-      throw new GatewayError('upstream-error', 'The upstream no longer knows the task that it began.');
+      if (error.code === 'invalid-arguments') {
+        throw new GatewayError('upstream-error', 'The upstream no longer knows the task that it began.');
+      }
+      if (!passing || failures >= POLL_RETRIES || this.rpc.hasEnded) throw error;
+      const askedMs = error.facts.upstream?.retryAfterMs ?? 0;
+      await this.requester.cancellation.sleep(Math.max(askedMs, backoffMs(failures, 200, POLL_MS.most)));
+      return this.poll(failures + 1);
     }
   }
 
   ended(): GatewayError {
     const { status, statusMessage = 'it gave no reason' } = this.state;
-    const detail = `The upstream's task ended as ${clip(String(status), 40)}: ${String(statusMessage)}`;
+    const detail = `The upstream's task ended as ${clip(String(status), 40)}: ${clip(this.rpc.keeper.redact(String(statusMessage)), 2000)}`;
     return new GatewayError('upstream-error', detail);
   }
 
   /** Runs `follow`, and tells the server to stop if we give up first. */
   async settle(follow: () => Promise<Json>): Promise<Json> {
+    const asker = { name: this.#id, requester: this.requester };
+    this.rpc.questions.tasks.add(asker);
     try {
       return await follow();
     } catch (error) {
@@ -78,6 +84,8 @@ class Task {
           .catch(ignore);
       }
       throw midway(GatewayError.from(error));
+    } finally {
+      this.rpc.questions.tasks.delete(asker);
     }
   }
 }

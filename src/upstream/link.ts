@@ -11,6 +11,8 @@ const STABLE_MS = 5000;
 /** Losses in a row that are mended at once, with calls waiting. Past that it is a crash loop. */
 const QUICK_RECONNECTS = 2;
 
+const stopped = () => new GatewayError('upstream-unavailable', 'The server is being stopped.', { retryAfterMs: 1000 });
+
 export interface LinkPlan {
   open(cancellation: Cancellation, lost: (error: GatewayError) => void): Promise<Connection>;
   openWithinMs: number;
@@ -54,6 +56,7 @@ export class Link {
   }
 
   async acquire(cancellation: Cancellation): Promise<OpenLink> {
+    if (this.#closed) throw stopped();
     const { failure } = this;
     if (failure && (this.plan.retriesAlone(failure) || Date.now() < this.#retryAt)) throw this.#down(failure);
     const done = this.connect();
@@ -78,7 +81,7 @@ export class Link {
   async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#retryTimer);
-    this.#attempt?.cancellation.cancel(new GatewayError('upstream-unavailable', 'The server is being stopped.'));
+    this.#attempt?.cancellation.cancel(stopped());
     await this.#attempt?.done;
     this.#retire();
     await Promise.all([...this.#draining].map(({ connection }) => connection.close()));

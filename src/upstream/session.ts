@@ -155,6 +155,7 @@ export class Session {
     return new GatewayError('upstream-error', `${error.message} ${advice}`, {
       upstream: error.facts.upstream,
       outcome: error.outcome,
+      linkFailed: error.facts.linkFailed,
     });
   }
 }

@@ -32,7 +32,7 @@ export class Upstream implements SessionHost {
   #lists = new LRUCache<string, ToolList>({ max: 8 });
   #catalogs = new WeakMap<ToolList, Catalog>();
   #reported: string | undefined;
-  #stopWatching: (() => void) | undefined;
+  #stopWatching: (() => unknown) | undefined;
 
   constructor(
     public config: ServerConfig,
@@ -144,8 +144,9 @@ export class Upstream implements SessionHost {
   }
 
   async close(): Promise<void> {
-    this.#stopWatching?.();
     await Promise.all([this.own.link.close(), this.pool?.close()]);
+    // This waits for a token refresh, whose rotated grant must be saved.
+    await this.#stopWatching?.();
   }
 
   /** A server that is there, but will not deal with a gateway that has no credential to show. */

@@ -5,6 +5,7 @@ import { quote } from '../../base/text.js';
 import { deferred, settlesWithin } from '../../base/waiting.js';
 import type { CommandEndpoint } from '../../config/config.js';
 import type { Keeper } from '../connection.js';
+import { linkFailure } from '../failures.js';
 import { ChildOutput, type OutputListener } from './child-output.js';
 import { ProcessTree } from './process-tree.js';
 
@@ -16,6 +17,27 @@ const INHERITED =
   /^(path|pathext|home|user|logname|shell|lang|language|lc_\w+|tz|tmpdir|temp|tmp|(https?|all|no)_proxy|node_extra_ca_certs|ssl_cert_(file|dir)|(requests|curl)_ca_bundle|userprofile|username|home(drive|path)|(local)?appdata|system(root|drive)|comspec|programfiles)$/i;
 
 const EXIT_MS = 300;
+
+const commandThat = ({ command }: CommandEndpoint, did: string) => `The command ${quote(command)} ${did}.`;
+
+function couldNotStart({ cwd }: CommandEndpoint, { code }: NodeJS.ErrnoException): string {
+  if (code !== 'ENOENT') return `could not start (${code})`;
+  const missing = cwd && !existsSync(cwd) ? `its folder ${quote(cwd)} does not exist` : 'it was not found';
+  return `could not start: ${missing} (ENOENT)`;
+}
+
+function start(endpoint: CommandEndpoint): ChildProcessWithoutNullStreams {
+  const { command, args, env, cwd } = endpoint;
+  const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
+  const windows = process.platform === 'win32';
+  const options = { cwd, env: { ...Object.fromEntries(inherited), ...env }, detached: !windows, windowsHide: true };
+  try {
+    return (windows ? crossSpawn() : spawn)(command, args, options);
+  } catch (error) {
+    // Node reports the usual failures as an event, and throws the others.
+    throw linkFailure(commandThat(endpoint, couldNotStart(endpoint, error as Error)), false);
+  }
+}
 
 export interface ChildListener extends OutputListener {
   ended(detail: string, diagnosis: string | undefined): void;
@@ -29,26 +51,22 @@ export class Child {
   #stopping: Promise<void> | undefined;
   #outbox = '';
 
-  constructor({ command, args, env, cwd }: CommandEndpoint, keeper: Keeper, listener: ChildListener) {
-    const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
-    const windows = process.platform === 'win32';
-    const options = { cwd, env: { ...Object.fromEntries(inherited), ...env }, detached: !windows, windowsHide: true };
-    const child = (windows ? crossSpawn() : spawn)(command, args, options);
+  constructor(endpoint: CommandEndpoint, keeper: Keeper, listener: ChildListener) {
+    const child = start(endpoint);
     const output = new ChildOutput(keeper, listener);
     this.#process = child;
     this.#tree = child.pid === undefined ? undefined : new ProcessTree(child.pid);
     const end = (how: string) => {
       this.#exited.resolve();
-      listener.ended(`The command ${quote(command)} ${how}.`, output.lastWords());
+      listener.ended(commandThat(endpoint, how), output.lastWords());
       this.stop();
     };
-    child.on('error', ({ code }: NodeJS.ErrnoException) => {
-      const missing = cwd && !existsSync(cwd) ? `its folder ${quote(cwd)} does not exist` : 'it was not found';
-      end(code === 'ENOENT' ? `could not start: ${missing} (ENOENT)` : `could not start (${code})`);
-    });
+    child.on('error', (error) => end(couldNotStart(endpoint, error)));
     // Out of file descriptors, Node gives the child no pipes and reports the error above.
     if (!child.stdin) return;
     child.stdin.on('error', () => this.stop());
+    // By its first output a wrapper has started the server, which could not be traced once the wrapper had died.
+    child.stdout.once('data', () => this.#tree?.survey());
     const drained = Promise.all([
       output.readMessages(child.stdout).then(() => void this.stop()),
       output.readLog(child.stderr),

@@ -1,15 +1,24 @@
 import type { Dispatcher } from 'undici';
 import { GatewayError } from '../../base/errors.js';
 import { callDispatcher, streamDispatcher } from '../../base/network.js';
+import { product } from '../../base/product.js';
 import type { RemoteEndpoint } from '../../config/config.js';
 import type { Keeper } from '../connection.js';
 import { Exchange, type ExchangeListener } from './http-exchange.js';
 import { statusFailure } from './http-status.js';
 
+export const POSTING = ['content-type', 'application/json', 'accept', 'application/json, text/event-stream'];
+
 const MAX_REDIRECTS = 5;
 /** The redirects that promise that the request was not acted on. */
 const REDIRECTS = new Set([301, 307, 308]);
 const BRIEF_MS = 10_000;
+
+/** Python servers add or drop a final slash with a 307. Any other 307 may lead to a page that is gone tomorrow. */
+function isLasting(status: number, from: string, to: string): boolean {
+  const slashless = (path: string) => path.replace(/\/(?=\?|$)/, '');
+  return status !== 307 || slashless(from) === slashless(to);
+}
 
 export interface HttpRequest extends ExchangeListener {
   method: Dispatcher.HttpMethod;
@@ -40,12 +49,13 @@ export class HttpClient {
     this.#path = url.pathname + url.search;
     // The transport's own values for these must stand alone.
     const { accept, 'content-type': type, 'mcp-protocol-version': version, ...headers } = endpoint.headers;
-    this.#headers = Object.entries(headers).flat();
+    // Common firewall rules refuse a request that names no client.
+    this.#headers = Object.entries({ 'user-agent': `${product.name}/${product.version}`, ...headers }).flat();
   }
 
   /** The path of a link that the server gave, which must be on its own origin. */
-  pathOf(link: string): string {
-    const url = URL.parse(link, this.#origin + this.#path);
+  pathOf(link: string, from = this.#path): string {
+    const url = URL.parse(link, this.#origin + from);
     if (url?.origin === this.#origin) return url.pathname + url.search;
     const place = url ? url.origin + url.pathname : 'an invalid address';
     const detail = `The upstream points to ${place}. Requests go to the configured origin alone; if you trust that one, set it as the url.`;
@@ -55,14 +65,15 @@ export class HttpClient {
   /** Resolves when the response has ended, well or badly. */
   async send(request: HttpRequest): Promise<Exchange> {
     const { authorizer } = this.keeper;
-    let { path } = request;
+    let path = request.path ?? this.#path;
     for (let redirects = 0, refusals = 0; ; ) {
       const authorization = authorizer && (await authorizer.header());
-      const exchange = await this.#exchange(request, path ?? this.#path, authorization);
+      const exchange = await this.#exchange(request, path, authorization);
       const { status, headers } = exchange;
       if (REDIRECTS.has(status) && headers.location && redirects++ < MAX_REDIRECTS) {
-        path = this.pathOf(String(headers.location));
-        if (!request.path) this.#path = path;
+        const target = this.pathOf(String(headers.location), path);
+        if (path === this.#path && isLasting(status, path, target)) this.#path = target;
+        path = target;
       } else if (authorizer && (status === 401 || status === 403) && request.method !== 'DELETE') {
         await authorizer.recover(statusFailure(exchange, this.keeper), authorization, refusals++ > 0);
       } else return exchange;
@@ -89,7 +100,7 @@ export class HttpClient {
       const { method, body, standing } = request;
       const done = standing ? (ended: Exchange) => this.#standing.delete(ended) && resolve(ended) : resolve;
       const exchange = new Exchange(this.keeper, request, done);
-      const headers = this.#headers.length > 0 ? this.#headers.concat(request.headers) : request.headers;
+      const headers = this.#headers.concat(request.headers);
       if (standing) this.#standing.add(exchange);
       request.made?.(exchange);
       if (exchange.ended) return;

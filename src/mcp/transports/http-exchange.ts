@@ -1,13 +1,9 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import type { EventSourceParser } from 'eventsource-parser';
 import type { Dispatcher } from 'undici';
 import { type GatewayError, messageOf } from '../../base/errors.js';
-import { lazyRequire } from '../../base/lazy.js';
-import { utf8 } from '../../base/text.js';
 import type { Keeper } from '../connection.js';
 import { brokenReply, linkFailure, oversized } from '../failures.js';
-
-const eventSource = lazyRequire<typeof import('eventsource-parser')>('eventsource-parser');
+import { EventReader } from './event-reader.js';
 
 const ERROR_BODY_BYTES = 65_536;
 const ABORTED = new Error('the request was given up');
@@ -26,9 +22,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   headers: IncomingHttpHeaders = {};
   ended = false;
   failure: GatewayError | undefined;
-  lastEventId: string | undefined;
-  retryMs: number | undefined;
-  #events: EventSourceParser | undefined;
+  #events: EventReader | undefined;
   #chunks: Buffer[] = [];
   #bytes = 0;
   #controller: Dispatcher.DispatchController | undefined;
@@ -45,6 +39,14 @@ export class Exchange implements Dispatcher.DispatchHandler {
 
   get isStream(): boolean {
     return this.#events !== undefined;
+  }
+
+  get lastEventId(): string | undefined {
+    return this.#events?.lastId;
+  }
+
+  get retryMs(): number | undefined {
+    return this.#events?.retryMs;
   }
 
   get body(): Buffer {
@@ -68,15 +70,14 @@ export class Exchange implements Dispatcher.DispatchHandler {
     if (status < 200) return;
     this.status = status;
     this.headers = headers;
-    if (this.ok && /^text\/event-stream/i.test(String(headers['content-type']))) this.#events = this.#parser();
+    if (this.ok && /^text\/event-stream/i.test(String(headers['content-type']))) this.#events = this.#eventReader();
     else if (Number(headers['content-length']) > this.keeper.limits.resultSize) return this.#refuseSize();
     this.listener.opened?.(this);
   }
 
   onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
     if (this.ended) return;
-    // Latin-1 keeps every byte, so that an event is decoded once, whole, and the limit counts bytes.
-    if (this.#events) return this.#events.feed(chunk.toString('latin1'));
+    if (this.#events) return this.#events.push(chunk);
     this.#chunks.push(chunk);
     this.#bytes += chunk.length;
     if (this.#bytes > this.keeper.limits.resultSize) this.#refuseSize();
@@ -87,6 +88,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   onResponseEnd(): void {
+    if (!this.ended) this.#events?.end();
     this.#end(undefined);
   }
 
@@ -106,22 +108,11 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.abort(brokenReply(oversized(this.keeper)));
   }
 
-  #parser(): EventSourceParser {
-    const maxBytes = this.keeper.limits.resultSize;
-    return eventSource().createParser({
-      maxBufferSize: maxBytes,
-      onError: ({ type }) => type === 'max-buffer-size-exceeded' && this.#refuseSize(),
-      onRetry: (ms) => {
-        this.retryMs = ms;
-      },
-      onEvent: ({ id, event, data }) => {
-        this.lastEventId = id ?? this.lastEventId;
-        if (data === '' || this.ended) return;
-        if (data.length > maxBytes) return this.#refuseSize();
-        const text = /[\x80-\xff]/.test(data) ? utf8(Buffer.from(data, 'latin1')) : data;
-        if (text === undefined) this.abort(brokenReply('a message that is not UTF-8'));
-        else this.listener.event?.(text, event);
-      },
-    });
+  #eventReader(): EventReader {
+    return new EventReader(
+      this.keeper,
+      (data, name) => this.ended || this.listener.event?.(data, name),
+      (what) => this.abort(brokenReply(what)),
+    );
   }
 }

@@ -4,6 +4,7 @@ import { Json } from '../../base/json.js';
 import { clip } from '../../base/text.js';
 import type { Keeper } from '../connection.js';
 import { rpcFailure } from '../failures.js';
+import { RpcCode } from '../protocol.js';
 import type { Exchange } from './http-exchange.js';
 
 const LONGEST_WAIT_MS = 86_400_000;
@@ -53,8 +54,16 @@ const SESSION_CODES = new Set<unknown>([-32000, -32001, -32002, -32600]);
 /** The specification says 404. Real servers also answer 400, 401, 410 or a JSON-RPC error, and say so in words. */
 export function reportsLostSession({ message, facts }: GatewayError): boolean {
   const { status = 200, code } = facts.upstream ?? {};
-  if (status === 404 || status === 410) return code !== -32601 || SESSION_GONE.test(message);
+  if (status === 404 || status === 410) return code !== RpcCode.methodNotFound || SESSION_GONE.test(message);
   if (status === 401) return /session.{0,40}not found/i.test(message);
   // Within a 200, the words may be a tool's own about a session of its own, so the code must fit as well.
   return (status !== 200 || SESSION_CODES.has(code)) && SESSION_GONE.test(message);
+}
+
+/** A server that was replaced behind a load balancer closes nothing. It only refuses what was agreed with the old one. */
+export function refusesAgreement({ message, facts }: GatewayError): boolean {
+  const { status, code } = facts.upstream ?? {};
+  if (code === RpcCode.unsupportedVersion) return true;
+  if (status !== 400 || code === RpcCode.invalidParams) return false;
+  return /unsupported protocol version/i.test(message) || SESSION_GONE.test(message);
 }

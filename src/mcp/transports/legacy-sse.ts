@@ -4,11 +4,9 @@ import type { RemoteEndpoint } from '../../config/config.js';
 import type { Keeper } from '../connection.js';
 import { brokenReply } from '../failures.js';
 import type { Inbox, Pending, Transport } from '../transport.js';
-import { HttpClient } from './http-client.js';
+import { HttpClient, POSTING } from './http-client.js';
 import type { Exchange } from './http-exchange.js';
 import { reportsLostSession, statusFailure } from './http-status.js';
-
-const POSTING = ['content-type', 'application/json', 'accept', 'application/json, text/event-stream'];
 
 /** HTTP+SSE, from 2024-11-05: one stream brings every message, and its first event says where to post. */
 export class LegacySseTransport implements Transport {

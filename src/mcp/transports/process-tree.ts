@@ -10,6 +10,8 @@ interface Process {
   pid: number;
   parent: number;
   group: number;
+  /** Unlike the pid, it is never given to another process. */
+  identity: string;
 }
 
 /** The living processes, where /proc lists them. */
@@ -18,8 +20,10 @@ function processTable(): Process[] {
   return readdirSync('/proc').flatMap((name) => {
     try {
       const stat = /^\d/.test(name) ? readFileSync(`/proc/${name}/stat`, 'latin1') : '';
-      const [state, parent, group] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-      return state && state !== 'Z' ? [{ pid: Number(name), parent: Number(parent), group: Number(group) }] : [];
+      const [state, parent, group, ...rest] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+      if (!state || state === 'Z') return [];
+      const startedAt = rest[16];
+      return [{ pid: Number(name), parent: Number(parent), group: Number(group), identity: `${name} ${startedAt}` }];
     } catch {
       return [];
     }
@@ -42,21 +46,25 @@ process.on('exit', () => {
 });
 
 export class ProcessTree {
-  #groups: Set<number>;
+  #groups = new Set<number>();
+  #seen = new Set<string>();
 
   /** `leader` was started as the head of a process group of its own. */
   constructor(private readonly leader: number) {
-    this.#groups = new Set([leader]);
     unfinished.add(this);
   }
 
   /** Notes descendants that moved to other groups. That can only be seen while their parents live. */
   survey(): this {
     const table = processTable();
+    const survivors = table.filter(({ identity }) => this.#seen.has(identity));
+    this.#groups = new Set([this.leader, ...survivors.map(({ group }) => group)]);
     for (let known = 0; known < this.#groups.size; ) {
       known = this.#groups.size;
-      const members = new Set(table.filter(({ group }) => this.#groups.has(group)).map(({ pid }) => pid));
-      for (const { parent, group } of table) if (members.has(parent)) this.#groups.add(group);
+      const members = table.filter(({ group }) => this.#groups.has(group));
+      const pids = new Set(members.map(({ pid }) => pid));
+      for (const { parent, group } of table) if (pids.has(parent)) this.#groups.add(group);
+      this.#seen = new Set(members.map(({ identity }) => identity));
     }
     return this;
   }

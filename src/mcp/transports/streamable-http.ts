@@ -1,18 +1,19 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { GatewayError } from '../../base/errors.js';
 import { utf8 } from '../../base/text.js';
-import { backoffMs, deferred, ignore, settlesWithin } from '../../base/waiting.js';
+import { ignore, settlesWithin } from '../../base/waiting.js';
 import type { RemoteEndpoint } from '../../config/config.js';
 import type { Keeper } from '../connection.js';
 import { brokenReply, linkFailure } from '../failures.js';
 import { headerValue } from '../headers.js';
-import { STATELESS_REVISION } from '../protocol.js';
+import { RpcCode, STATELESS_REVISION } from '../protocol.js';
 import type { Inbox, Pending, Transport } from '../transport.js';
-import { HttpClient, type HttpRequest } from './http-client.js';
+import { HttpClient, type HttpRequest, POSTING } from './http-client.js';
 import type { Exchange } from './http-exchange.js';
-import { reportsLostSession, statusFailure } from './http-status.js';
+import { refusesAgreement, reportsLostSession, statusFailure } from './http-status.js';
+import { keepListening } from './standing-stream.js';
 
-const POSTING = ['content-type', 'application/json', 'accept', 'application/json, text/event-stream'];
+/** What is sent before anything has been agreed. */
+const OPENING = new Set(['server/discover', 'initialize', 'ping']);
 const RESUME_MS = 100;
 /** Resumptions in a row that may bring no new event. */
 const FRUITLESS_RESUMES = 3;
@@ -95,10 +96,15 @@ export class StreamableHttpTransport implements Transport {
   }
 
   listen(): void {
-    if (this.#streamOpened) return;
-    const opened = deferred();
-    this.#streamOpened = opened.promise;
-    this.#keepListening(opened.resolve).catch(ignore).then(opened.resolve);
+    this.#streamOpened ??= new Promise((opened) => {
+      keepListening(this.#http, this.keeper, {
+        headers: (lastEventId) => this.#streamHeaders(lastEventId),
+        isOver: () => this.#over,
+        opened,
+        receive: (data) => this.inbox.receive(data),
+        endsConnection: (error) => this.#noticeLoss(error),
+      }).then(opened);
+    });
   }
 
   async close(): Promise<void> {
@@ -164,46 +170,18 @@ export class StreamableHttpTransport implements Transport {
   /** Notices when a failure means that the whole connection is gone. */
   judge(error: GatewayError, pending: Pending): GatewayError {
     if (pending.settled) return error;
-    const lostSession = this.#agreed.length > 0 && this.#sessionId !== undefined && reportsLostSession(error);
-    const failure = lostSession ? error.with({ linkFailed: true }) : error;
-    if (lostSession || (error.facts.linkFailed && error.outcome === 'not-run')) this.#lose(failure);
-    return failure;
+    // The schema that says which arguments go in headers may have changed.
+    if (error.facts.upstream?.code === RpcCode.headerMismatch) this.keeper.toolsChanged();
+    if (OPENING.has(pending.method)) return error;
+    return this.#noticeLoss(error) ? error.with({ linkFailed: true }) : error;
   }
 
-  #lose(error: GatewayError): void {
+  #noticeLoss(error: GatewayError): boolean {
+    const unreachable = error.facts.linkFailed && error.outcome === 'not-run';
+    const lostSession = this.#sessionId !== undefined && reportsLostSession(error);
+    if (!unreachable && !lostSession && !refusesAgreement(error)) return false;
     this.#over = true;
     this.keeper.lost(error);
-  }
-
-  async #keepListening(onOpened: () => void): Promise<void> {
-    let lastEventId: string | undefined;
-    for (let failures = 0, everOpened = false; !this.#over; failures++) {
-      const began = Date.now();
-      const exchange = await this.#http.send({
-        method: 'GET',
-        headers: this.#streamHeaders(lastEventId),
-        standing: true,
-        made: (made) => this.#over && made.abort(),
-        opened: ({ isStream }) => {
-          // A change may have gone by while nobody listened.
-          if (isStream && everOpened && failures === 0) this.keeper.toolsChanged();
-          everOpened ||= isStream;
-          onOpened();
-        },
-        event: (data) => this.inbox.receive(data),
-      });
-      if (this.#over) return;
-      if (exchange.failure && !exchange.sent) return this.#lose(exchange.failure);
-      if (exchange.status > 0 && exchange.status < 500 && !exchange.isStream) {
-        // At first a refusal only means that the server offers no such stream.
-        if (!everOpened) return;
-        const refusal = statusFailure(exchange, this.keeper);
-        if (this.#sessionId && reportsLostSession(refusal)) return this.#lose(refusal);
-      }
-      lastEventId = exchange.isStream ? (exchange.lastEventId ?? lastEventId) : undefined;
-      if (exchange.isStream && Date.now() - began > 1000) failures = -1;
-      const waitMs = Math.max(exchange.retryMs ?? 0, backoffMs(Math.max(0, failures), 200, 30_000));
-      await sleep(Math.min(waitMs, 300_000), undefined, { ref: false });
-    }
+    return true;
   }
 }

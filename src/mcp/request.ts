@@ -1,0 +1,41 @@
+import type { GatewayError } from '../base/errors.js';
+import type { Json } from '../base/json.js';
+import type { Requester } from './connection.js';
+import type { Pending } from './transport.js';
+
+/** A request that stays in `all` until it has succeeded or failed. */
+export class Request implements Pending {
+  sent = false;
+  settled = false;
+  abort: (() => void) | undefined;
+  name: string | undefined;
+  headers: Record<string, string> | undefined;
+  onCancel!: (reason: GatewayError) => void;
+
+  constructor(
+    private readonly all: Map<number, Request>,
+    readonly id: number,
+    readonly method: string,
+    readonly text: string,
+    readonly stateless: boolean,
+    readonly requester: Requester,
+    private readonly resolve: (result: Json) => void,
+    private readonly reject: (error: GatewayError) => void,
+  ) {}
+
+  succeed(result: Json): void {
+    this.#settle();
+    this.resolve(result);
+  }
+
+  fail(error: GatewayError): void {
+    this.#settle();
+    this.reject(error);
+  }
+
+  #settle(): void {
+    this.settled = true;
+    this.all.delete(this.id);
+    this.requester.cancellation.off(this.onCancel);
+  }
+}
