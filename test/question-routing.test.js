@@ -1,0 +1,66 @@
+// Before 2026-07-28, a question over stdio names no call.
+import { beforeAll, expect, test } from 'vitest';
+import { until } from './support/gateway.js';
+import { ADA, eventually, NAME_QUESTION, perform, puppet, serve, startJob } from './support/links.js';
+
+const ann = { 'x-api-key': 'key-of-ann' };
+const bob = { 'x-api-key': 'key-of-bob' };
+const asks = (more) => `ask('elicitation/create', ${JSON.stringify({ ...NAME_QUESTION, ...more })})`;
+/** Stands for a question of someone else's: it comes while this call is in flight. */
+const OVERHEARS = `const reply = await ${asks()}; return reply.result ?? 'refused'`;
+const children = {};
+let gateway;
+
+const beginsTask = (onceBegun) => `
+  methods['tasks/get'] = ({ id }) => send({ id, result: { taskId: 't1', status: 'completed' } });
+  send({ id, result: { task: { taskId: 't1', status: 'working', pollInterval: 1500 } } });
+  ${onceBegun}`;
+
+async function running(name, tool, script, caller) {
+  const job = await startJob(gateway, `/${name}/${tool}`, { script }, caller);
+  await until(() => children[name].seen('tools/call').some(({ params }) => params.arguments.script === script));
+  return job;
+}
+
+beforeAll(async () => {
+  for (const name of ['crowded', 'abandoned', 'tasked', 'named']) children[name] = puppet();
+  const keys = { ann: { key: ann['x-api-key'] }, bob: { key: bob['x-api-key'] } };
+  gateway = await serve(children, { callers: { keys } });
+  for (const name in children) await eventually(() => perform(gateway, `/${name}/write`, undefined, ann));
+});
+
+const bobHears = async (name) => {
+  const job = await running(name, 'write', OVERHEARS, bob);
+  return (await job.question()) ?? (await job.result()).body.value;
+};
+
+test('a question reaches nobody while two calls are in flight', async () => {
+  await running('crowded', 'write', 'await never', ann);
+  expect(await bobHears('crowded')).toBe('refused');
+});
+
+test("a question reaches nobody while another caller's cancelled call may still run", async () => {
+  const job = await running('abandoned', 'write', 'await never', ann);
+  await job.cancel();
+  const { params } = await until(() => children.abandoned.seen('notifications/cancelled')[0]);
+  expect(await bobHears('abandoned')).toBe('refused');
+
+  await perform(gateway, '/abandoned/write', `send({ id: ${params.requestId}, result: {} }); return 1`, ann);
+  expect(await bobHears('abandoned')).toMatchObject(NAME_QUESTION);
+});
+
+test("a question reaches nobody while another caller's task runs between two polls", async () => {
+  await running('tasked', 'task', beginsTask(''), ann);
+  expect(await bobHears('tasked')).toBe('refused');
+});
+
+test('a question that names its task reaches that job, whatever else is in flight', async () => {
+  await running('named', 'write', 'await never', bob);
+  const script =
+    beginsTask(`const reply = ${asks({ _meta: { 'io.modelcontextprotocol/related-task': { taskId: 't1' } } })};
+    methods['tasks/result'] = async ({ id }) => send({ id, result: { structuredContent: (await reply).result } })`);
+  const job = await running('named', 'task', script, ann);
+  expect(await job.question()).toMatchObject(NAME_QUESTION);
+  await job.answer(ADA);
+  expect((await job.result()).body).toEqual(ADA);
+});
