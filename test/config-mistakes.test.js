@@ -46,6 +46,7 @@ test.each([
   ['a Windows path', server('"cwd": "C:\\Users"'), /:4: .*backslash/],
   ['curly quotes', server('“cwd”: "."'), /:4: .*straight double quotes/],
   ['a misspelt block', server('', 'mcpServer'), /:2: mcpServer .*"mcpServers"/],
+  ['a pasted code fence', '```json\n{}\n```', /:1: .*unexpected "```json"/],
   ['an empty file', '', /"mcpServers" block/],
   ['UTF-16', Buffer.from('\ufeff{}', 'utf16le'), /Save it as UTF-8/],
 ])('%s is refused with what to do', async (_, text, advice) => {

@@ -4,6 +4,7 @@ import { doubling, echoTools, integer, object, serveTools, string, taking } from
 
 const BACKTRACKS = '^(a+)+$';
 const NEAR_MISS = `${'a'.repeat(80)}!`;
+const both = (next) => object({ a: next, b: next }, { required: ['a', 'b'] });
 
 let gateway;
 
@@ -15,8 +16,8 @@ beforeAll(async () => {
       polynomial: taking({ ...string, pattern: 'a*a*a*a*a*a*a*a*a*a*a*a*b' }),
       names: object({}, { patternProperties: { [BACKTRACKS]: integer } }),
       composed: doubling(60, (next) => ({ anyOf: [next, next] }), integer),
-      wide: doubling(60, (next) => object({ a: next, b: next }, { required: ['a', 'b'] }), integer),
-      hardExample: taking({ ...string, pattern: '^s?(s+)+(?=x)y$', minLength: 90 }),
+      wide: doubling(60, both, integer),
+      hardExample: doubling(9, both, { ...string, pattern: '^s?(s+)+(?=x)y$', minLength: 90 }),
       hugeExample: taking({ ...string, pattern: '^((a{999}b){999}c){999}$' }),
     }),
   );
@@ -51,5 +52,5 @@ test('a name in a query is not matched against a costly pattern unguarded', asyn
 test('the document of such schemas is small', async () => {
   const { body, text } = await gateway.get('/openapi.json');
   expect(Object.keys(body.paths)).toHaveLength(8);
-  expect(text.length).toBeLessThan(100_000);
+  expect(text.length).toBeLessThan(200_000);
 });

@@ -59,6 +59,15 @@ test('a discriminator points at the components that its branches became', () => 
   expect(discriminator.mapping).toEqual({ cat: oneOf[0].$ref, dog: oneOf[1].$ref });
 });
 
+test('a list that holds itself is published in a form whose generated type compiles', () => {
+  const { items } = document.components.schemas.nestedLists_L.anyOf[1];
+  expect(items).toEqual({ not: { not: { $ref: '#/components/schemas/nestedLists_L' } } });
+});
+
+test("an example fits a pattern in Python's syntax", () => {
+  expect(requestOf(document, 'pythonPattern').example.v).toMatch(/^\d{4}$/);
+});
+
 test('each violation has a pointer and a detail', async () => {
   const { body } = await gateway.post('/defsCycle', { v: { children: [{ name: 1 }] } });
   expect(body.errors).toEqual([

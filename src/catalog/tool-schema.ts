@@ -8,6 +8,7 @@ import { Checker } from './checker.js';
 import { type Cost, costOf } from './cost.js';
 import type { Schema } from './keywords.js';
 import { rulesOf } from './rules.js';
+import { ifQuick } from './watchdog.js';
 
 /** A check that can take no more steps than this, or than this many for each character, needs no guard. */
 const UNGUARDED = { steps: 5e6, stepsPerCharacter: 50 };
@@ -61,7 +62,8 @@ export class ToolSchema {
 
   /** For a small value of the gateway's own making. */
   refuses(json: Json): boolean {
-    return Array.isArray(this.#compiled()?.checker?.violationsWithin(LONG_MS, json));
+    const checker = this.#compiled()?.checker;
+    return ifQuick(() => checker?.violations(json)) !== undefined;
   }
 
   /** Nothing for a value that is valid, or that the schema cannot judge. */

@@ -16,3 +16,16 @@ export function withinTime<Result>(ms: number, work: () => Result): Result | 'ti
     context.work = undefined;
   }
 }
+
+const OPTIONAL = { ms: 400, overruns: 2, perMs: 60_000 };
+let overruns: number[] = [];
+
+/** For work that can be done without. After a few overruns it is skipped for a while, so that they cannot add up. */
+export function ifQuick<Result>(work: () => Result): Result | undefined {
+  overruns = overruns.filter((at) => performance.now() - at < OPTIONAL.perMs);
+  if (overruns.length >= OPTIONAL.overruns) return undefined;
+  const done = withinTime(OPTIONAL.ms, () => ({ result: work() }));
+  if (done !== 'timeout') return done.result;
+  overruns.push(performance.now());
+  return undefined;
+}

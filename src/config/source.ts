@@ -77,7 +77,7 @@ class Lines {
   }
 }
 
-function jsonAdvice(text: string, { error, offset }: ParseError): string {
+function jsonAdvice(text: string, { error, offset, length }: ParseError): string {
   const name = jsonc().printParseErrorCode(error);
   if (/[“”‘’']/.test(text.charAt(offset))) return 'use straight double quotes (")';
   if (/[^\x20-\x7e\s]|\u00a0/.test(text.charAt(offset))) {
@@ -85,6 +85,7 @@ function jsonAdvice(text: string, { error, offset }: ParseError): string {
   }
   if (/Escape|Unicode/.test(name)) return 'write a backslash as \\\\, or use / in paths';
   if (text.trimStart().startsWith('"')) return 'put { and } around the whole text';
+  if (name === 'InvalidSymbol') return `unexpected ${quote(text.slice(offset, offset + length))}`;
   return name.replace(/\B[A-Z]/g, ' $&').toLowerCase();
 }
 

@@ -19,6 +19,7 @@ import {
   problemResponses,
   problemSchema,
 } from './shared-parts.js';
+import { withoutTypeLoops } from './type-loops.js';
 
 export interface DocumentPlan {
   /** Each server with those of its tools that the reader may call. */
@@ -44,7 +45,8 @@ class Components {
   addSchema(schema: ToolSchema | undefined, prefix: string) {
     const source = schema ? (exactValue(schema.source) as Schema) : {};
     const bundled = bundle(source, (name) => COMPONENTS + this.#names.claim(`${prefix}_${name}`));
-    for (const [ref, part] of bundled.parts) this.schemas[ref.slice(COMPONENTS.length)] = part;
+    for (const [ref, part] of bundled.parts)
+      this.schemas[ref.slice(COMPONENTS.length)] = withoutTypeLoops(part, bundled);
     return bundled;
   }
 

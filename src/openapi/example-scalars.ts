@@ -2,11 +2,11 @@
 import type { JsonObject } from '../base/json.js';
 import { lazyRequire } from '../base/lazy.js';
 import { compilePattern } from '../catalog/rules.js';
-import { withinTime } from '../catalog/watchdog.js';
+import { ifQuick } from '../catalog/watchdog.js';
 
 const randexp = lazyRequire<typeof import('randexp')>('randexp');
 
-const MAX = { length: 1000, tries: 100, choices: 5000, ms: 500 };
+const MAX = { length: 1000, tries: 100, choices: 5000 };
 
 const BY_FORMAT: Record<string, string> = {
   'date-time': '2026-01-01T00:00:00Z',
@@ -29,6 +29,14 @@ const BY_FORMAT: Record<string, string> = {
 
 export const bound = (value: unknown, otherwise: number) => (value === undefined ? otherwise : Number(value));
 
+/** Close enough for an example: what matches the result matches the original. */
+const fromPython = (pattern: string) =>
+  pattern
+    .replace(/^\(\?[imsu]+\)/, '')
+    .replace(/\(\?P<\w+>/g, '(')
+    .replace(/^\\A/, '^')
+    .replace(/\\[Zz]$/, '$');
+
 /** Texts for a pattern, short ones first. The choices are seeded, so that the document is the same each time. */
 function* textsFor(pattern: string, least: number): Generator<string> {
   if (/\{\d{4}/.test(pattern)) return;
@@ -47,14 +55,20 @@ function* textsFor(pattern: string, least: number): Generator<string> {
   }
 }
 
-/** The first of the usual texts that fits, or else one made from the pattern. */
-function fittingText(pattern: string, usual: string[], least: number, most: number, nth: number): string | undefined {
-  const expression = compilePattern(pattern);
+/** The first of the usual texts that fits, or else one made from the patterns. */
+function fittingText(patterns: string[], usual: string[], least: number, most: number, nth: number) {
+  const expressions = patterns.map(compilePattern);
+  const place = (pattern: string) => Number(pattern.endsWith('$')) - Number(pattern.startsWith('^'));
+  const joined = patterns
+    .toSorted((a, b) => place(a) - place(b))
+    .map((pattern) => `(?:${pattern})`)
+    .join('');
   const found = new Set<string>();
-  for (const texts of [usual, textsFor(pattern, least)]) {
-    for (const text of texts) {
-      const fits = text.length >= least && text.length <= most && text.trim() === text;
-      if (fits && expression?.test(text) !== false && found.add(text).size > nth) return text;
+  for (const texts of [usual, ...[joined, ...patterns].map((pattern) => textsFor(pattern, least))]) {
+    for (const start of texts) {
+      const text = start.padEnd(least, start.at(-1) ?? 's');
+      if (text.length > most || text.trim() !== text || expressions.some((one) => one?.test(text) === false)) continue;
+      if (found.add(text).size > nth) return text;
     }
   }
   return undefined;
@@ -65,13 +79,12 @@ export function stringFor({ format, pattern, minLength, maxLength }: JsonObject,
   const formatted = Object.hasOwn(BY_FORMAT, format as string) ? BY_FORMAT[format as string] : undefined;
   const plain = `${nth || ''}string`.padEnd(least, 's').slice(0, most);
   const usual = formatted ?? plain;
-  if (typeof pattern !== 'string') return usual;
+  if (pattern === undefined) return usual;
   // The watchdog must not stop the library half loaded.
   randexp();
   try {
-    const search = () => ({ text: fittingText(pattern, nth ? [] : [usual], least, most, nth) });
-    const result = withinTime(MAX.ms, search);
-    return (result === 'timeout' ? undefined : result.text) ?? usual;
+    const patterns = ([pattern].flat() as string[]).map(fromPython);
+    return ifQuick(() => fittingText(patterns, nth ? [] : [usual], least, most, nth)) ?? usual;
   } catch {
     // The pattern is in a syntax that JavaScript lacks.
     return usual;

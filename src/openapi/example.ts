@@ -69,7 +69,9 @@ class Draft {
     const leadsOn = (one: unknown) =>
       isObject(one) && one.type !== 'null' && ![...outer, ...trail].includes(target(one.$ref));
     const choices = [anyOf, oneOf].filter(Array.isArray).map((list) => {
-      const open = list.filter(leadsOn);
+      // Met for the second time, a choice must take a way out of its loop if it has one.
+      const exits = outer.includes(schema) ? list.filter((one) => !JSON.stringify(one).includes('"$ref"')) : [];
+      const open = exits.length > 0 ? exits : list.filter(leadsOn);
       return open[Math.max(this.attempt - 1, 0) % open.length] ?? list.find((one) => one.type === 'null') ?? list[0];
     });
     const branch = this.attempt === 0 ? [] : this.attempt % 2 ? [condition, then] : [otherwise];

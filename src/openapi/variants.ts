@@ -28,6 +28,7 @@ function mergeKeyword(keyword: string, ours: unknown, theirs: unknown): unknown 
   const [left, right] = [[ours].flat(), [theirs].flat()];
   switch (keyword) {
     case 'required':
+    case 'pattern':
       return [...left, ...right];
     case 'enum':
       return left.filter((value) => right.some((other) => same(value, other)));
@@ -48,7 +49,7 @@ function merge(first: JsonObject, second: JsonObject, combine: typeof mergeKeywo
   return { ...second, ...first, ...Object.fromEntries(combined) };
 }
 
-/** One schema for values that fit both. Where two keywords cannot be combined, the first one's stands. */
+/** One schema for values that fit both, in which `pattern` may be a list. Where two keywords cannot be combined, the first one's stands. */
 export const mergeSchemas = (first: JsonObject, second: JsonObject): JsonObject => merge(first, second, mergeKeyword);
 
 function choices(schema: unknown, document: unknown, trail: unknown[]): JsonObject[] {

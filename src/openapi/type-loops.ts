@@ -1,0 +1,29 @@
+// A schema for any JSON value holds an array of itself, with no object in between. openapi-typescript makes of that
+// a type that does not compile, and with it goes the whole client.
+import { isObject } from '../base/json.js';
+import type { Bundle } from '../catalog/bundle.js';
+import { mapKeyword, type Schema } from '../catalog/keywords.js';
+
+const CHOICES = ['allOf', 'anyOf', 'oneOf'];
+const ITEMS = ['items', 'prefixItems'];
+
+/** The part with such items under a double `not`, which means the same and which generators read as any value. */
+export function withoutTypeLoops(part: Schema, { parts }: Bundle): Schema {
+  const leadsBack = (schema: unknown, seen: Set<unknown>): boolean => {
+    if (!isObject(schema) || seen.has(schema)) return false;
+    seen.add(schema);
+    const next = [parts.get(schema.$ref as string), ...[...CHOICES, ...ITEMS].flatMap((keyword) => schema[keyword])];
+    return schema === part || next.some((inner) => leadsBack(inner, seen));
+  };
+  const visit = (inner: Schema, keyword: string): Schema => {
+    if (CHOICES.includes(keyword)) return rewrite(inner);
+    return ITEMS.includes(keyword) && leadsBack(inner, new Set()) ? { not: { not: inner } } : inner;
+  };
+  const rewrite = (schema: Schema): Schema =>
+    isObject(schema)
+      ? Object.fromEntries(
+          Object.entries(schema).map(([keyword, value]) => [keyword, mapKeyword(keyword, value, visit)]),
+        )
+      : schema;
+  return rewrite(part);
+}
