@@ -54,8 +54,13 @@ test('canonical text keeps the value, whatever the order and spacing', () => {
     const written = pairs.map(([name, text]) => `${JSON.stringify(name)}:${text}`);
     const text = canonical(`{${written}}`);
     expect(canonical(`{ ${written.toReversed().join(' , ')} }`)).toBe(text);
-    expect(Object.entries(JSON.parse(text)).sort()).toEqual(Object.entries(JSON.parse(`{${written}}`)).sort());
+    for (const [name, value] of pairs) expect(JSON.parse(textAt(text, [name]))).toEqual(JSON.parse(value));
   });
+});
+
+test('canonical text tells names with escapes apart', () => {
+  const texts = ['{"a":1,"x\\\\":1}', '{"a":1,"x\\n":1}', '{"a":1,"x\\t":1}'];
+  expect(texts.map(canonical)).toEqual(texts);
 });
 
 test('canonical text keeps every digit', () => {

@@ -30,7 +30,8 @@ export class LongNumber {
 }
 
 export function exactValue(json: Json): unknown {
-  if (!mayRound(json.text)) return json.value;
+  // Node 24's JSON.parse can read a name with an escape as another name that it has seen before.
+  if (!mayRound(json.text) && !json.text.includes('\\')) return json.value;
   return lossless().parse(json.text, null, {
     parseNumber: (digits) => (mayRound(digits) ? new LongNumber(digits) : Number(digits)),
     onDuplicateKey: ({ newValue }) => newValue,
