@@ -111,7 +111,7 @@ function parseJson(text: string, lines: Lines): unknown {
 
 function parseYaml(text: string, lines: Lines): unknown {
   const { parseDocument, isMap, isSeq, isScalar, isNode } = yaml();
-  const document = parseDocument(text, { merge: true, prettyErrors: false, uniqueKeys: false });
+  const document = parseDocument(text, { merge: true, logLevel: 'error', prettyErrors: false, uniqueKeys: false });
   const [error] = document.errors;
   if (error) throw lines.error(error.pos[0], `not valid YAML: ${error.message}.`);
   const visit = (node: unknown, path: Path, start: unknown): void => {
