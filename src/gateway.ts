@@ -41,7 +41,7 @@ export class Gateway implements Services {
     readonly events: Events,
   ) {
     this.limits = config.limits;
-    this.upstreams = new Map(config.servers.map((server) => [server.name, this.#build(server)]));
+    this.upstreams = new Map(config.servers.map((server) => [server.name, this.#build(server, config)]));
     this.pipeline = new Pipeline(this);
     this.jobs = new Jobs(this, this.pipeline);
   }
@@ -70,16 +70,18 @@ export class Gateway implements Services {
 
     const before = this.upstreams;
     const touched = wanted.servers.filter((server) => !isDeepStrictEqual(server, before.get(server.name)?.config));
-    this.config = { ...wanted, listen: old.listen, redis: old.redis, limits: old.limits };
-    this.callers = newCallers;
-    this.upstreams = new Map(
+    const config = { ...wanted, listen: old.listen, redis: old.redis, limits: old.limits };
+    // Building can fail, so nothing is changed before it is done.
+    const after = new Map(
       wanted.servers.map((server) => {
         const known = before.get(server.name);
-        return [server.name, known && (!touched.includes(server) || known.adopt(server)) ? known : this.#build(server)];
+        return [server.name, known?.canAdopt(server) ? known : this.#build(server, config)];
       }),
     );
-    for (const [name, upstream] of this.upstreams) if (upstream !== before.get(name)) upstream.start();
-    for (const [name, upstream] of before) if (upstream !== this.upstreams.get(name)) this.#retire(upstream);
+    [this.config, this.callers, this.upstreams] = [config, newCallers, after];
+    for (const server of touched) after.get(server.name)?.adopt(server);
+    for (const [name, upstream] of after) if (upstream !== before.get(name)) upstream.start();
+    for (const [name, upstream] of before) if (upstream !== after.get(name)) this.#retire(upstream);
     // Going back to an earlier config must not bring back its entries: writes may not have been watched since.
     for (const { name } of touched) this.store.cache.drop(name);
 
@@ -112,8 +114,8 @@ export class Gateway implements Services {
     return Promise.all([this.pipeline.usage.idle(), this.jobs.usage.idle()]);
   }
 
-  #build(server: ServerConfig): Upstream {
-    return new Upstream(server, this.limits, ownCredential(server, this.config, this.store), this.events);
+  #build(server: ServerConfig, config: Config): Upstream {
+    return new Upstream(server, this.limits, ownCredential(server, config, this.store), this.events);
   }
 
   async #retire(upstream: Upstream): Promise<void> {

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, expect, test } from 'vitest';
+import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { Pulse } from '../dist/mcp/pulse.js';
 import { scratchFolder } from './support/cleanup.js';
 import { until } from './support/gateway.js';
 import { eventually, isRunning, perform, problem, puppet, serve, serverStatus } from './support/links.js';
@@ -111,6 +112,23 @@ test('routes and documents follow list_changed', async () => {
   expect((await run('return 2', 'fresh')).value).toBe(2);
   expect(await run('return 2', 'task')).toMatchObject(problem(404, 'unknown-tool'));
   expect(Object.keys((await gateway.get('/child/openapi.json')).body.paths).join()).toContain('fresh');
+});
+
+test('hang-ups alone have a child replaced only after a minute with no response', () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const stopped = vi.fn();
+  const pulse = new Pulse(async () => {}, stopped);
+  const hangUpAndWait = () => {
+    pulse.abandoned({ code: 'cancelled' });
+    vi.advanceTimersByTime(61_000);
+  };
+  hangUpAndWait();
+  pulse.heard();
+  hangUpAndWait();
+  expect(stopped).not.toHaveBeenCalled();
+  hangUpAndWait();
+  expect(stopped).toHaveBeenCalledOnce();
 });
 
 test('a child that answers nothing after a timeout is replaced, and one with a slow tool is kept', async () => {

@@ -85,8 +85,6 @@ describe.each([
   ['http-legacy', /2025-11-25/],
   ['http-sessionless', /2025-11-25/],
 ])('%s', (name, revision) => {
-  const canSpeakFirst = name !== 'http-sessionless';
-
   test('is detected, and takes header arguments of any spelling', async () => {
     await eventually(() => gateway.post(`/${name}/echo`));
     for (const region of ['eu', ' padded ', 'Zürich', 'a\nb', '=?base64?eA==?=', '']) {
@@ -101,12 +99,15 @@ describe.each([
     expect(text).toMatch(/event: progress\ndata: \{"progress":1,"total":2\}.*event: result\ndata: "counted"/s);
   });
 
-  test.runIf(canSpeakFirst)('gains a route when it announces a new tool', async () => {
+  // With no session, an old server can neither announce nor ask.
+  if (name === 'http-sessionless') return;
+
+  test('gains a route when it announces a new tool', async () => {
     await gateway.post(`/${name}/grow`, { name: 'fresh' });
     expect((await eventually(() => gateway.post(`/${name}/fresh`))).body).toBe('fresh');
   });
 
-  test.runIf(canSpeakFirst)('has its question refused on a plain call and answered through a job', async () => {
+  test('has its question refused on a plain call and answered through a job', async () => {
     expect(await gateway.post(`/${name}/greet`)).toMatchObject(problem(409, 'input-required'));
     const job = await startJob(gateway, `/${name}/greet`, {});
     expect(await job.question()).toMatchObject(NAME_QUESTION);

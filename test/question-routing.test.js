@@ -11,9 +11,9 @@ const OVERHEARS = `const reply = await ${asks()}; return reply.result ?? 'refuse
 const children = {};
 let gateway;
 
-const beginsTask = (onceBegun) => `
-  methods['tasks/get'] = ({ id }) => send({ id, result: { taskId: 't1', status: 'completed' } });
-  send({ id, result: { task: { taskId: 't1', status: 'working', pollInterval: 1500 } } });
+const beginsTask = (status, onceBegun = '') => `
+  methods['tasks/get'] = ({ id }) => send({ id, result: { taskId: 't1', status: '${status}' } });
+  send({ id, result: { task: { taskId: 't1', status: 'working', pollInterval: 200 } } });
   ${onceBegun}`;
 
 async function running(name, tool, script, caller) {
@@ -50,15 +50,18 @@ test("a question reaches nobody while another caller's cancelled call may still 
 });
 
 test("a question reaches nobody while another caller's task runs between two polls", async () => {
-  await running('tasked', 'task', beginsTask(''), ann);
+  await running('tasked', 'task', beginsTask('working'), ann);
+  await until(() => children.tasked.seen('tasks/get')[0]);
   expect(await bobHears('tasked')).toBe('refused');
 });
 
 test('a question that names its task reaches that job, whatever else is in flight', async () => {
   await running('named', 'write', 'await never', bob);
-  const script =
-    beginsTask(`const reply = ${asks({ _meta: { 'io.modelcontextprotocol/related-task': { taskId: 't1' } } })};
-    methods['tasks/result'] = async ({ id }) => send({ id, result: { structuredContent: (await reply).result } })`);
+  const script = beginsTask(
+    'completed',
+    `const reply = ${asks({ _meta: { 'io.modelcontextprotocol/related-task': { taskId: 't1' } } })};
+    methods['tasks/result'] = async ({ id }) => send({ id, result: { structuredContent: (await reply).result } })`,
+  );
   const job = await running('named', 'task', script, ann);
   expect(await job.question()).toMatchObject(NAME_QUESTION);
   await job.answer(ADA);

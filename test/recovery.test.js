@@ -76,6 +76,17 @@ test.each([
   expect(upstream.requests).toHaveLength(1);
 });
 
+test('an internal error under a 4xx status is no proof that a write did not run', async () => {
+  behave = (_, call) => {
+    call.response.statusCode = 400;
+    call.reply('error', { code: -32603, message: 'Invalid database session' });
+  };
+  expect(await gateway.post('/modern/write')).toMatchObject(problem(502, 'upstream-error', 'unknown'));
+  expect(modern.calls).toHaveLength(1);
+  behave = undefined;
+  expect((await gateway.post('/modern/write')).status).toBe(200);
+});
+
 test('a lost session costs one handshake for all calls, one resend each, and gives a fresh list', async () => {
   upstream.sessions.clear();
   upstream.tools.fresh = {};

@@ -13,14 +13,13 @@ function inOwnSession({ command, args }) {
 
 const pidOf = async (gateway, name) => (await eventually(() => perform(gateway, `/${name}/write`))).value;
 
-async function withCallRunning(settings) {
+async function withCallRunning(settings, others) {
   const done = gate();
   const upstream = await startHttpUpstream({ tools: { slow: { run: () => done } }, sessions: true });
-  const gateway = await serve({ vendor: { url: upstream.url }, child: inShell(stubborn()) }, settings);
-  const pid = await pidOf(gateway, 'child');
+  const gateway = await serve({ vendor: { url: upstream.url }, ...others }, settings);
   const reply = gateway.post('/vendor/slow').catch((error) => error);
   await until(() => upstream.calls[0]);
-  return { gateway, upstream, pid, reply, done };
+  return { gateway, upstream, reply, done };
 }
 
 test('SIGTERM refuses new calls, lets running ones finish, and ends the session', async () => {
@@ -43,7 +42,8 @@ test('a call that outlasts drainTimeout is told that it may have run', async () 
 });
 
 test('a second Ctrl-C ends the gateway and its children without waiting', async () => {
-  const { gateway, pid } = await withCallRunning({ limits: { drainTimeout: '1h' } });
+  const { gateway } = await withCallRunning({ limits: { drainTimeout: '1h' } }, { child: inShell(stubborn()) });
+  const pid = await pidOf(gateway, 'child');
   await until(() => !gateway.child.kill('SIGINT') || gateway.code !== undefined);
   expect((await gateway.exited).code).toBe(1);
   await expect.poll(() => isRunning(pid)).toBe(false);

@@ -89,7 +89,9 @@ test('a full queue is refused, and the calls in it go on', async () => {
 });
 
 test('a child that stops reading has further calls refused unsent', async () => {
-  await eventually(() => run('process.stdin.pause(); setTimeout(() => {}, 60000); return 1', 'deaf'));
+  await eventually(() =>
+    perform(gateway, '/deaf/read', 'process.stdin.pause(); setTimeout(() => {}, 60000); return 1'),
+  );
   const refused = await until(async () => {
     const reply = await gateway.post('/deaf/write', { padding: 'x'.repeat(900_000) });
     return reply.status !== 504 && reply;

@@ -1,3 +1,4 @@
+import type { Logger } from 'pino';
 import { messageOf, UsageError } from '../base/errors.js';
 import { Events } from '../base/events.js';
 import { printable } from '../base/text.js';
@@ -34,6 +35,25 @@ function stopSignal(signals: NodeJS.Signals[]): Promise<void> {
   return first.promise;
 }
 
+/** Returns a function that stops watching the file. */
+function reloadOnChange(file: string, line: CommandLine, opening: Promise<Gateway>, log: Logger): () => void {
+  const reload = async () => {
+    const gateway = await opening;
+    const wanted = configFrom(line);
+    refuseOpenDoor(wanted, gateway.config.listen.host, line);
+    await gateway.reload(wanted);
+    log.level = wanted.logLevel;
+  };
+  const refused = (error: unknown) =>
+    log.error(printable(`The config was not reloaded, and the old one still serves. ${messageOf(error)}`));
+  let reloads = Promise.resolve();
+  const changed = () => {
+    reloads = reloads.then(reload).catch(refused);
+  };
+  process.on('SIGHUP', changed);
+  return watchConfig(file, changed);
+}
+
 export async function run(line: CommandLine): Promise<number> {
   const config = configFrom(line);
   const { file, listen } = config;
@@ -45,25 +65,12 @@ export async function run(line: CommandLine): Promise<number> {
   // One stray rejection must not take every server down.
   process.on('unhandledRejection', (error) => log.error({ stack: (error as Error).stack }, 'Unhandled rejection.'));
 
-  const gateway = await Gateway.open(config, events);
+  const opening = Gateway.open(config, events);
+  // Opening may wait for Redis, and a change or a SIGHUP in that time must not be lost.
+  const stopWatching = file ? reloadOnChange(file, line, opening, log) : ignore;
+  const gateway = await opening;
   // The servers start while Fastify loads.
   const started = gateway.start();
-
-  let reloads = Promise.resolve();
-  const reload = () => {
-    reloads = reloads
-      .then(async () => {
-        const wanted = configFrom(line);
-        refuseOpenDoor(wanted, listen.host, line);
-        await gateway.reload(wanted);
-        log.level = wanted.logLevel;
-      })
-      .catch((error) =>
-        log.error(printable(`The config was not reloaded, and the old one still serves. ${messageOf(error)}`)),
-      );
-  };
-  const stopWatching = file ? watchConfig(file, reload) : ignore;
-  if (file) process.on('SIGHUP', reload);
 
   const server = await (await import('../http/server.js')).listen(gateway).catch(async (error) => {
     await gateway.close();

@@ -4,12 +4,15 @@ import { ignore } from '../base/waiting.js';
 import { linkFailure } from './failures.js';
 
 const SILENCE_MS = 10_000;
+/** Callers that are less patient than the timeout hide it. A server may ignore their calls for this long. */
+const HANG_UPS_MS = 60_000;
 
 /**
  * Tells a slow tool from a dead channel. A child that is stuck, or an event stream that a firewall has forgotten,
  * never closes, and every later call would time out on it.
  */
 export class Pulse {
+  #unheardSince: number | undefined;
   #silence: NodeJS.Timeout | undefined;
 
   /** `probe` asks for something that even a minimal server answers. */
@@ -18,11 +21,16 @@ export class Pulse {
     private readonly stopped: (error: GatewayError) => void,
   ) {}
 
-  check(): void {
-    if (this.#silence) return;
+  abandoned(reason: GatewayError): void {
+    this.#unheardSince ??= Date.now();
+    const suspect = reason.code === 'upstream-timeout' || Date.now() - this.#unheardSince > HANG_UPS_MS;
+    if (!suspect || this.#silence) return;
     const cancellation = new Cancellation();
     this.#silence = setTimeout(() => {
-      const error = linkFailure(`The server answered nothing in the ${SILENCE_MS / 1000}s after a timeout.`, false);
+      const error = linkFailure(
+        `The server left a call unanswered, and then answered nothing for ${SILENCE_MS / 1000}s.`,
+        false,
+      );
       cancellation.cancel(error);
       this.stopped(error);
     }, SILENCE_MS).unref();
@@ -31,7 +39,8 @@ export class Pulse {
 
   /** Any response is a sign of life. */
   heard(): void {
-    if (!this.#silence) return;
+    if (this.#unheardSince === undefined) return;
+    this.#unheardSince = undefined;
     clearTimeout(this.#silence);
     this.#silence = undefined;
   }

@@ -160,6 +160,6 @@ export class Rpc implements Inbox {
     if (request.stateless && this.transport.kind === 'http') return;
     this.questions.abandoned(request);
     this.notify('notifications/cancelled', { requestId: request.id, reason: reason.code }).catch(ignore);
-    if (reason.code === 'upstream-timeout' && this.transport.kind !== 'http') this.#pulse.check();
+    if (this.transport.kind !== 'http') this.#pulse.abandoned(reason);
   }
 }

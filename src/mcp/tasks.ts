@@ -20,6 +20,11 @@ export function midway(error: GatewayError): GatewayError {
   return error.with({ outcome: error.outcome === 'ran' ? 'ran' : 'unknown', linkFailed: false });
 }
 
+/** A link that failed with an answer has lost its session, and the task with it. */
+function mayPass({ code, facts: { linkFailed, upstream } }: GatewayError): boolean {
+  return linkFailed ? !upstream : code === 'rate-limited' || (upstream?.status ?? 0) >= 500;
+}
+
 class Task {
   #id: string;
   #lastMessage: unknown;
@@ -52,12 +57,10 @@ class Task {
       return result;
     } catch (caught) {
       const error = GatewayError.from(caught);
-      const passing =
-        error.facts.linkFailed || error.code === 'rate-limited' || (error.facts.upstream?.status ?? 0) >= 500;
       if (error.code === 'invalid-arguments') {
         throw new GatewayError('upstream-error', 'The upstream no longer knows the task that it began.');
       }
-      if (!passing || failures >= POLL_RETRIES || this.rpc.hasEnded) throw error;
+      if (!mayPass(error) || failures >= POLL_RETRIES || this.rpc.hasEnded) throw error;
       const askedMs = error.facts.upstream?.retryAfterMs ?? 0;
       await this.requester.cancellation.sleep(Math.max(askedMs, backoffMs(failures, 200, POLL_MS.most)));
       return this.poll(failures + 1);

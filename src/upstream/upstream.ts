@@ -80,14 +80,16 @@ export class Upstream implements SessionHost {
     return this.own.link.connect();
   }
 
-  /** Takes a new config if it needs no new connection, and says whether it did. */
-  adopt(config: ServerConfig): boolean {
-    if (linkSettings(config) !== linkSettings(this.config)) return false;
+  /** Whether the config needs no new connection. */
+  canAdopt(config: ServerConfig): boolean {
+    return linkSettings(config) === linkSettings(this.config);
+  }
+
+  adopt(config: ServerConfig): void {
     this.config = config;
     this.#catalogs = new WeakMap();
     this.slots.resize(config.concurrency);
     this.#reportFindings();
-    return true;
   }
 
   /** The session for a caller's credential. The caller must leave its `usage` when it is done. */

@@ -42,7 +42,11 @@ export function statusFailure({ status, headers, body }: Exchange, keeper: Keepe
     const facts = { upstream, outcome, retryAfterMs: waitMs ?? 1000 } as const;
     return new GatewayError('upstream-unavailable', `The upstream is unavailable (${answered}).`, facts);
   }
-  if (inBody) return inBody.with({ upstream, outcome: inBody.outcome === 'unknown' ? outcome : inBody.outcome });
+  if (inBody) {
+    // An internal error may come from the tool itself, whatever status it is sent under.
+    const bodyDecides = inBody.outcome !== 'unknown' || upstream.code === RpcCode.internalError;
+    return inBody.with({ upstream, outcome: bodyDecides ? inBody.outcome : outcome });
+  }
   return new GatewayError('upstream-error', `The upstream answered ${answered}.`, { upstream, outcome });
 }
 

@@ -20,7 +20,7 @@ export interface StreamOwner {
   endsConnection(error: GatewayError): boolean;
 }
 
-const isRefused = ({ status, isStream }: Exchange) => status > 0 && status < 500 && !isStream;
+const isRefused = ({ status, isStream }: Exchange) => status > 0 && (status < 500 || status === 501) && !isStream;
 
 /** Opens the stream again whenever it ends, for as long as the connection lasts. Never rejects. */
 export async function keepListening(http: HttpClient, keeper: Keeper, owner: StreamOwner): Promise<void> {
