@@ -1,7 +1,6 @@
 import type { Credential } from '../auth/passthrough.js';
 import type { Cancellation } from '../base/cancellation.js';
-import { isRefusal } from '../base/errors.js';
-import { Queue } from '../base/queue.js';
+import { GatewayError, isRefusal } from '../base/errors.js';
 import type { Awaitable } from '../base/waiting.js';
 import type { Session } from './session.js';
 
@@ -11,60 +10,104 @@ export interface PoolLimits {
   idleMs: number;
 }
 
+/** The calls that wait for one credential's session. They need one place between them. */
+interface Party {
+  credential: Credential;
+  calls: Set<(outcome: Session | GatewayError) => void>;
+}
+
+const LONGEST_SWEEP_MS = 10_000;
+
+const stopped = () => new GatewayError('upstream-unavailable', 'The server is being stopped.', { retryAfterMs: 1000 });
+
+function overloaded(): GatewayError {
+  const detail = 'Too many callers wait for a session of their own. Raise limits.sessions or limits.children.';
+  return new GatewayError('overloaded', detail, { retryAfterMs: 1000 });
+}
+
 /** Callers' own sessions with one server. Only idle ones are evicted; when all are busy, a new caller waits. */
 export class SessionPool {
+  /** Calls that wait for a place. */
+  waiting = 0;
   #sessions = new Map<string, Session>();
   /** When each idle session was last used, oldest first. */
   #idle = new Map<string, number>();
   /** Evicted sessions count against the size until their process or connection is gone. */
   #closing = new Set<Promise<void>>();
-  #waiting: Queue;
+  /** By credential, oldest first. */
+  #parties = new Map<string, Party>();
   #sweeper: NodeJS.Timeout;
+  #closed = false;
 
   constructor(
     private readonly limits: PoolLimits,
     private readonly create: (credential: Credential, onIdle: () => void) => Session,
   ) {
-    const whenFull = 'Too many callers wait for a session of their own. Raise limits.sessions or limits.children.';
-    this.#waiting = new Queue(limits.queue, whenFull);
-    this.#sweeper = setInterval(() => this.#sweep(), Math.min(limits.idleMs / 2, 10_000)).unref();
+    this.#sweeper = setInterval(() => this.#sweep(), Math.min(limits.idleMs / 2, LONGEST_SWEEP_MS)).unref();
   }
 
   get size(): number {
     return this.#sessions.size;
   }
 
-  get waiting(): number {
-    return this.#waiting.length;
-  }
-
   /** The caller must leave the session's `usage` when it is done. */
   hold(credential: Credential, cancellation: Cancellation): Awaitable<Session> {
-    const { id } = credential;
-    let session = this.#sessions.get(id);
-    if (!session && this.size + this.#closing.size >= this.limits.size) {
-      const turn = this.#waiting.wait(cancellation);
-      this.#makeRoom();
-      return turn.then(() => {
-        const held = this.hold(credential, cancellation);
-        // If another call opened this credential's session meanwhile, the room is still free.
-        if (this.size + this.#closing.size < this.limits.size) this.#waiting.admitNext();
-        return held;
-      });
-    }
-    if (!session) {
-      session = this.create(credential, () => this.#rest(id));
-      this.#sessions.set(id, session);
-    }
-    this.#idle.delete(id);
+    if (this.#closed) throw stopped();
+    const session = this.#sessions.get(credential.id) ?? (this.#hasRoom() && this.#open(credential));
+    if (!session) return this.#wait(credential, cancellation);
+    this.#idle.delete(credential.id);
     session.usage.enter();
     return session;
   }
 
   async close(): Promise<void> {
+    this.#closed = true;
     clearInterval(this.#sweeper);
+    for (const { calls } of this.#parties.values()) for (const settle of calls) settle(stopped());
     for (const id of this.#sessions.keys()) this.#evict(id);
     await Promise.all(this.#closing);
+  }
+
+  #hasRoom(): boolean {
+    return this.size + this.#closing.size < this.limits.size;
+  }
+
+  #open(credential: Credential): Session {
+    const session = this.create(credential, () => this.#rest(credential.id));
+    this.#sessions.set(credential.id, session);
+    return session;
+  }
+
+  #wait(credential: Credential, cancellation: Cancellation): Promise<Session> {
+    if (cancellation.reason) throw cancellation.reason;
+    // A call whose place is being cleared is not queueing behind other calls.
+    if (this.waiting >= this.limits.queue && this.#parties.size >= this.#idle.size + this.#closing.size)
+      throw overloaded();
+    const party: Party = this.#parties.get(credential.id) ?? { credential, calls: new Set() };
+    this.#parties.set(credential.id, party);
+    return new Promise((resolve, reject) => {
+      const settle = (outcome: Session | GatewayError) => {
+        cancellation.off(settle);
+        this.waiting--;
+        party.calls.delete(settle);
+        if (party.calls.size === 0) this.#parties.delete(credential.id);
+        if (outcome instanceof GatewayError) return reject(outcome);
+        outcome.usage.enter();
+        resolve(outcome);
+      };
+      cancellation.on(settle);
+      this.waiting++;
+      party.calls.add(settle);
+      this.#makeRoom();
+    });
+  }
+
+  #admit(): void {
+    for (const { credential, calls } of this.#parties.values()) {
+      if (!this.#hasRoom()) return;
+      const session = this.#open(credential);
+      for (const settle of calls) settle(session);
+    }
   }
 
   #rest(id: string): void {
@@ -78,7 +121,7 @@ export class SessionPool {
 
   #makeRoom(): void {
     for (const id of this.#idle.keys()) {
-      if (this.#closing.size >= this.waiting) return;
+      if (this.#closing.size >= this.#parties.size) return;
       this.#evict(id);
     }
   }
@@ -94,8 +137,7 @@ export class SessionPool {
     this.#closing.add(closed);
     closed.then(() => {
       this.#closing.delete(closed);
-      this.#waiting.admitNext();
-      this.#makeRoom();
+      this.#admit();
     });
   }
 }
