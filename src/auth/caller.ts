@@ -15,14 +15,21 @@ export interface Caller {
 
 const perMs = ({ calls, windowMs }: Rate) => calls / windowMs;
 
+/** The resource routes stand under `-/`. A pattern for tools, such as `*read*`, must not open them by chance. */
+function ruleOf(pattern: string) {
+  const [server = '', ...rest] = pattern.split('/');
+  const names = rest.length > 0 ? rest.join('/') : '*';
+  const matches = matcher([names]);
+  const coversResources = names === '*' || names.startsWith('-/');
+  return {
+    server: matcher([server]),
+    tool: coversResources ? matches : (name: string) => matches(name) && !name.startsWith('-/resources'),
+  };
+}
+
 /** A caller who holds several sets of rights may do what any of them allows, at the highest rate that any names. */
 export function callerWith(id: string | undefined, rights: readonly Rights[]): Caller {
-  const rules = rights
-    .flatMap(({ allow = ['*'] }) => allow)
-    .map((pattern) => {
-      const [server = '', ...tool] = pattern.split('/');
-      return { server: matcher([server]), tool: matcher([tool.length > 0 ? tool.join('/') : '*']) };
-    });
+  const rules = rights.flatMap(({ allow = ['*'] }) => allow).map(ruleOf);
   return {
     id,
     admin: rights.some(({ admin }) => admin),

@@ -30,9 +30,8 @@ export class Callers {
     for (const credential of shown) {
       const caller = this.#byKey.get(digest(credential)) ?? this.jwt?.known(credential);
       if (caller) return caller;
+      if (this.jwt?.isAddressedToUs(credential)) return this.jwt.verify(credential);
     }
-    const token = shown.find((credential) => this.jwt?.isAddressedToUs(credential));
-    if (token && this.jwt) return this.jwt.verify(token);
     const lead = shown.length > 0 ? 'The gateway does not know this credential.' : 'The gateway needs a credential.';
     throw unauthenticated(`${lead} Send yours as "X-API-Key: …" or "Authorization: Bearer …".`);
   }
@@ -40,6 +39,10 @@ export class Callers {
   /** True for any key, and for any token that is addressed to the gateway, valid or not. */
   isGatewayCredential(headerValue: string): boolean {
     if (!this.settings) return false;
-    return headerValue.split(/[\s,]+/).some((word) => this.#byKey.has(digest(word)) || this.jwt?.isAddressedToUs(word));
+    // Commas join repeated headers, and may also be part of a key.
+    const words = headerValue
+      .split(/,?\s+/)
+      .flatMap((word) => (word.includes(',') ? [word, ...word.split(',')] : word));
+    return words.some((word) => this.#byKey.has(digest(word)) || this.jwt?.isAddressedToUs(word));
   }
 }

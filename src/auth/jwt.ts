@@ -5,6 +5,7 @@ import {
   errors,
   type JWTPayload,
   type JWTVerifyGetKey,
+  type JWTVerifyOptions,
   jwtVerify,
 } from 'jose';
 import { LRUCache } from 'lru-cache';
@@ -36,6 +37,23 @@ async function findKeys({ issuer, jwksUri }: JwtSettings): Promise<URL> {
 
 function scopesOf({ scope, scp }: JWTPayload): string[] {
   return [scope, scp].flat().flatMap((claim) => (typeof claim === 'string' ? claim.split(' ') : []));
+}
+
+/** A token with no key id may be signed by any of the keys, as while the issuer rotates them. */
+async function verifiedClaims(token: string, keys: JWTVerifyGetKey, expected: JWTVerifyOptions): Promise<JWTPayload> {
+  try {
+    return (await jwtVerify(token, keys, expected)).payload;
+  } catch (error) {
+    if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error;
+    for await (const key of error) {
+      try {
+        return (await jwtVerify(token, key, expected)).payload;
+      } catch (refusal) {
+        if (!(refusal instanceof errors.JWSSignatureVerificationFailed)) throw refusal;
+      }
+    }
+    throw new errors.JWSSignatureVerificationFailed();
+  }
 }
 
 export class JwtCallers {
@@ -73,9 +91,9 @@ export class JwtCallers {
     return caller;
   }
 
-  async #claimsOf(token: string, expected: Parameters<typeof jwtVerify>[2]): Promise<JWTPayload> {
+  async #claimsOf(token: string, expected: JWTVerifyOptions): Promise<JWTPayload> {
     try {
-      return (await jwtVerify(token, this.#keys ?? (await this.#loadKeys()), expected)).payload;
+      return await verifiedClaims(token, this.#keys ?? (await this.#loadKeys()), expected);
     } catch (error) {
       const aboutTheKeys =
         !(error instanceof errors.JOSEError) || /JWKS_(TIMEOUT|INVALID)|JOSE_GENERIC/.test(error.code);
