@@ -12,8 +12,8 @@ export interface OwnCredential extends Authorizer {
   readonly identity: string;
   /** Recent tokens, to be kept out of errors and logs. */
   readonly secrets: string[];
-  /** Calls `changed` after a new login. Returns a function that stops watching. */
-  watch?(changed: () => void): () => void;
+  /** Calls `changed` after a new login. Returns a function that stops watching, and resolves when it is safe to exit. */
+  watch?(changed: () => void): () => Promise<void>;
 }
 
 export function ownCredential(server: ServerConfig, config: Config, store: Store): OwnCredential | undefined {

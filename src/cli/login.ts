@@ -1,5 +1,5 @@
 import { grantStore } from '../auth/oauth/grant-store.js';
-import { logIn } from '../auth/oauth/login.js';
+import { FIXED_REDIRECT, logIn } from '../auth/oauth/login.js';
 import { Cancellation } from '../base/cancellation.js';
 import { GatewayError, messageOf, UsageError } from '../base/errors.js';
 import { Events } from '../base/events.js';
@@ -13,8 +13,6 @@ import { say } from './output.js';
 import { awaitRedirect } from './redirect.js';
 
 const DEADLINE_MS = 300_000;
-/** A client that was registered beforehand has a fixed redirect; one that registers itself takes any free port. */
-const FIXED_REDIRECT = 'http://127.0.0.1:3030/callback';
 
 /** How the server refuses a gateway with no token. That names its metadata and the scopes that it wants. */
 async function challengeOf(server: ServerConfig, { limits }: Config): Promise<string | undefined> {

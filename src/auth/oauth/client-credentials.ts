@@ -1,11 +1,12 @@
-import { createPrivateKey } from 'node:crypto';
+import { createPrivateKey, type KeyObject } from 'node:crypto';
 import type { OAuthClientProvider } from '@modelcontextprotocol/client';
 import type { GatewayError } from '../../base/errors.js';
-import { boundedFetch } from '../../base/network.js';
-import { type Awaitable, singleFlight } from '../../base/waiting.js';
+import type { Awaitable } from '../../base/waiting.js';
 import type { ClientCredentialsConfig } from '../../config/config.js';
 import type { OwnCredential } from '../own-credential.js';
-import { type Authority, discover } from './discovery.js';
+import { type Authority, discover, MetadataMismatch } from './discovery.js';
+import { Renewal } from './renewal.js';
+import { tokenFetch } from './token-fetch.js';
 import {
   bearer,
   isDue,
@@ -24,12 +25,20 @@ const USUAL_ALGORITHM: Record<string, string> = {
   secp521r1: 'ES512',
 };
 
+function readKey(pem: string): KeyObject {
+  try {
+    // An environment file often holds a PEM on one line, with \n written out.
+    return createPrivateKey(pem.replaceAll('\\n', '\n'));
+  } catch {
+    throw new Error('auth.privateKey must be the text of a PEM private key with no passphrase');
+  }
+}
+
 async function providerFor(auth: ClientCredentialsConfig, expectedIssuer: string): Promise<OAuthClientProvider> {
   const { ClientCredentialsProvider, PrivateKeyJwtProvider } = await oauthHelpers();
   const { clientId, clientSecret, privateKey = '' } = auth;
   if (clientSecret) return new ClientCredentialsProvider({ clientId, clientSecret, expectedIssuer });
-  // An environment file often holds a PEM on one line, with \n written out.
-  const key = createPrivateKey(privateKey.replaceAll('\\n', '\n'));
+  const key = readKey(privateKey);
   const algorithm =
     auth.algorithm ?? USUAL_ALGORITHM[key.asymmetricKeyDetails?.namedCurve ?? key.asymmetricKeyType ?? ''];
   return new PrivateKeyJwtProvider({
@@ -46,7 +55,11 @@ export class ClientCredentials implements OwnCredential {
   secrets: string[] = [];
   #token: Token | undefined;
   #found: { authority: Authority; scope: string | undefined } | undefined;
+  /** Absent until the server has refused a request. */
   #challenge: string | undefined;
+  /** Metadata that is at no well-known URL is named only by the server's refusal of a bare request. */
+  #awaitsChallenge = false;
+  #renewal = new Renewal(() => this.#renew(), tokenFailure);
 
   constructor(
     private readonly serverUrl: string,
@@ -56,12 +69,7 @@ export class ClientCredentials implements OwnCredential {
   header(): Awaitable<string | undefined> {
     const token = this.#token;
     if (token && !isDue(token)) return bearer(token);
-    return this.#renew().then(bearer, (error) => {
-      if (token && !isExpired(token)) return bearer(token);
-      // Metadata that is at no well-known URL is named only by the server's refusal of a bare request.
-      if (!this.#found && this.#challenge === undefined) return undefined;
-      throw tokenFailure(error);
-    });
+    return this.#awaitsChallenge ? undefined : this.#freshHeader();
   }
 
   async recover(refusal: GatewayError, used: string | undefined, again: boolean): Promise<void> {
@@ -69,25 +77,38 @@ export class ClientCredentials implements OwnCredential {
     const { error, scope } = await readChallenge(challenge);
     if (again || (refusal.status !== 401 && error !== 'insufficient_scope')) throw refusal;
     this.#challenge = challenge;
+    this.#awaitsChallenge = false;
+    if (!used) this.#renewal.forgetFailure();
     if (this.#found) this.#found.scope = (await oauthHelpers()).computeScopeUnion(this.#found.scope, scope);
     if (this.#token && bearer(this.#token) === used) this.#token = undefined;
   }
 
-  #renew = singleFlight(async () => {
-    if (!this.#found) {
-      const found = await discover(this.serverUrl, this.#challenge, this.auth);
-      if (!found.authority.metadata && this.#challenge === undefined) throw new Error('no metadata was found');
-      this.#found = found;
-    }
+  async #freshHeader(): Promise<string | undefined> {
+    await this.#renewal.ensure(() => this.#token !== undefined && !isExpired(this.#token));
+    return this.#token && bearer(this.#token);
+  }
+
+  async #renew(): Promise<void> {
+    this.#found ??= await this.#discover();
+    this.#awaitsChallenge = !this.#found;
+    if (!this.#found) return;
     const { authority, scope } = this.#found;
+    const { clientId: client_id, clientSecret: client_secret } = this.auth;
     const provider = await providerFor(this.auth, authority.issuer);
     const { fetchToken } = await oauthHelpers();
     const askedAt = Date.now();
-    this.#token = tokenFrom(
-      await fetchToken(provider, authority.url, { ...authority, scope, fetchFn: boundedFetch }),
-      askedAt,
-    );
+    const request = { ...authority, scope, fetchFn: tokenFetch({ client_id, client_secret }) };
+    this.#token = tokenFrom(await fetchToken(provider, authority.url, request), askedAt);
     this.secrets = [this.#token.access, ...this.secrets.slice(0, 2)];
-    return this.#token;
-  });
+  }
+
+  /** Finds nothing where only a challenge can tell. An outage is an error, and no reason to call without a token. */
+  async #discover() {
+    if (this.#challenge !== undefined) return discover(this.serverUrl, this.#challenge, this.auth);
+    const found = await discover(this.serverUrl, undefined, this.auth).catch((error) => {
+      if (error instanceof MetadataMismatch) return undefined;
+      throw error;
+    });
+    return found?.authority.metadata && found;
+  }
 }

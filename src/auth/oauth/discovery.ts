@@ -17,6 +17,12 @@ export interface Wish {
   scopes: readonly string[];
 }
 
+/** The metadata was read, and is not for this server or this config. */
+export class MetadataMismatch extends Error {}
+
+export const isSameIssuer = (one: string, other: string): boolean =>
+  one.replace(/\/$/, '') === other.replace(/\/$/, '');
+
 export async function discover(serverUrl: string, challenge: string | undefined, wish: Wish) {
   const helpers = await oauthHelpers();
   const { resourceMetadataUrl, scope: challenged } = await readChallenge(challenge);
@@ -25,11 +31,11 @@ export async function discover(serverUrl: string, challenge: string | undefined,
   const resource = resourceMetadata?.resource;
   const requestedResource = helpers.resourceUrlFromServerUrl(serverUrl);
   if (resource && !helpers.checkResourceAllowed({ requestedResource, configuredResource: resource })) {
-    throw new Error(`the server's metadata describes another resource, ${resource}`);
+    throw new MetadataMismatch(`the server's metadata describes another resource, ${resource}`);
   }
   const issuer = metadata?.issuer ?? url;
-  if (wish.issuer && wish.issuer.replace(/\/$/, '') !== issuer.replace(/\/$/, '')) {
-    throw new Error(`the server names the issuer ${issuer}, and auth.issuer allows only ${wish.issuer}`);
+  if (wish.issuer && !isSameIssuer(wish.issuer, issuer)) {
+    throw new MetadataMismatch(`the server names the issuer ${issuer}, and auth.issuer allows only ${wish.issuer}`);
   }
   // With no word from the challenge or the config, the specification asks for all that the server lists.
   const scope =

@@ -1,11 +1,13 @@
 import { GatewayError } from '../../base/errors.js';
-import { boundedFetch } from '../../base/network.js';
 import { clip } from '../../base/text.js';
 import { type Awaitable, ignore, singleFlight } from '../../base/waiting.js';
 import type { OAuthConfig } from '../../config/config.js';
 import type { OwnCredential } from '../own-credential.js';
+import { isSameIssuer } from './discovery.js';
 import type { Grant } from './grant.js';
 import type { GrantStore } from './grant-store.js';
+import { Renewal } from './renewal.js';
+import { tokenFetch } from './token-fetch.js';
 import {
   bearer,
   isDue,
@@ -18,7 +20,6 @@ import {
 } from './tokens.js';
 
 const WATCH_MS = 500;
-const RETRY_MS = 1000;
 
 /** Keeps a login's access token fresh, with one refresh however many calls and processes need it. */
 export class GrantKeeper implements OwnCredential {
@@ -27,8 +28,12 @@ export class GrantKeeper implements OwnCredential {
   #loaded = false;
   /** A refresh that could not be saved. Its refresh token is the only one that still works. */
   #unsaved: Grant | undefined;
+  /** The header that the upstream last answered with 401. */
   #refused: string | undefined;
-  #failure: { error: GatewayError; until: number } | undefined;
+  #renewal = new Renewal(
+    () => this.store.exclusively(() => this.#refresh()),
+    (cause) => this.#explain(cause),
+  );
   #changed: () => void = ignore;
 
   constructor(
@@ -59,10 +64,20 @@ export class GrantKeeper implements OwnCredential {
     if (this.#grant && bearer(this.#grant.token) === used) this.#refused = used;
   }
 
-  watch(changed: () => void): () => void {
+  watch(changed: () => void): () => Promise<void> {
     this.#changed = changed;
-    const timer = setInterval(() => (this.#unsaved ? this.#refresh() : this.#load()).catch(ignore), WATCH_MS).unref();
-    return () => clearInterval(timer);
+    const look = () => (this.#unsaved ? this.#renewal.ensure(() => false) : this.#load());
+    const timer = setInterval(() => look().catch(ignore), WATCH_MS).unref();
+    return () => {
+      clearInterval(timer);
+      // Exiting between a refresh and its saving would lose a rotating grant.
+      return this.#renewal.ended();
+    };
+  }
+
+  #serves(): boolean {
+    const token = this.#grant?.token;
+    return token !== undefined && !isExpired(token) && bearer(token) !== this.#refused;
   }
 
   #needsRefresh({ token, refreshToken, revoked }: Grant): boolean {
@@ -71,22 +86,23 @@ export class GrantKeeper implements OwnCredential {
 
   async #freshHeader(): Promise<string | undefined> {
     if (!this.#grant) await this.#load().catch((error) => Promise.reject(this.#explain(error)));
-    if (!this.#grant && this.auth.optional) return undefined;
-    if (!this.#grant) throw this.#loginRequired('The gateway has not signed in to this server.');
-    try {
-      if (this.#failure && Date.now() < this.#failure.until) throw this.#failure.error;
-      if (this.#needsRefresh(this.#grant)) await this.#refresh();
-    } catch (error) {
-      // A token that is due for renewal still serves until it expires.
-      const { token } = this.#grant;
-      if (isExpired(token) || bearer(token) === this.#refused) throw error;
-    }
-    return bearer(this.#grant.token);
+    if (this.#grant && this.#needsRefresh(this.#grant)) await this.#renewal.ensure(() => this.#serves());
+    if (this.#grant) return bearer(this.#grant.token);
+    if (this.auth.optional) return undefined;
+    throw this.#loginRequired('The gateway has not signed in to this server.');
+  }
+
+  /** A grant from before `auth.issuer` was set to another counts as none. */
+  async #read(): Promise<Grant | undefined> {
+    const grant = await this.store.read();
+    return grant && isSameIssuer(grant.authority.issuer, this.auth.issuer ?? grant.authority.issuer)
+      ? grant
+      : undefined;
   }
 
   #load = singleFlight(async () => {
     const before = this.#grant;
-    const stored = await this.store.read();
+    const stored = await this.#read();
     // A refresh that ended during the read has the later word.
     if (this.#grant === before) this.#adopt(stored);
   });
@@ -96,43 +112,40 @@ export class GrantKeeper implements OwnCredential {
     if (grant && grant.token.access !== this.#grant?.token.access) {
       const fresh = [grant.token.access, grant.refreshToken ?? '', grant.client.client_secret ?? ''];
       this.secrets = [...fresh, ...this.secrets.slice(0, 6)];
-      this.#failure = undefined;
+      this.#renewal.forgetFailure();
     }
     this.#grant = grant;
     this.#loaded = true;
     if (changed) this.#changed();
   }
 
-  #refresh = singleFlight(async () => {
-    try {
-      await this.store.exclusively(async () => {
-        const stored = await this.store.read();
-        if (!stored) throw this.#loginRequired('The grant is gone.');
-        // Another process may have refreshed, or a person logged in, while we waited for the lock.
-        const unsaved = this.#unsaved?.id === stored.id ? this.#unsaved : undefined;
-        this.#unsaved = unsaved ?? (this.#needsRefresh(stored) ? await this.#exchange(stored) : undefined);
-        if (this.#unsaved) await this.store.write(this.#unsaved);
-        this.#adopt(this.#unsaved ?? stored);
-        this.#unsaved = this.#refused = undefined;
-      });
-    } catch (error) {
-      this.#failure = { error: this.#explain(error), until: Date.now() + RETRY_MS };
-      throw this.#failure.error;
+  /** Runs under the grant's lock. Another process may have refreshed, or a person logged in, while we waited for it. */
+  async #refresh(): Promise<void> {
+    const stored = await this.#read();
+    if (this.#unsaved?.id !== stored?.id) this.#unsaved = undefined;
+    if (stored && this.#needsRefresh(stored)) this.#unsaved ??= await this.#exchange(stored);
+    if (this.#unsaved) {
+      await this.store.write(this.#unsaved);
+      // An issuer may answer a refresh with the same access token.
+      this.#refused = undefined;
     }
-  });
+    this.#adopt(this.#unsaved ?? stored);
+    this.#unsaved = undefined;
+  }
 
   async #exchange(grant: Grant): Promise<Grant> {
     const { authority, client, refreshToken, revoked } = grant;
     if (!refreshToken || revoked) throw this.#loginRequired('The grant has run out.');
     const { refreshAuthorization } = await oauthHelpers();
-    const configured = client.client_id === this.auth.clientId;
+    const clientInformation =
+      client.client_id === this.auth.clientId ? { ...client, client_secret: this.auth.clientSecret } : client;
     const askedAt = Date.now();
     try {
       const tokens = await refreshAuthorization(authority.url, {
         ...authority,
-        clientInformation: configured ? { ...client, client_secret: this.auth.clientSecret } : client,
+        clientInformation,
         refreshToken,
-        fetchFn: boundedFetch,
+        fetchFn: tokenFetch(clientInformation),
       });
       return { ...grant, token: tokenFrom(tokens, askedAt), refreshToken: tokens.refresh_token };
     } catch (error) {

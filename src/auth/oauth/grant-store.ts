@@ -38,15 +38,16 @@ async function exclusively<Value>(tryLock: () => Promise<Unlock | undefined>, wo
   throw new GatewayError('overloaded', 'Another process is still refreshing the grant.', { retryAfterMs: 1000 });
 }
 
-function parseGrant(text: string | undefined, place: string): Grant | undefined {
+function parseGrant(text: string | undefined): Grant | undefined {
+  if (text === undefined) return undefined;
   try {
-    return text === undefined ? undefined : readVersioned<Grant>(text, 1, 'OAuth grant');
+    const grant = readVersioned<Grant>(text, 1, 'OAuth grant');
+    if (grant.token.access && grant.authority.issuer && grant.client.client_id) return grant;
   } catch (error) {
     // A parser's message would quote the tokens.
-    throw error instanceof GatewayError
-      ? error
-      : new GatewayError('login-required', `The grant in ${place} is damaged.`);
+    if (error instanceof GatewayError) throw error;
   }
+  throw new GatewayError('login-required', 'The stored grant is damaged.');
 }
 
 function inFile(folder: string, name: string): GrantStore {
@@ -59,7 +60,7 @@ function inFile(folder: string, name: string): GrantStore {
   };
   return {
     place: file,
-    read: async () => parseGrant(await readFile(file, 'utf8').catch(unless('ENOENT')), file),
+    read: async () => parseGrant(await readFile(file, 'utf8').catch(unless('ENOENT'))),
     write: (grant) => writeAtomically()(file, JSON.stringify(grant, null, 2), { mode: 0o600 }),
     exclusively: (work) => exclusively(tryLock, work),
   };
@@ -92,7 +93,7 @@ function inRedis(records: Records, name: string, secret: string): GrantStore {
     place: 'Redis',
     async read() {
       const text = await records.get(record);
-      return parseGrant(text && open(text), 'Redis');
+      return parseGrant(text && open(text));
     },
     write(grant) {
       const nonce = randomBytes(12);

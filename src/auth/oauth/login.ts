@@ -1,14 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import type { OAuthClientInformationMixed } from '@modelcontextprotocol/client';
-import { GatewayError } from '../../base/errors.js';
+import { GatewayError, messageOf } from '../../base/errors.js';
 import { boundedFetch } from '../../base/network.js';
 import { product } from '../../base/product.js';
 import { clip } from '../../base/text.js';
 import type { OAuthConfig } from '../../config/config.js';
-import { type Authority, discover } from './discovery.js';
+import { type Authority, discover, isSameIssuer } from './discovery.js';
 import type { Grant } from './grant.js';
 import type { GrantStore } from './grant-store.js';
+import { tokenFetch } from './token-fetch.js';
 import { oauthHelpers, tokenFrom } from './tokens.js';
+
+/** A client that was registered beforehand has a fixed redirect; one that registers itself takes any free port. */
+export const FIXED_REDIRECT = 'http://127.0.0.1:3030/callback';
 
 export interface Login {
   serverUrl: string;
@@ -26,11 +30,11 @@ async function clientFor({ auth, redirectUri }: Login, authority: Authority, sco
   if (auth.clientId) return { client_id: auth.clientId };
   if (auth.clientMetadataUrl && metadata?.client_id_metadata_document_supported)
     return { client_id: auth.clientMetadataUrl };
-  if (metadata && !metadata.registration_endpoint) {
-    throw new Error(
-      `${authority.issuer} does not register clients by itself. Register one there with the redirect ${redirectUri}, and set auth.clientId (and auth.clientSecret).`,
+  const unregistered = (why: string) =>
+    new Error(
+      `${authority.issuer} ${why}. Register a client there with the redirect ${auth.redirectUri ?? FIXED_REDIRECT}, and set auth.clientId (and auth.clientSecret)`,
     );
-  }
+  if (metadata && !metadata.registration_endpoint) throw unregistered('does not register clients by itself');
   const methods = metadata?.token_endpoint_auth_methods_supported ?? ['none'];
   const clientMetadata = {
     client_name: product.name,
@@ -42,11 +46,11 @@ async function clientFor({ auth, redirectUri }: Login, authority: Authority, sco
       methods.includes(one),
     ),
   };
-  return (await oauthHelpers()).registerClient(authority.url, {
-    metadata,
-    clientMetadata,
-    scope,
-    fetchFn: boundedFetch,
+  const { registerClient } = await oauthHelpers();
+  return registerClient(authority.url, { metadata, clientMetadata, scope, fetchFn: boundedFetch }).catch((error) => {
+    if (!metadata)
+      throw new Error('the server publishes no OAuth metadata. If it takes a token, give that in "headers"');
+    throw unregistered(`would not register the gateway (${clip(messageOf(error), 200)})`);
   });
 }
 
@@ -56,6 +60,19 @@ function unlessDamaged(error: unknown): undefined {
   throw error;
 }
 
+async function readRedirect({ searchParams: answer }: URL, state: string, { metadata }: Authority) {
+  if (answer.get('state') !== state) throw new Error('that address belongs to another sign-in: its state differs');
+  const iss = answer.get('iss') ?? undefined;
+  // RFC 9207: an error from the wrong issuer is not to be believed either.
+  const issParameterSupported = metadata?.authorization_response_iss_parameter_supported === true;
+  const { validateAuthorizationResponseIssuer } = await oauthHelpers();
+  validateAuthorizationResponseIssuer({ iss, expectedIssuer: metadata?.issuer, issParameterSupported });
+  const authorizationCode = answer.get('code');
+  if (authorizationCode) return { authorizationCode, iss };
+  const reason = `${answer.get('error')} ${answer.get('error_description') ?? ''}`;
+  throw new Error(`the sign-in was refused: ${clip(reason.trim())}`);
+}
+
 /** The authorization code flow with PKCE. It holds the grant's lock only to save, so it blocks nothing. */
 export async function logIn(login: Login): Promise<Grant> {
   const { serverUrl, auth, store, challenge, redirectUri } = login;
@@ -63,10 +80,16 @@ export async function logIn(login: Login): Promise<Grant> {
   const { authority, scope: needed } = await discover(serverUrl, challenge, auth);
   const { metadata } = authority;
   const earlier = await store.read().catch(unlessDamaged);
-  const stepUp =
-    earlier?.authority.issuer === authority.issuer && earlier.wantedScope ? [earlier.scope, earlier.wantedScope] : [];
+  const sameIssuer = earlier && isSameIssuer(earlier.authority.issuer, authority.issuer);
+  // A configured client, and above all its secret, belongs to the issuer that it was registered with.
+  if (earlier && !sameIssuer && earlier.client.client_id === auth.clientId && !auth.issuer) {
+    throw new Error(
+      `auth.clientId was last used at ${earlier.authority.issuer}, and the server now names ${authority.issuer}. If the client is registered there too, set auth.issuer to that`,
+    );
+  }
+  const wantedScope = sameIssuer ? earlier.wantedScope : undefined;
   const offline = metadata?.scopes_supported?.includes('offline_access') ? 'offline_access' : undefined;
-  const scope = helpers.computeScopeUnion(needed, ...stepUp, offline);
+  const scope = helpers.computeScopeUnion(needed, wantedScope && earlier?.scope, wantedScope, offline);
 
   const client: OAuthClientInformationMixed = await clientFor(login, authority, scope);
   const clientInformation = auth.clientSecret ? { ...client, client_secret: auth.clientSecret } : client;
@@ -75,18 +98,8 @@ export async function logIn(login: Login): Promise<Grant> {
   const { authorizationUrl, codeVerifier } = await helpers.startAuthorization(authority.url, request);
   if (!/^https?:$/.test(authorizationUrl.protocol)) throw new Error('the sign-in page is not a web address');
 
-  const answer = (await login.visit(authorizationUrl, state)).searchParams;
-  if (answer.get('state') !== state) throw new Error('that address belongs to another sign-in: its state differs');
-  const iss = answer.get('iss') ?? undefined;
-  // RFC 9207: an error from the wrong issuer is not to be believed either.
-  const issParameterSupported = metadata?.authorization_response_iss_parameter_supported === true;
-  helpers.validateAuthorizationResponseIssuer({ iss, expectedIssuer: metadata?.issuer, issParameterSupported });
-  const authorizationCode = answer.get('code');
-  if (!authorizationCode) {
-    throw new Error(
-      `the sign-in was refused: ${clip(`${answer.get('error')} ${answer.get('error_description') ?? ''}`.trim())}`,
-    );
-  }
+  const redirect = await login.visit(authorizationUrl, state);
+  const { authorizationCode, iss } = await readRedirect(redirect, state, authority);
 
   const askedAt = Date.now();
   const exchange = {
@@ -96,7 +109,7 @@ export async function logIn(login: Login): Promise<Grant> {
     iss,
     codeVerifier,
     redirectUri,
-    fetchFn: boundedFetch,
+    fetchFn: tokenFetch(clientInformation),
   };
   const tokens = await helpers.exchangeAuthorization(authority.url, exchange);
   const grant: Grant = {
@@ -107,7 +120,7 @@ export async function logIn(login: Login): Promise<Grant> {
     token: tokenFrom(tokens, askedAt),
     refreshToken: tokens.refresh_token,
     scope,
-    wantedScope: stepUp[1],
+    wantedScope,
   };
   await store.exclusively(() => store.write(grant));
   return grant;

@@ -16,7 +16,8 @@ export interface Token {
 
 /** `askedAt` is from before the request, so that a slow answer cannot make the token seem younger than it is. */
 export function tokenFrom({ access_token: access, expires_in: seconds }: OAuthTokens, askedAt: number): Token {
-  if (seconds === undefined) return { access };
+  // Some issuers say 0 for a token that never expires.
+  if (!seconds || seconds < 0) return { access };
   const expiresAt = askedAt + seconds * 1000;
   return { access, expiresAt, renewAt: expiresAt - Math.min(RENEW_AHEAD_MS, seconds * 500) };
 }
@@ -29,7 +30,7 @@ export const bearer = ({ access }: Token): string => `Bearer ${access}`;
 
 /** The parameters of a `WWW-Authenticate` header. */
 export async function readChallenge(challenge: string | undefined) {
-  const headers = challenge ? { 'www-authenticate': challenge } : undefined;
+  const headers = challenge ? { 'www-authenticate': challenge.replace(/[^ -~]/g, '?') } : undefined;
   return (await oauthHelpers()).extractWWWAuthenticateParams(new Response(null, { headers }));
 }
 

@@ -1,0 +1,44 @@
+import { boundedFetch } from '../../base/network.js';
+import { redact } from '../../base/secrets.js';
+
+interface Client {
+  client_id: string;
+  client_secret?: string;
+}
+
+const SECRET_PARAMETERS = ['code', 'code_verifier', 'refresh_token', 'client_secret', 'client_assertion'];
+
+/**
+ * The fetch for a client's token requests. Issuers disagree on whether a secret in a Basic header is form-encoded,
+ * and many list a method that a given client may not use, so a refused header is followed by the secret in the body.
+ */
+export function tokenFetch({ client_id, client_secret = '' }: Client): typeof boundedFetch {
+  return async (url, init) => {
+    const headers = new Headers(init?.headers);
+    const body = new URLSearchParams(init?.body as URLSearchParams);
+    const secrets = [client_secret, headers.get('authorization'), ...SECRET_PARAMETERS.map((name) => body.get(name))];
+    const send = async () => {
+      const response = await boundedFetch(url, { ...init, headers, body });
+      // A refusal may quote the request, and its words end up in errors and logs.
+      const refusal = response.status < 400 ? '' : await response.text();
+      return {
+        refusal,
+        response: refusal
+          ? new Response(
+              redact(
+                refusal,
+                secrets.map((one) => one ?? ''),
+              ),
+              response,
+            )
+          : response,
+      };
+    };
+    const { refusal, response } = await send();
+    if (!headers.has('authorization') || !/"invalid_(client|request)"/.test(refusal)) return response;
+    headers.delete('authorization');
+    body.set('client_id', client_id);
+    body.set('client_secret', client_secret);
+    return (await send()).response;
+  };
+}
