@@ -13,17 +13,28 @@ export function likelySecrets(settings: Iterable<[name: string, value: string]>)
   );
 }
 
+/** What an upstream may repeat of a credential: the part after the scheme and, for Basic, what that encodes. */
+function partsOf(secret: string): string[] {
+  const bare = secret.replace(/^(Bearer|Basic|Token|Api-?Key|Key) +/i, '');
+  if (!/^Basic /i.test(secret)) return [bare];
+  const [user = '', ...password] = Buffer.from(bare, 'base64').toString().split(':');
+  // Some vendors take a key as the user name, with no password or a token one.
+  return [bare, password.join(':'), ...(RANDOM_VALUE.test(user) ? [user] : [])];
+}
+
+function spellingsOf(text: string): string[] {
+  const inJson = JSON.stringify(text).slice(1, -1);
+  const inForm = String(new URLSearchParams({ '': text })).slice(1);
+  return [text, inJson, inJson.replaceAll('/', '\\/'), encodeURIComponent(text.toWellFormed()), inForm];
+}
+
 /** Upstreams echo credentials in their errors and logs, so their text passes through here before we show it. */
 export function redact(text: string, secrets: readonly string[]): string {
-  let clean = text;
-  for (const secret of secrets) {
-    const bare = secret.replace(/^(Bearer|Basic|Token) +/i, '');
-    if (bare.length < MIN_LENGTH) continue;
-    for (const spelling of [bare, JSON.stringify(bare).slice(1, -1), encodeURIComponent(bare.toWellFormed())]) {
-      clean = clean.replaceAll(spelling, '[redacted]');
-    }
-  }
-  return clean;
+  const parts = secrets.flatMap(partsOf).filter(({ length }) => length >= MIN_LENGTH);
+  const spellings = [...new Set(parts.flatMap(spellingsOf))];
+  // Longest first, so that a secret within another does not leave the rest of that one showing.
+  spellings.sort((one, other) => other.length - one.length);
+  return spellings.reduce((clean, spelling) => clean.replaceAll(spelling, '[redacted]'), text);
 }
 
 const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
