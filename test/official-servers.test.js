@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { NodeStreamableHTTPServerTransport, toNodeHandler } from '@modelcontextprotocol/node';
 import { McpServer as FirstMcpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
@@ -7,16 +6,12 @@ import { SSEServerTransport } from '@modelcontextprotocol/sdk/server/sse.js';
 import { createMcpHandler, legacyStatelessFallback } from '@modelcontextprotocol/server';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { officialServer } from './fixtures/official-server.js';
-import { later } from './support/cleanup.js';
 import { inProject } from './support/gateway.js';
 import { textResult } from './support/http-upstream.js';
-import { ADA, eventually, NAME_QUESTION, problem, serve, serverStatus, startJob } from './support/links.js';
+import { ADA, eventually, NAME_QUESTION, portOf, problem, serve, serverStatus, startJob } from './support/links.js';
 
 async function listening(handler, path = '/mcp') {
-  const server = createServer(handler).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  later(() => server.close().closeAllConnections());
-  return { url: `http://127.0.0.1:${server.address().port}${path}` };
+  return { url: `http://127.0.0.1:${await portOf(createServer(handler))}${path}` };
 }
 
 const overStdio = (mode) => ({

@@ -1,5 +1,4 @@
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { connect } from 'node:net';
@@ -7,18 +6,13 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createServer as createTlsServer } from 'node:tls';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { later, scratchFolder } from './support/cleanup.js';
+import { scratchFolder } from './support/cleanup.js';
 import { runCli } from './support/gateway.js';
 import { startHttpUpstream } from './support/http-upstream.js';
+import { portOf } from './support/links.js';
 import { findProgram } from './support/programs.js';
 
 const openssl = findProgram('openssl');
-
-async function portOf(server) {
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  later(() => void server.close());
-  return server.address().port;
-}
 
 const splice = (socket, port) => pipeline(socket, connect(port, '127.0.0.1'), socket, () => {});
 

@@ -1,7 +1,8 @@
+import { createServer } from 'node:http';
 import { beforeAll, beforeEach, expect, test } from 'vitest';
 import { freePort, until } from './support/gateway.js';
 import { READ_ONLY, startHttpUpstream, textResult } from './support/http-upstream.js';
-import { eventually, gate, openEvents, problem, requestsFor, serve, sseEvent } from './support/links.js';
+import { eventually, gate, openEvents, portOf, problem, requestsFor, serve, sseEvent } from './support/links.js';
 
 let gateway;
 let upstream;
@@ -203,4 +204,28 @@ test('a redirect to another origin, or in a circle, is a 502', async () => {
     expect(await gateway.post('/vendor/write')).toMatchObject(problem(502, 'upstream-error'));
   }
   expect(modern.requests).toEqual([]);
+});
+
+test('a 401 about a lost session costs a handshake and no new token', async () => {
+  let tokens = 0;
+  const json = (response, body) =>
+    response.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify(body));
+  const vendor = await startHttpUpstream({ tools: tools(), sessions: true });
+  const issuer = new URL(vendor.url).origin;
+  const tokenServer = createServer((_, response) =>
+    json(response, { access_token: `token-${++tokens}`, token_type: 'Bearer' }),
+  );
+  const endpoint = `http://127.0.0.1:${await portOf(tokenServer)}`;
+  const metadata = { issuer, token_endpoint: endpoint, authorization_endpoint: endpoint, response_types_supported: [] };
+  vendor.intercept = ({ request: { url }, headers: { authorization, 'mcp-session-id': session }, response }) => {
+    if (url.includes('oauth-authorization-server')) return json(response, metadata);
+    if (url !== '/mcp') return response.writeHead(404).end();
+    if (!authorization) return response.writeHead(401).end();
+    return session && !vendor.sessions.has(session) && response.writeHead(401).end('Session not found');
+  };
+  const auth = { type: 'client_credentials', clientId: 'gateway', clientSecret: 'its-secret' };
+  const own = await serve({ vendor: { url: vendor.url, auth } });
+  vendor.sessions.clear();
+  expect((await own.post('/vendor/write', { a: 1 })).body).toEqual({ a: 1 });
+  expect(tokens).toBe(1);
 });

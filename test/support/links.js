@@ -1,11 +1,19 @@
 // For tests of how the gateway reaches its upstreams, and loses them.
+import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { scratchFolder } from './cleanup.js';
+import { later, scratchFolder } from './cleanup.js';
 import { inProject, startGateway, until } from './gateway.js';
 
 export const serve = (mcpServers, settings, options) =>
   startGateway({ config: { mcpServers, ...settings }, ...options });
+
+/** Has a server listen on loopback until the test has ended. */
+export async function portOf(server) {
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  later(() => server.close().closeAllConnections?.());
+  return server.address().port;
+}
 
 /** The config of a child that runs fixtures/puppet.js, with `seen(method)` for what it has received. */
 export function puppet(options = {}, settings = {}) {

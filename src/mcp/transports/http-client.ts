@@ -5,7 +5,7 @@ import { product } from '../../base/product.js';
 import type { RemoteEndpoint } from '../../config/config.js';
 import type { Keeper } from '../connection.js';
 import { Exchange, type ExchangeListener } from './http-exchange.js';
-import { statusFailure } from './http-status.js';
+import { reportsLostSession, statusFailure } from './http-status.js';
 
 export const POSTING = ['content-type', 'application/json', 'accept', 'application/json, text/event-stream'];
 
@@ -75,7 +75,10 @@ export class HttpClient {
         if (path === this.#path && isLasting(status, path, target)) this.#path = target;
         path = target;
       } else if (authorizer && (status === 401 || status === 403) && request.method !== 'DELETE') {
-        await authorizer.recover(statusFailure(exchange, this.keeper), authorization, refusals++ > 0);
+        const refusal = statusFailure(exchange, this.keeper);
+        // No new token brings a session back.
+        if (request.headers.includes('mcp-session-id') && reportsLostSession(refusal)) return exchange;
+        await authorizer.recover(refusal, authorization, refusals++ > 0);
       } else return exchange;
     }
   }
