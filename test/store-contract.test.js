@@ -92,6 +92,14 @@ describe.each(stores)('the store on %s', (_, open) => {
     expect(await store.records.get('lasting')).toBe('é');
   });
 
+  test('moves a very large record, and a small one behind it, without giving up on the store', async () => {
+    const { records } = store;
+    const large = 'x'.repeat(20_000_000);
+    await Promise.all([records.set('large', large), records.set('small', '1')]);
+    const found = await Promise.all([records.get('large'), records.get('small')]);
+    expect([found[0] === large, found[1], store.reachable]).toEqual([true, '1', true]);
+  });
+
   test('gives a lease to one holder at a time', async () => {
     const lease = await tryLease(store.records, 'work');
     expect(await tryLease(store.records, 'work')).toBeUndefined();

@@ -11,7 +11,7 @@ const SETTLING_MS = 2000;
 /** Redis counts as slow, and is left alone, once a command has waited this long. */
 const PATIENCE_MS = 500;
 const CONNECT_MS = 2000;
-/** A large value gets one more millisecond for each so many bytes. */
+/** A large value, and whatever queues behind it, gets one more millisecond for each so many bytes. */
 const BYTES_PER_MS = 10_000;
 
 const options = {
@@ -57,6 +57,7 @@ export class RedisLink {
   onRecovery: (client: RedisClient) => Promise<void> = async () => {};
   #client: RedisClient | undefined;
   #recoveredAt = 0;
+  #bytesUnderWay = 0;
   #failure: string | undefined;
   #closed = false;
   #prober = setInterval(() => this.reachable || this.#probe(), PROBE_MS).unref();
@@ -77,6 +78,7 @@ export class RedisLink {
   run<Value>(command: (client: RedisClient) => Promise<Value>, bytes = 0): Promise<Value> {
     if (!this.reachable || !this.#client) return Promise.reject(this.unreachable());
     const answer = command(this.#client);
+    this.#bytesUnderWay += bytes;
     return new Promise((resolve, reject) => {
       let settled = false;
       const fail = (error: unknown) => {
@@ -86,10 +88,11 @@ export class RedisLink {
       // One more turn of the event loop lets in an answer that our own busy spell held up.
       const timer = setTimeout(
         () => setImmediate(() => settled || fail(new Error('it answers too slowly'))),
-        PATIENCE_MS + bytes / BYTES_PER_MS,
+        PATIENCE_MS + this.#bytesUnderWay / BYTES_PER_MS,
       );
       answer.then(resolve, fail).finally(() => {
         settled = true;
+        this.#bytesUnderWay -= bytes;
         clearTimeout(timer);
       });
     });

@@ -11,10 +11,20 @@ if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
 if ARGV[2] == '' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) end
 return 1`;
 
+/** For a large record this gives its length instead, so that fetching it can be allowed the time that it takes. */
+const GET_IF_SMALL = `
+local length = redis.call('STRLEN', KEYS[1])
+return length > 65536 and length or redis.call('GET', KEYS[1])`;
+
 function redisRecords(link: RedisLink): Records {
   const named = (key: string) => `mcp-rest:${key}`;
   return {
-    get: async (key) => (await link.run((client) => client.get(named(key)))) ?? undefined,
+    async get(key) {
+      const found = (await link.run((client) => client.eval(GET_IF_SMALL, 1, named(key)))) as string | number | null;
+      return (
+        (typeof found === 'number' ? await link.run((client) => client.get(named(key)), found) : found) ?? undefined
+      );
+    },
     async set(key, value, ttlMs) {
       await link.run(
         (client) => (ttlMs === undefined ? client.set(named(key), value) : client.set(named(key), value, 'PX', ttlMs)),
