@@ -68,16 +68,16 @@ describe.each(STORES)('dropping entries on %s', (store) => {
     expect(gist(await replica.post('/a/read', topic.args))).toBe('hit 2');
   });
 
-  test('what is read while a write runs is not served after it', async () => {
+  test('what is read while a write runs is not stored', async () => {
     const [written, { args }] = [vendor.topic(), vendor.topic()];
     const gate = written.hold();
     await replica.post('/a/read', args);
     const write = gateway.post('/a/write', written.args);
     await gate.reached;
-    expect((await replica.post('/a/read', args)).body.run).toBe(2);
+    for (const run of [2, 3]) expect((await replica.post('/a/read', args)).body).toEqual({ run });
     gate.open();
     await write;
-    expect(gist(await replica.post('/a/read', args))).toBe('fwd=miss 3');
+    for (const said of ['fwd=miss 4', 'hit 4']) expect(gist(await replica.post('/a/read', args))).toBe(said);
   });
 
   test('a slow read does not replace the answer of a later no-cache read', async () => {

@@ -35,12 +35,17 @@ describe.skipIf(!redisServer)('replicas', () => {
     const keyed = { 'idempotency-key': 'k' };
     const { location } = (await gateway.post('/v/write', topic.args, { ...ASYNC, ...keyed })).headers;
     await gate.reached;
+    const { args } = vendor.topic();
+    await replica.post('/v/read', args);
     await gateway.stop('SIGKILL');
     expect(gist(await replica.post('/v/write', topic.args, keyed))).toBe('502 upstream-error unknown');
     expect((await jobAt(replica, location, 'failed')).error).toMatchObject({ status: 502, outcome: 'unknown' });
     expect(gist(await replica.get(`${location}/result`))).toBe('502 upstream-error unknown');
     expect((await replica.post('/v/write', topic.args, { ...ASYNC, ...keyed })).headers.location).toBe(location);
     expect(topic.calls).toHaveLength(1);
+    // What was read during the write was not kept, and the cache is not left suspended.
+    expect(gist(await replica.post('/v/read', args))).toBe('fwd=miss 2');
+    await expect.poll(async () => gist(await replica.post('/v/read', args))).toMatch(/^hit/);
   });
 
   test("send no caller's credential to Redis", async () => {

@@ -6,16 +6,18 @@ export const invalidate: Layer = (next, { store, writes }) => {
   async function write(call: Call): Promise<Answer> {
     const { server } = call.tool;
     let mayHaveRun = true;
+    let resume: (() => Promise<void>) | undefined;
     writes.set(server, (writes.get(server) ?? 0) + 1);
     try {
-      // Other replicas cannot see `writes`, and this one might die before the second drop.
-      if (store.shared && call.session.link.current) await store.cache.drop(server);
+      // Other replicas cannot see `writes`, and this one might die before it can drop what they stored.
+      if (store.cache.suspend && call.session.link.current) resume = await store.cache.suspend(server);
       return await next(call);
     } catch (error) {
       mayHaveRun = GatewayError.from(error).outcome !== 'not-run';
       throw error;
     } finally {
       if (mayHaveRun) await store.cache.drop(server);
+      if (resume) await resume();
       const left = (writes.get(server) ?? 1) - 1;
       if (left > 0) writes.set(server, left);
       else writes.delete(server);

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { digest } from '../base/digest.js';
 import { entryCache, readyBody } from './entries.js';
 import type { RedisClient, RedisLink } from './redis-link.js';
+import { isBeingWritten, markWrite } from './redis-writes.js';
 import { type CacheEntry, type CacheLookup, type CacheScope, type CacheStore, scopeName, scopeNames } from './store.js';
 
 const DROPS = 'mcp-rest:drops';
@@ -75,7 +76,8 @@ export class RedisCache implements CacheStore {
     const { body, result, ...rest } = entry;
     const head: Head = { ...rest, bytes: body.length + result.length };
     try {
-      if (entry.stamp !== (await this.#stampOf(scope))) return false;
+      const [stamp, written] = await Promise.all([this.#stampOf(scope), isBeingWritten(this.link, scope.server)]);
+      if (entry.stamp !== stamp || written) return false;
       const values = [JSON.stringify(head), body, result, Math.max(1, keepMs)];
       const kept = await this.link.run((client) => client.eval(SAVE, 1, entryKey(key), ...values), head.bytes);
       if (kept) this.#copies.set(key, entry);
@@ -94,6 +96,13 @@ export class RedisCache implements CacheStore {
       this.#unsentDrops.add(name);
       return false;
     }
+  }
+
+  async suspend(server: string): Promise<() => Promise<void>> {
+    // In this order, no read can find the new stamp without the mark.
+    const resume = await markWrite(this.link, server);
+    await this.drop(server);
+    return resume;
   }
 
   async #read(scope: CacheScope, key: string): Promise<CacheLookup> {

@@ -33,6 +33,8 @@ export interface CacheStore {
   save(scope: CacheScope, key: string, entry: CacheEntry, keepMs: number): Awaitable<boolean>;
   /** Drops everything, a server's entries or a tool's. False means that other replicas will learn of it later. */
   drop(server?: string, tool?: string): Awaitable<boolean>;
+  /** In a shared store: drops a server's entries and keeps no new ones, until the function it gives is called. */
+  suspend?(server: string): Promise<() => Promise<void>>;
   readonly bytes: number;
 }
 
