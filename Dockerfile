@@ -14,4 +14,4 @@ COPY assets assets
 ENV MCP_REST_HOST=0.0.0.0 MCP_REST_CONFIG=/etc/mcp-rest/config.yaml
 USER node
 EXPOSE 8000
-ENTRYPOINT ["node", "/app/dist/cli/main.js"]
+ENTRYPOINT ["node", "/app/dist/bin/mcp-rest.js"]

@@ -19,6 +19,7 @@ const { values: options } = parseArgs({
     only: { type: 'string', default: '' },
     seconds: { type: 'string', default: '2' },
     rounds: { type: 'string', default: '5' },
+    without: { type: 'string' },
     write: { type: 'boolean' },
   },
 });
@@ -37,7 +38,10 @@ async function measureLoad(planned) {
     ...load.settings,
     mcpServers: { bench: { ...(await upstreamEntry(load.transport)), ...load.server } },
   };
-  const names = ['gateway', ...(load.against ?? []).filter((name) => name !== 'peer' || options.peer)];
+  const names = [
+    'gateway',
+    ...(load.against ?? []).filter((name) => (name !== 'peer' || options.peer) && name !== options.without),
+  ];
   const seconds = Number(options.seconds) * (load.slow ? 3 : 1);
   const figures = await compare(names, { config, peer: options.peer, logLevel: load.logLevel }, load, {
     seconds,

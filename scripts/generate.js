@@ -9,7 +9,7 @@ import { settingsTables } from './settings-tables.js';
 const root = new URL('..', import.meta.url);
 const json = (value) => `${JSON.stringify(value, null, 2)}\n`;
 const mcpRest = (...args) =>
-  execFileSync(process.execPath, ['dist/cli/main.js', ...args], { cwd: root, encoding: 'utf8' });
+  execFileSync(process.execPath, ['dist/bin/mcp-rest.js', ...args], { cwd: root, encoding: 'utf8' });
 
 const read = (name) => readFileSync(new URL(name, root), 'utf8');
 

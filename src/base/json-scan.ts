@@ -5,19 +5,35 @@ export const TOO_DEEP = -2;
 
 const QUOTE = 0x22;
 const COMMA = 0x2c;
-const MINUS = 0x2d;
-const ZERO = 0x30;
 const COLON = 0x3a;
 const OPEN_ARRAY = 0x5b;
-const BACKSLASH = 0x5c;
 const OPEN_OBJECT = 0x7b;
 /** `]` and `}` each stand two code points after their opening bracket. */
 const TO_CLOSER = 2;
-const ESCAPE = /["\\/bfnrt]|u[0-9a-fA-F]{4}/y;
 
-export interface Span {
-  start: number;
-  end: number;
+// V8 runs a regular expression several times faster than a loop over characters, so the grammar is given as one.
+// Each repeated group has a bound, because each repetition takes room on the engine's stack.
+const SPACE = String.raw`[ \t\n\r]*`;
+const PLAIN = String.raw`[^"\\\x00-\x1f]*`;
+const CHARACTERS = String.raw`${PLAIN}(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})${PLAIN}){0,100}`;
+const SCALAR = String.raw`"${CHARACTERS}"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null`;
+
+/** From a value on, the entries of a container for as long as their values fit `value`, up to the next or the closer. */
+function run(value: string, name: string, closer: string): string {
+  return `(?:(?:${value})${SPACE}(?:,${SPACE}${name}(?![\\s${closer}])|(?=${closer}))){0,64}`;
+}
+
+const NAME = `"${CHARACTERS}"${SPACE}:${SPACE}`;
+const SHALLOW = String.raw`${SCALAR}|\[${SPACE}${run(SCALAR, '', '\\]')}\]`;
+
+const SCALAR_VALUE = new RegExp(SCALAR, 'y');
+const STRING_PIECE = new RegExp(CHARACTERS, 'y');
+const MEMBERS = new RegExp(`${NAME}(?![\\s}])${run(SHALLOW, NAME, '\\}')}`, 'y');
+const ITEMS = new RegExp(`(?!\\])${run(SCALAR, '', '\\]')}`, 'y');
+
+function skipMatch(pattern: RegExp, text: string, from: number): number {
+  pattern.lastIndex = from;
+  return pattern.test(text) ? pattern.lastIndex : INVALID;
 }
 
 // Reading past the end yields NaN, which would make V8 drop its integer code for every later scan.
@@ -30,39 +46,13 @@ export function skipSpace(text: string, from: number): number {
   return at;
 }
 
-function skipString(text: string, from: number): number {
-  for (let at = from + 1; at < text.length; at++) {
-    const code = text.charCodeAt(at);
-    if (code > BACKSLASH) continue;
-    if (code === QUOTE) return at + 1;
-    if (code < 0x20) return INVALID;
-    if (code !== BACKSLASH || codeAt(text, ++at) === QUOTE) continue;
-    ESCAPE.lastIndex = at;
-    if (!ESCAPE.test(text)) return INVALID;
+function skipString(text: string, opening: number): number {
+  for (let at = opening + 1; ; ) {
+    const end = skipMatch(STRING_PIECE, text, at);
+    if (codeAt(text, end) === QUOTE) return end + 1;
+    if (end === at) return INVALID;
+    at = end;
   }
-  return INVALID;
-}
-
-function skipDigits(text: string, from: number): number {
-  let at = from;
-  for (let code = codeAt(text, at); code >= ZERO && code <= ZERO + 9; ) code = codeAt(text, ++at);
-  return at === from ? INVALID : at;
-}
-
-function skipNumber(text: string, from: number): number {
-  let at = codeAt(text, from) === MINUS ? from + 1 : from;
-  at = codeAt(text, at) === ZERO ? at + 1 : skipDigits(text, at);
-  if (at > 0 && codeAt(text, at) === 0x2e) at = skipDigits(text, at + 1);
-  if (at < 0 || (codeAt(text, at) | 0x20) !== 0x65) return at;
-  const sign = codeAt(text, at + 1);
-  return skipDigits(text, sign === MINUS || sign === 0x2b ? at + 2 : at + 1);
-}
-
-function skipScalar(text: string, at: number, code: number): number {
-  if (code === QUOTE) return skipString(text, at);
-  if (code < COLON) return skipNumber(text, at);
-  const word = code === 0x74 ? 'true' : code === 0x66 ? 'false' : 'null';
-  return text.startsWith(word, at) ? at + word.length : INVALID;
 }
 
 /** From a member's name to its value. */
@@ -79,7 +69,10 @@ function skipValue(text: string, from: number, maxDepth: number): number {
   let inside = 0;
   let at = from;
   for (;;) {
-    if (inside === OPEN_OBJECT) at = skipName(text, at);
+    const afterRun =
+      inside && open.length < maxDepth ? skipMatch(inside === OPEN_OBJECT ? MEMBERS : ITEMS, text, at) : INVALID;
+    if (afterRun >= 0) at = afterRun;
+    else if (inside === OPEN_OBJECT) at = skipName(text, at);
     if (at < 0) return INVALID;
     const code = codeAt(text, at);
     if (code === OPEN_OBJECT || code === OPEN_ARRAY) {
@@ -91,8 +84,8 @@ function skipValue(text: string, from: number, maxDepth: number): number {
         continue;
       }
       at++;
-    } else {
-      at = skipScalar(text, at, code);
+    } else if (afterRun < 0 || code !== inside + TO_CLOSER) {
+      at = code === QUOTE ? skipString(text, at) : skipMatch(SCALAR_VALUE, text, at);
       if (at < 0) return INVALID;
     }
     for (;;) {
@@ -133,7 +126,7 @@ function eachEntry(text: string, opening: number, read: (at: number) => number):
 
 /** The text at a path of member names, in one pass over valid JSON. A repeated name means its last value. */
 export function textAt(text: string, path: readonly string[]): string {
-  const found: Span = { start: 0, end: 0 };
+  const found = { start: 0, end: 0 };
   const descend = (start: number, depth: number): number => {
     if (depth < path.length && codeAt(text, start) === OPEN_OBJECT) {
       return eachEntry(text, start, (at) => {

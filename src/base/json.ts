@@ -61,7 +61,14 @@ export class Json<Value = unknown> {
 }
 
 export function nestsDeeperThan(text: string, maxDepth: number): boolean {
-  return text.length > maxDepth && scan(text, maxDepth) === TOO_DEEP;
+  if (text.length <= maxDepth) return false;
+  // Most texts have too few brackets to nest that deep, and counting those is far quicker than a scan.
+  let brackets = 0;
+  for (const bracket of '[{') {
+    for (let at = text.indexOf(bracket); at >= 0 && brackets <= maxDepth; at = text.indexOf(bracket, at + 1))
+      brackets++;
+  }
+  return brackets > maxDepth && scan(text, maxDepth) === TOO_DEEP;
 }
 
 /** Valid JSON has line breaks only between tokens, so this changes no value. */

@@ -2,6 +2,7 @@ import type { Writable } from 'node:stream';
 import { forwardedCredential, forwardedHeaders } from '../auth/passthrough.js';
 import { Cancellation } from '../base/cancellation.js';
 import { GatewayError, violationError } from '../base/errors.js';
+import { IdTable } from '../base/id-table.js';
 import { isObject, type Json, oneLine, pointerToken } from '../base/json.js';
 import { problemText } from '../base/problem.js';
 import { quote } from '../base/text.js';
@@ -33,7 +34,7 @@ function badRow(pointer: string, detail: string): GatewayError {
 /** Runs rows through the pipeline a few at a time, and writes a line for each as it ends. */
 export class Batch {
   #summary: Summary = { total: 0, succeeded: 0, failed: 0, complete: true };
-  #running = new Set<Cancellation>();
+  #running = new IdTable<Cancellation>();
   #change: Deferred<void> | undefined;
   /** The server that each of the caller's headers has gone to. */
   #headerOwners = new Map<string, string>();
@@ -52,7 +53,7 @@ export class Batch {
     const wake = () => this.#change?.resolve();
     request.cancellation.on((reason) => {
       // With a key, the caller can come back for the answers.
-      if (request.idempotencyKey === undefined) for (const row of this.#running) row.cancel(reason);
+      if (request.idempotencyKey === undefined) for (const row of this.#running.values()) row.cancel(reason);
       wake();
     });
     output.on('drain', wake);
@@ -92,7 +93,7 @@ export class Batch {
     const { headers, directives, trace, idempotencyKey } = this.request;
     const cancellation = new Cancellation();
     let id: string | undefined;
-    this.#running.add(cancellation);
+    this.#running.add(index, cancellation);
     try {
       if (row instanceof GatewayError) throw row;
       const json = readJson(row, this.gateway.limits.nesting + 1, 'The row');
@@ -116,7 +117,7 @@ export class Batch {
     } catch (error) {
       this.#report(index, id, GatewayError.from(error));
     }
-    this.#running.delete(cancellation);
+    this.#running.delete(index);
     this.#change?.resolve();
   }
 

@@ -73,8 +73,11 @@ export class Pipeline {
     upstream.usage.enter();
     try {
       const credential = forwardedCredential(config, headers, services.callers);
-      session = await upstream.hold(credential, cancellation);
-      const tool = findTool(await upstream.catalogFor(session, cancellation, request.tool), request.tool, caller);
+      // Both are nearly always at hand, and each `await` has its price.
+      const holding = upstream.hold(credential, cancellation);
+      session = holding instanceof Promise ? await holding : holding;
+      const listing = upstream.catalogFor(session, cancellation, request.tool);
+      const tool = findTool(listing instanceof Promise ? await listing : listing, request.tool, caller);
       event.tool = tool.name;
       const args = request.readArguments(tool);
       const owner = caller.id ?? credential?.id;

@@ -1,12 +1,11 @@
 import type { Notice } from '../base/events.js';
 import { Json, nestsDeeperThan } from '../base/json.js';
-import { lazy } from '../base/lazy.js';
 import { matcher } from '../base/patterns.js';
-import { didYouMean, quote } from '../base/text.js';
+import { quote } from '../base/text.js';
 import type { ServerConfig } from '../config/config.js';
 import type { ServerInfo } from '../mcp/connection.js';
 import { STATELESS_REVISION } from '../mcp/protocol.js';
-import { localBundle } from './bundle.js';
+import { configFindings, warning } from './findings.js';
 import { isSchema } from './keywords.js';
 import { findParamHeaders } from './param-headers.js';
 import { Tool } from './tool.js';
@@ -28,8 +27,8 @@ export interface Catalog {
   /** In the order of their names. */
   readonly tools: ReadonlyMap<string, Tool>;
   readonly resources: ReadonlyMap<string, Tool>;
-  /** What is wrong with single tools, or with the config as far as this list shows. */
-  findings(): Notice[];
+  /** What was left out of the list, and what the list shows to be wrong with the config. */
+  readonly findings: readonly Notice[];
 }
 
 export const RESOURCE_LIST = '-/resources';
@@ -46,38 +45,6 @@ function resourceTools(config: ServerConfig): Tool[] {
     new Tool(RESOURCE_LIST, define({}), config, [], 'resource-list'),
     new Tool(RESOURCE_READ, define({ uri: { type: 'string' } }), config, [], 'resource'),
   ];
-}
-
-function toolFindings({ name, definition, input, output, config }: Tool): string[] {
-  const lead = `The tool ${quote(name)}`;
-  const findings = [input, output].flatMap((schema) =>
-    (schema ? localBundle(schema.source.value).flaws : []).map(
-      (flaw) =>
-        `${lead} has a schema that ${flaw}. Only the upstream checks its ${schema === input ? 'arguments' : 'results'}.`,
-    ),
-  );
-  const described = Object.keys(input?.source.fields ?? {}).length > 0 || config.endpoint.type === 'lines';
-  if (!described) findings.push(`${lead} has no input schema. Only the upstream checks its arguments.`);
-  if (typeof definition.fields.description !== 'string' && 'description' in definition.fields) {
-    findings.push(`${lead} has a description that is not text.`);
-  }
-  return findings;
-}
-
-function configFindings(config: ServerConfig, listed: Set<string>, tools: Tool[]): Notice[] {
-  const findings: Notice[] = Object.keys(config.tools)
-    .filter((name) => !listed.has(name))
-    .map((name) => ({
-      level: 'warn',
-      message:
-        `The config has settings for ${quote(name)}, which the server does not list. ${didYouMean(name, listed) ?? ''}`.trim(),
-    }));
-  if (config.cache && !tools.some(({ cache }) => cache)) {
-    const reason = config.cache.tools ? 'no tool matches its patterns' : 'no tool is marked read-only';
-    const message = `The cache TTL covers no tool: ${reason}. Name the tools in cache.tools or with --cache-tools.`;
-    findings.push({ level: 'error', message });
-  }
-  return findings;
 }
 
 export function buildCatalog({ info, items }: ToolList, config: ServerConfig, maxNesting: number): Catalog {
@@ -120,9 +87,6 @@ export function buildCatalog({ info, items }: ToolList, config: ServerConfig, ma
     info,
     tools: byName(tools),
     resources: byName(config.resources ? resourceTools(config) : []),
-    findings: lazy(() => [
-      ...[...omissions, ...tools.flatMap(toolFindings)].map((message): Notice => ({ level: 'warn', message })),
-      ...configFindings(config, listed, tools),
-    ]),
+    findings: [...omissions.map(warning), ...configFindings(config, listed, tools)],
   };
 }

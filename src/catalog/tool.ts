@@ -69,8 +69,7 @@ export class Tool implements CallableTool {
 
   /** Changes with the definition, the server's config or its static credentials, and so keeps their entries apart. */
   get fingerprint(): string {
-    const { secrets, ...config } = this.config;
-    this.#fingerprint ??= digest(canonicalText([config, this.definition.value])).slice(0, 22);
+    this.#fingerprint ??= digest(canonicalText([{ ...this.config, secrets: [] }, this.definition.value])).slice(0, 22);
     return this.#fingerprint;
   }
 

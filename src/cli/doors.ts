@@ -63,7 +63,7 @@ export function throughGateway(address: string, { flags }: CommandLine, { server
   if (!base?.protocol.startsWith('http')) throw new UsageError('--gateway takes a URL, such as http://127.0.0.1:8000.');
   const key = flags['api-key'] ?? process.env.MCP_REST_API_KEY;
   const post = (path: string, type: string, body: string | Readable) =>
-    callDispatcher()
+    callDispatcher(base.origin)
       .request({
         origin: base.origin,
         path: base.pathname.replace(/\/$/, '') + path,

@@ -26,6 +26,10 @@ import { toolRoutes } from './tool-routes.js';
 const EXPOSED_HEADERS =
   'Age, Cache-Status, ETag, Idempotency-Replayed, Location, Omitted-Content, Retry-After, WWW-Authenticate, X-Request-Id';
 
+const noCompiler = (): never => {
+  throw new Error('No route may have a schema.');
+};
+
 function fromFastify(error: unknown, maxBytes: number): GatewayError {
   const { code, statusCode = 500, message } = error as FastifyError;
   if (error instanceof GatewayError) return error;
@@ -97,6 +101,8 @@ export async function buildApp(gateway: Gateway, responder: Responder, tally: Ta
     genReqId: requestId,
     return503OnClosing: false,
     frameworkErrors: refuse,
+    // No route has a schema, so Fastify need not load its compilers.
+    schemaController: { compilersFactory: { buildValidator: noCompiler, buildSerializer: noCompiler } },
     clientErrorHandler: refuseMalformed,
     // A query is read later, with the tool's schema.
     routerOptions: { maxParamLength: 4096, querystringParser: () => ({}) },
@@ -106,7 +112,9 @@ export async function buildApp(gateway: Gateway, responder: Responder, tally: Ta
   app.decorateRequest('caller');
   // Bodies stay bytes: Fastify's parser and validator would round numbers and coerce, fill in or remove arguments.
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+  // Fastify remembers its choice of parser only for a type that is named.
+  for (const type of ['application/json', '*'])
+    app.addContentTypeParser(type, { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
   app.setErrorHandler(refuse);
   app.setNotFoundHandler((request, reply) =>
     refuse(new GatewayError('not-found', 'There is no such route.'), request, reply),

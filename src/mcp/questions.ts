@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { IdTable } from '../base/id-table.js';
 import { isObject, type JsonObject } from '../base/json.js';
 import { unanswerable, withoutMeta } from './failures.js';
 import { metaKey } from './protocol.js';
@@ -23,7 +24,7 @@ export class QuestionRouter {
   #asking = new WeakSet<Asker>();
   #abandoned = new Map<number, { owner: string | undefined; name: string | undefined; until: number }>();
 
-  constructor(private readonly pending: ReadonlyMap<number, Pending>) {}
+  constructor(private readonly pending: IdTable<Pending>) {}
 
   /** Resolves to the person's answer. A rejection is sent as an error: "decline" would be an answer of our own. */
   async put(question: JsonObject, via: Pending | undefined): Promise<string> {
@@ -59,7 +60,7 @@ export class QuestionRouter {
   }
 
   #onlyCall(): Asker | undefined {
-    const calls = [...[...this.pending.values()].filter(canAsk), ...this.tasks];
+    const calls = [...this.pending.values().filter(canAsk), ...this.tasks];
     for (const { requester } of calls) requester.questioned = true;
     return calls.length === 1 ? calls.find((call) => !this.#mayBeAnothers(call)) : undefined;
   }

@@ -1,4 +1,5 @@
 import type { GatewayError } from '../base/errors.js';
+import type { IdTable } from '../base/id-table.js';
 import type { Json } from '../base/json.js';
 import type { Requester } from './connection.js';
 import type { Pending } from './transport.js';
@@ -13,7 +14,7 @@ export class Request implements Pending {
   onCancel!: (reason: GatewayError) => void;
 
   constructor(
-    private readonly all: Map<number, Request>,
+    private readonly all: IdTable<Request>,
     readonly id: number,
     readonly method: string,
     readonly text: string,

@@ -1,4 +1,5 @@
 import type { GatewayError } from '../base/errors.js';
+import { IdTable } from '../base/id-table.js';
 import { isObject, Json, type JsonObject, oneLine } from '../base/json.js';
 import { opensContainer } from '../base/json-scan.js';
 import { ignore } from '../base/waiting.js';
@@ -29,7 +30,7 @@ function progressFrom({ progress, total, message }: JsonObject): Progress {
 
 /** JSON-RPC over one transport: it pairs responses with requests, and deals with what the server says unasked. */
 export class Rpc implements Inbox {
-  readonly pending = new Map<number, Request>();
+  readonly pending = new IdTable<Request>();
   readonly questions = new QuestionRouter(this.pending);
   readonly transport: Transport;
   /** Whether each request carries its own protocol version, as from 2026-07-28. */
@@ -70,7 +71,7 @@ export class Rpc implements Inbox {
       request.headers = routing?.headers;
       request.onCancel = (reason) => this.#giveUp(request, reason);
       requester.cancellation.on(request.onCancel);
-      this.pending.set(id, request);
+      this.pending.add(id, request);
       this.transport.request(request);
     });
   }

@@ -1,4 +1,5 @@
 import type { GatewayError } from '../base/errors.js';
+import type { IdTable } from '../base/id-table.js';
 import type { Requester, ServerInfo } from './connection.js';
 
 /** What a request says of itself beside its parameters. */
@@ -27,7 +28,7 @@ export interface Pending extends Routing {
 export interface Inbox {
   /** `via` is the request whose own stream carried the message. Returns false for text that was of no use. */
   receive(text: string, via?: Pending): boolean;
-  readonly pending: ReadonlyMap<number, Pending>;
+  readonly pending: IdTable<Pending>;
   /** Nothing more will arrive. */
   ended(detail: string, diagnosis?: string): void;
 }

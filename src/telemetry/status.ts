@@ -1,5 +1,6 @@
 import { product } from '../base/product.js';
 import type { Services } from '../call/call.js';
+import { toolFindings } from '../catalog/findings.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { BUCKETS_MS, type Tally, ToolTally } from './tally.js';
 
@@ -41,7 +42,9 @@ function serverStatus(upstream: Upstream, tallies: ReadonlyMap<string, ToolTally
           at: lastError.at,
         }
       : null,
-    warnings: catalog?.findings().map(({ message }) => message) ?? [],
+    warnings: catalog
+      ? [...catalog.findings, ...[...catalog.tools.values()].flatMap(toolFindings)].map(({ message }) => message)
+      : [],
     running: slots.running,
     queued: slots.queue.length + (pool?.waiting ?? 0),
     callerSessions: pool?.size ?? 0,

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { unauthenticated } from '../auth/caller.js';
 import type { OwnCredential } from '../auth/own-credential.js';
@@ -8,6 +9,7 @@ import type { Events, Notice, ServerState } from '../base/events.js';
 import { canonicalText } from '../base/exact-json.js';
 import { type Awaitable, settlesWithin, Usage } from '../base/waiting.js';
 import { buildCatalog, type Catalog, type ToolList } from '../catalog/catalog.js';
+import { toolFindings } from '../catalog/findings.js';
 import type { ServerConfig } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
 import { SessionPool } from './pool.js';
@@ -16,6 +18,8 @@ import { Slots } from './slots.js';
 
 /** A server that is slow to list again is served from its last list. */
 const RELIST_WAIT_MS = 2000;
+/** A long list is examined a piece at a time, so that calls do not wait for it. */
+const EXAMINE = { tools: 50, pauseMs: 40 };
 
 /** What can only change by connecting again. A `lines` server's tools are its list. */
 const linkSettings = ({ endpoint, auth, tools }: ServerConfig) =>
@@ -29,6 +33,8 @@ export class Upstream implements SessionHost {
   readonly pool: SessionPool | undefined;
   readonly own: Session;
   lastError: { error: GatewayError; at: Date } | undefined;
+  /** Resolves when all that is wrong with the latest list has been reported. */
+  examined = Promise.resolve();
   #lists = new LRUCache<string, ToolList>({ max: 8 });
   #catalogs = new WeakMap<ToolList, Catalog>();
   #reported: string | undefined;
@@ -180,6 +186,16 @@ export class Upstream implements SessionHost {
   }
 
   #reportFindings(): void {
-    for (const { level, message } of this.catalog?.findings() ?? []) this.notice(level, message);
+    if (this.catalog) this.examined = this.#examine(this.catalog);
+  }
+
+  async #examine(catalog: Catalog): Promise<void> {
+    const report = ({ level, message }: Notice) => this.notice(level, message);
+    catalog.findings.forEach(report);
+    for (const [index, tool] of [...catalog.tools.values()].entries()) {
+      if (index > 0 && index % EXAMINE.tools === 0) await sleep(EXAMINE.pauseMs);
+      if (catalog !== this.catalog) return;
+      toolFindings(tool).forEach(report);
+    }
   }
 }

@@ -10,7 +10,7 @@ import { later, scratchFolder } from './cleanup.js';
 
 export const inProject = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
-export const CLI = inProject('dist/cli/main.js');
+export const CLI = inProject('dist/bin/mcp-rest.js');
 
 export const referenceServer = (name, ...args) => ({
   command: process.execPath,

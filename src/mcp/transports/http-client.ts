@@ -107,7 +107,7 @@ export class HttpClient {
       if (standing) this.#standing.add(exchange);
       request.made?.(exchange);
       if (exchange.ended) return;
-      (standing ? streamDispatcher : callDispatcher)().dispatch(
+      (standing ? streamDispatcher : callDispatcher)(this.#origin).dispatch(
         {
           origin: this.#origin,
           path,

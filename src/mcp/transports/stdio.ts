@@ -20,10 +20,10 @@ export class StdioTransport implements Transport {
     this.#maxBacklog = 2 * keeper.limits.requestSize + 2 ** 20;
     this.#child = new Child(endpoint, keeper, {
       line: (text) => inbox.receive(text),
-      busy: () => [...inbox.pending.values()].some(({ method }) => method === 'tools/call'),
+      busy: () => inbox.pending.values().some(({ method }) => method === 'tools/call'),
       unreadable: (what, { head, tail = '', endless }) => {
         const [, id] = ID_FIRST.exec(head) ?? (OPENS_RESPONSE.test(head) ? ID_LAST.exec(tail) : null) ?? [];
-        const failed = endless ? [...inbox.pending.values()] : [inbox.pending.get(Number(id))];
+        const failed = endless ? inbox.pending.values() : [inbox.pending.get(Number(id))];
         for (const request of failed) request?.fail(brokenReply(what));
         if (endless) inbox.ended(`The upstream sent ${what}.`);
         return id !== undefined;

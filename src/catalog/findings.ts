@@ -1,0 +1,49 @@
+// What an operator should be told of a server's tools.
+import type { Notice } from '../base/events.js';
+import { didYouMean, quote } from '../base/text.js';
+import type { ServerConfig } from '../config/config.js';
+import { localBundle } from './bundle.js';
+import type { Tool } from './tool.js';
+
+export const warning = (message: string): Notice => ({ level: 'warn', message });
+
+const known = new WeakMap<Tool, Notice[]>();
+
+function examine({ name, definition, input, output, config }: Tool): string[] {
+  const lead = `The tool ${quote(name)}`;
+  const findings = [input, output].flatMap((schema) =>
+    (schema ? localBundle(schema.source.value).flaws : []).map(
+      (flaw) =>
+        `${lead} has a schema that ${flaw}. Only the upstream checks its ${schema === input ? 'arguments' : 'results'}.`,
+    ),
+  );
+  const described = Object.keys(input?.source.fields ?? {}).length > 0 || config.endpoint.type === 'lines';
+  if (!described) findings.push(`${lead} has no input schema. Only the upstream checks its arguments.`);
+  if (typeof definition.fields.description !== 'string' && 'description' in definition.fields) {
+    findings.push(`${lead} has a description that is not text.`);
+  }
+  return findings;
+}
+
+/** It reads the tool's schemas through, so it is worked out once, and only when asked for. */
+export function toolFindings(tool: Tool): Notice[] {
+  const findings = known.get(tool) ?? examine(tool).map(warning);
+  known.set(tool, findings);
+  return findings;
+}
+
+export function configFindings(config: ServerConfig, listed: Set<string>, tools: Tool[]): Notice[] {
+  const findings: Notice[] = Object.keys(config.tools)
+    .filter((name) => !listed.has(name))
+    .map((name) => ({
+      level: 'warn',
+      message:
+        `The config has settings for ${quote(name)}, which the server does not list. ${didYouMean(name, listed) ?? ''}`.trim(),
+    }));
+  if (config.cache && !tools.some(({ cache }) => cache)) {
+    const reason = config.cache.tools ? 'no tool matches its patterns' : 'no tool is marked read-only';
+    const message = `The cache TTL covers no tool: ${reason}. Name the tools in cache.tools or with --cache-tools.`;
+    findings.push({ level: 'error', message });
+  }
+  return findings;
+}
