@@ -1,5 +1,5 @@
 // Joins the compiled modules into the command that is shipped: Node 20 takes about a millisecond to load each module.
-import { chmodSync, readFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, readFileSync } from 'node:fs';
 import { build } from 'rolldown';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -7,8 +7,9 @@ const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 await build({
   input: { 'mcp-rest': 'dist/cli/main.js', 'check-worker': 'dist/catalog/check-worker.js' },
   platform: 'node',
-  // Libraries stay where npm put them.
+  // Libraries stay where npm put them, but for zod: it is a hundred modules, of which we use few.
   external: Object.keys(dependencies),
   output: { dir: 'dist/bin', cleanDir: true, chunkFileNames: '[name].js' },
 });
 chmodSync('dist/bin/mcp-rest.js', 0o755);
+copyFileSync('node_modules/zod/LICENSE', 'dist/bin/zod.LICENSE');

@@ -15,21 +15,26 @@ const TO_CLOSER = 2;
 // Each repeated group has a bound, because each repetition takes room on the engine's stack.
 const SPACE = String.raw`[ \t\n\r]*`;
 const PLAIN = String.raw`[^"\\\x00-\x1f]*`;
-const CHARACTERS = String.raw`${PLAIN}(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})${PLAIN}){0,100}`;
+const CHARACTERS = String.raw`${PLAIN}(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})${PLAIN}){0,16}`;
 const SCALAR = String.raw`"${CHARACTERS}"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null`;
 
-/** From a value on, the entries of a container for as long as their values fit `value`, up to the next or the closer. */
+/** Entries whose values fit `value`, from the first one's value to the next value or the closing bracket. */
 function run(value: string, name: string, closer: string): string {
-  return `(?:(?:${value})${SPACE}(?:,${SPACE}${name}(?![\\s${closer}])|(?=${closer}))){0,64}`;
+  return `(?:(?:${value})${SPACE}(?:,${SPACE}${name}(?![\\s${closer}])|(?=${closer}))){0,32}`;
 }
 
 const NAME = `"${CHARACTERS}"${SPACE}:${SPACE}`;
-const SHALLOW = String.raw`${SCALAR}|\[${SPACE}${run(SCALAR, '', '\\]')}\]`;
+const CELL = String.raw`${SCALAR}|\[${SPACE}${run(SCALAR, '', '\\]')}\]`;
+const CELLS = String.raw`${NAME}(?![\s}])${run(CELL, NAME, '\\}')}`;
+const ROW = String.raw`${SCALAR}|\{${SPACE}${CELLS}\}`;
 
 const SCALAR_VALUE = new RegExp(SCALAR, 'y');
 const STRING_PIECE = new RegExp(CHARACTERS, 'y');
-const MEMBERS = new RegExp(`${NAME}(?![\\s}])${run(SHALLOW, NAME, '\\}')}`, 'y');
-const ITEMS = new RegExp(`(?!\\])${run(SCALAR, '', '\\]')}`, 'y');
+/** These two pass over the plain entries of an object or an array, and stop at one that nests further. */
+const MEMBERS = new RegExp(CELLS, 'y');
+const ITEMS = new RegExp(`(?!\\])${run(ROW, '', '\\]')}`, 'y');
+/** The levels that they may pass over. */
+const RUN_DEPTH = 2;
 
 function skipMatch(pattern: RegExp, text: string, from: number): number {
   pattern.lastIndex = from;
@@ -70,7 +75,9 @@ function skipValue(text: string, from: number, maxDepth: number): number {
   let at = from;
   for (;;) {
     const afterRun =
-      inside && open.length < maxDepth ? skipMatch(inside === OPEN_OBJECT ? MEMBERS : ITEMS, text, at) : INVALID;
+      inside && open.length + RUN_DEPTH <= maxDepth
+        ? skipMatch(inside === OPEN_OBJECT ? MEMBERS : ITEMS, text, at)
+        : INVALID;
     if (afterRun >= 0) at = afterRun;
     else if (inside === OPEN_OBJECT) at = skipName(text, at);
     if (at < 0) return INVALID;

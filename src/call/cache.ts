@@ -3,9 +3,13 @@ import { GatewayError, isRefusal } from '../base/errors.js';
 import type { CacheResult } from '../base/events.js';
 import type { CachePolicy } from '../catalog/tool.js';
 import type { CacheEntry, CacheLookup } from '../store/store.js';
-import type { Answer, Call, Directives, Layer } from './call.js';
+import type { Answer, CacheReport, Call, Directives, Layer } from './call.js';
 import { Flights } from './flights.js';
 import { cacheKey } from './keys.js';
+
+const cacheStatus = (parameters: string) => `mcp-rest; ${parameters}`;
+const HIT = cacheStatus('hit');
+export const BYPASS = cacheStatus('fwd=bypass');
 
 const ageOf = ({ storedAt }: CacheEntry) => Math.max(0, Date.now() - storedAt);
 
@@ -44,25 +48,26 @@ export const cache: Layer = (next, services) => {
 
   async function bypass(call: Call): Promise<Answer> {
     if (call.request.directives.onlyIfCached) throw notCached();
-    return { ...(await next(call)), cache: { result: 'bypass', status: 'fwd=bypass' } };
+    return { ...(await next(call)), cache: { result: 'bypass', status: BYPASS } };
   }
 
   async function fetch(call: Call, policy: CachePolicy, key: string, found: CacheLookup): Promise<Answer> {
     const { directives } = call.request;
     const { entry, stamp } = found;
     const declined = directives.noCache || (entry && isUsable(entry, policy, {}));
-    const status = `fwd=${declined ? 'request' : entry && isUsable(entry, policy, {}, policy.staleIfError) ? 'stale' : 'miss'}`;
+    const kept = entry && isUsable(entry, policy, {}, policy.staleIfError);
+    const status = cacheStatus(`fwd=${declined ? 'request' : kept ? 'stale' : 'miss'}`);
     try {
       const { answer, entry: stored, joined } = await flights.fetch(call, key, stamp, entry);
-      const report = joined ? (['joined', `${status}; collapsed`] as const) : (['miss', status] as const);
-      return stored
-        ? served(stored, policy, report[0], report[1])
-        : { ...answer, cache: { result: report[0], status: report[1] } };
+      const report: CacheReport = joined
+        ? { result: 'joined', status: `${status}; collapsed` }
+        : { result: 'miss', status };
+      return stored ? served(stored, policy, report.result, report.status) : { ...answer, cache: report };
     } catch (caught) {
       // The entry is looked up again, because it may have been dropped during the call.
       const fallback = entry && isOutage(GatewayError.from(caught)) ? (await lookup(call, key))?.entry : undefined;
       if (!fallback || !isUsable(fallback, policy, directives, policy.staleIfError)) throw caught;
-      return servedStale(fallback, policy, 'fwd=stale', 'stale-if-error');
+      return servedStale(fallback, policy, cacheStatus('fwd=stale'), 'stale-if-error');
     }
   }
 
@@ -73,10 +78,10 @@ export const cache: Layer = (next, services) => {
     const found = looking instanceof Promise ? await looking : looking;
     if (!found) return bypass(call);
     const { entry, stamp } = found;
-    if (entry && isUsable(entry, policy, directives)) return served(entry, policy, 'hit', 'hit');
+    if (entry && isUsable(entry, policy, directives)) return served(entry, policy, 'hit', HIT);
     if (entry && isUsable(entry, policy, directives, policy.staleWhileRevalidate)) {
       if (!directives.onlyIfCached) flights.refresh(call, key, stamp, entry);
-      return servedStale(entry, policy, 'hit', 'stale-while-revalidate');
+      return servedStale(entry, policy, HIT, 'stale-while-revalidate');
     }
     if (directives.onlyIfCached) throw notCached();
     return fetch(call, policy, key, found);

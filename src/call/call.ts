@@ -55,7 +55,7 @@ export interface Call extends Requester {
 
 export interface CacheReport {
   result: CacheResult;
-  /** The parameters of `Cache-Status` (RFC 9211). */
+  /** The value of `Cache-Status` (RFC 9211). */
   status: string;
   /** Present when the answer is, or came from, an entry. */
   entry?: { ageMs: number; ttlMs: number; etag: string };

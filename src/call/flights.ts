@@ -9,6 +9,7 @@ import { readyBody } from '../store/entries.js';
 import { type Lease, pollDelayMs, tryLease } from '../store/lease.js';
 import type { CacheEntry } from '../store/store.js';
 import { type Answer, type Call, type Invoke, type Services, timedOut } from './call.js';
+import { etagOf } from './keys.js';
 
 export interface Landing {
   answer: Answer;
@@ -176,7 +177,7 @@ export class Flights {
       stamp,
       askedAt,
       storedAt: Date.now(),
-      etag: digest(body).slice(0, 27),
+      etag: etagOf(body),
       body,
       result: answer.result.text,
       omitted: answer.omitted,

@@ -19,3 +19,8 @@ export function requestFingerprint({ tool, session, upstream, args }: Call): str
 export function idempotencyName({ request }: Call): string {
   return digest(JSON.stringify([request.caller.id ?? null, request.idempotencyKey]));
 }
+
+/** A strong validator. Two forms of one answer may have the same bytes, so any but the usual one adds its type. */
+export function etagOf(body: string | Buffer, type?: string): string {
+  return `"${(type ? digest(type + digest(body)) : digest(body)).slice(0, 22)}"`;
+}

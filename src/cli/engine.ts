@@ -1,9 +1,10 @@
 import { setFlagsFromString } from 'node:v8';
 
-/** Two of V8's guesses about memory are wrong for a gateway, whose objects live no longer than a call. */
+/**
+ * Having seen a few calls outlive a collection during start-up, V8 would allocate all later ones in the old space.
+ * That doubles the time spent collecting and adds half to the memory. Call this after start-up: once a flag has
+ * changed, Node compiles its own modules without their code cache.
+ */
 export function tuneEngine(): void {
-  // Having seen calls outlive a collection during start-up, V8 would put all later ones straight into the old space.
   setFlagsFromString('--no-allocation-site-pretenuring');
-  // By default the old space grows to four times what is alive before it is collected.
-  setFlagsFromString('--heap-growing-percent=50');
 }

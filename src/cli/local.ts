@@ -1,4 +1,5 @@
 // For subcommands: a gateway with no port, which lives as long as one piece of work.
+
 import { forwardedCredential } from '../auth/passthrough.js';
 import { Cancellation } from '../base/cancellation.js';
 import { GatewayError, UsageError } from '../base/errors.js';
@@ -8,6 +9,7 @@ import type { Catalog } from '../catalog/catalog.js';
 import type { Config } from '../config/config.js';
 import { Gateway } from '../gateway.js';
 import { type CommandLine, headersFrom } from './arguments.js';
+import { tuneEngine } from './engine.js';
 import { say } from './output.js';
 import { configFrom } from './settings.js';
 
@@ -51,6 +53,7 @@ export async function withGateway<Result>(
   try {
     // A person at a shell waits for a slow start, as for a first `npx` download.
     await interrupted.race(Promise.all([...gateway.upstreams.values()].map((upstream) => upstream.start())));
+    tuneEngine();
     return await work(gateway, interrupted);
   } finally {
     await gateway.close();

@@ -2,7 +2,6 @@
 import { messageOf, UsageError } from '../base/errors.js';
 import { product } from '../base/product.js';
 import { type CommandLine, parseCommandLine } from './arguments.js';
-import { tuneEngine } from './engine.js';
 import { HELP } from './help.js';
 import { say } from './output.js';
 
@@ -31,7 +30,6 @@ async function main(): Promise<number> {
 // A reader that has had enough, such as `head`, is no reason for a stack trace.
 process.stdout.on('error', () => process.exit(1));
 
-tuneEngine();
 const code = await main();
 // A pipe takes its data in pieces, and exiting at once would cut it short.
 await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));

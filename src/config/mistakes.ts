@@ -1,5 +1,5 @@
 // Turns the validator's findings into one plain sentence for each wrong setting.
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { isObject, type JsonObject } from '../base/json.js';
 import { didYouMean } from '../base/text.js';
 import { inputJsonSchema } from './schema.js';

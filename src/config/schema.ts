@@ -1,5 +1,5 @@
 // The config file's shape. The JSON Schema for editors and the reference page are held to it by tests.
-import { z } from 'zod';
+import * as z from 'zod';
 import * as is from './values.js';
 
 const web = is.url('http', 'https');

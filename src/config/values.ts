@@ -1,5 +1,5 @@
 // The kinds of value that settings take, each with the message that a wrong one gets.
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseDuration, parseRate, parseSize } from '../base/units.js';
 
 /** Timers overflow a little past this. */

@@ -46,12 +46,7 @@ export function batchRoute(app: FastifyInstance, gateway: Gateway, responder: Re
           return known.caller;
         };
 
-        const streaming = {
-          'content-type': 'application/x-ndjson',
-          'cache-control': 'no-store',
-          'x-accel-buffering': 'no',
-        };
-        const output = responder.open(reply, 200, { ...streaming, 'x-request-id': id });
+        const output = responder.stream(reply, 'application/x-ndjson');
         output.flushHeaders();
         responder.slowReaders.usage.enter();
         await new Batch(gateway, plan, authenticate, output).run(spooled(raw, limits.batchSize, tooLarge));

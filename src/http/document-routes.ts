@@ -20,7 +20,7 @@ import { ownRoute } from './context.js';
 import { docsPage, sendPage } from './pages.js';
 import { JSON_TYPE } from './representations.js';
 import { cancelOnHangUp } from './request.js';
-import type { Responder } from './responder.js';
+import { type Responder, unstored } from './responder.js';
 
 type Plan = Pick<DocumentPlan, 'servers' | 'merged' | 'base' | 'missing'>;
 type ServerRequest = FastifyRequest<{ Params: { server?: string } }>;
@@ -102,7 +102,7 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
     );
     const bytes = documents.get(key) ?? Buffer.from(exactText(buildDocument(plan)));
     documents.set(key, bytes);
-    responder.send(reply, 200, { 'content-type': JSON_TYPE, 'cache-control': 'no-store' }, bytes);
+    responder.send(reply, 200, unstored(reply, JSON_TYPE), bytes);
   }
 
   const open = { config: { access: 'open' } } as const;

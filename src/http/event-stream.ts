@@ -24,8 +24,7 @@ export async function streamCall(
   // Only the last event matters, so a reader that is behind misses the others.
   const offer = (text: string) => stream?.writableNeedDrain === false && !stream.writableEnded && stream.write(text);
   const onAdmitted = () => {
-    const headers = { 'content-type': 'text/event-stream', 'cache-control': 'no-store', 'x-accel-buffering': 'no' };
-    stream = responder.open(reply, 200, { ...headers, 'x-request-id': call.id });
+    stream = responder.stream(reply, 'text/event-stream');
     offer(': open\n\n');
     keepAlive = setInterval(offer, KEEP_ALIVE_MS, ': keep-alive\n\n');
     return undefined;

@@ -7,7 +7,7 @@ import { Accept } from './accept.js';
 import { type Handler, ownRoute } from './context.js';
 import { JSON_TYPE, represent } from './representations.js';
 import { jsonBody } from './request.js';
-import type { Responder } from './responder.js';
+import { type Responder, unstored } from './responder.js';
 
 export function sendJob(
   reply: FastifyReply,
@@ -18,16 +18,13 @@ export function sendJob(
 ): void {
   const { version, owner, ...shown } = job;
   const headers = {
-    'content-type': JSON_TYPE,
-    'cache-control': 'no-store',
-    'x-request-id': reply.request.id,
     ...(!isFinished(job) && { 'retry-after': '1' }),
     ...(status === 202 && {
       location: `${config.listen.rootPath}/-/jobs/${job.id}`,
       'preference-applied': 'respond-async',
     }),
   };
-  responder.send(reply, status, headers, JSON.stringify(shown));
+  responder.send(reply, status, unstored(reply, JSON_TYPE, headers), JSON.stringify(shown));
 }
 
 export function jobRoutes(app: FastifyInstance, gateway: Gateway, responder: Responder): void {

@@ -1,17 +1,34 @@
-import type { OutgoingHttpHeaders } from 'node:http';
+import type { ServerResponse } from 'node:http';
 import type { FastifyReply } from 'fastify';
 import { forwardedHeaders } from '../auth/passthrough.js';
-import { digest } from '../base/digest.js';
 import type { GatewayError } from '../base/errors.js';
 import { problemText, retryAfterSeconds } from '../base/problem.js';
+import { BYPASS } from '../call/cache.js';
 import type { Answer } from '../call/call.js';
+import { etagOf } from '../call/keys.js';
 import type { ServerConfig } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
 import { JSON_TYPE, type Representation } from './representations.js';
 import { SlowReaders } from './slow-readers.js';
 
-const INERT = { 'content-security-policy': "sandbox; default-src 'none'", 'x-content-type-options': 'nosniff' };
+/** Names and values in turn, which is the form that Node writes quickest. */
+type HeaderList = string[];
+
+const INERT = ['content-security-policy', "sandbox; default-src 'none'", 'x-content-type-options', 'nosniff'];
 const SHOWN_INLINE = /^(image\/(png|jpeg|gif|webp|avif)|audio\/|video\/|text\/plain|application\/json)/i;
+
+/** The headers of a response that no cache may keep. */
+export function unstored({ request }: FastifyReply, type: string, more: Record<string, string> = {}): HeaderList {
+  return [
+    'content-type',
+    type,
+    'x-request-id',
+    request.id,
+    'cache-control',
+    'no-store',
+    ...Object.entries(more).flat(),
+  ];
+}
 
 /** RFC 9110 §13.1.2. */
 function matchesETag(condition: string | undefined, etag: string): boolean {
@@ -31,21 +48,17 @@ export class Responder {
     const { method, id, headers: asked } = reply.request;
     const entry = cache?.entry;
     const freshMs = entry?.ttlMs ?? maxAgeMs;
-    const headers: OutgoingHttpHeaders = {
-      'content-type': form.type,
-      'x-request-id': id,
-      'cache-status': cache ? `mcp-rest; ${cache.status}` : 'mcp-rest; fwd=bypass',
-      'cache-control': entry || freshMs ? `private, max-age=${Math.floor(freshMs / 1000)}` : 'no-store',
-      vary: this.#vary(server),
-    };
-    if (form.omitted) headers['omitted-content'] = form.omitted;
-    if (replayed) headers['idempotency-replayed'] = 'true';
-    if (form.type !== JSON_TYPE || form.raw) Object.assign(headers, INERT);
-    if (form.raw && !SHOWN_INLINE.test(form.type)) headers['content-disposition'] = 'attachment';
+    const isPlain = form.type === JSON_TYPE && !form.raw;
+    const control = entry || freshMs ? `private, max-age=${Math.floor(freshMs / 1000)}` : 'no-store';
+    const headers = ['content-type', form.type, 'x-request-id', id, 'vary', this.#vary(server)];
+    headers.push('cache-control', control, 'cache-status', cache?.status ?? BYPASS);
+    if (form.omitted) headers.push('omitted-content', form.omitted);
+    if (replayed) headers.push('idempotency-replayed', 'true');
+    if (!isPlain) headers.push(...INERT);
+    if (form.raw && !SHOWN_INLINE.test(form.type)) headers.push('content-disposition', 'attachment');
     if (entry) {
-      const etag = `"${form.type === JSON_TYPE && !form.raw ? entry.etag : digest(form.body).slice(0, 26)}"`;
-      headers.etag = etag;
-      headers.age = String(Math.floor(entry.ageMs / 1000));
+      const etag = isPlain ? entry.etag : etagOf(form.body, form.type);
+      headers.push('etag', etag, 'age', String(Math.floor(entry.ageMs / 1000)));
       if (method !== 'POST' && matchesETag(asked['if-none-match'], etag)) return this.send(reply, 304, headers);
     }
     this.send(reply, 200, headers, form.body);
@@ -53,32 +66,38 @@ export class Responder {
 
   problem(reply: FastifyReply, error: GatewayError, forTool: boolean): void {
     const { id } = reply.request;
-    const headers: OutgoingHttpHeaders = {
-      'content-type': 'application/problem+json',
-      'x-request-id': id,
-      'cache-control': 'no-store',
-      ...error.facts.headers,
-    };
-    if (error.facts.retryAfterMs !== undefined) headers['retry-after'] = retryAfterSeconds(error)?.toString();
-    this.send(reply, error.status, headers, problemText(error, id, forTool));
+    const wait = retryAfterSeconds(error);
+    const headers = { ...error.facts.headers, ...(wait && { 'retry-after': String(wait) }) };
+    this.send(
+      reply,
+      error.status,
+      unstored(reply, 'application/problem+json', headers),
+      problemText(error, id, forTool),
+    );
   }
 
-  /** Takes the response over from Fastify, keeping what hooks such as CORS have set on it. */
-  open(reply: FastifyReply, status: number, headers: OutgoingHttpHeaders) {
-    reply.hijack();
-    if (this.gateway.config.listen.corsAllowOrigins.length === 0) return reply.raw.writeHead(status, headers);
-    const { 'content-type': _, ...set } = reply.getHeaders();
-    const vary = [set.vary ?? [], headers.vary ?? []].flat().join(', ');
-    return reply.raw.writeHead(status, { ...(set as OutgoingHttpHeaders), ...headers, ...(vary && { vary }) });
+  /** Starts a response whose body follows in pieces. */
+  stream(reply: FastifyReply, type: string): ServerResponse {
+    return this.#open(reply, 200, unstored(reply, type, { 'x-accel-buffering': 'no' }));
   }
 
   /** The body is ready, so Fastify's serialising has nothing to add. */
-  send(reply: FastifyReply, status: number, headers: OutgoingHttpHeaders, body?: string | Buffer): void {
+  send(reply: FastifyReply, status: number, headers: HeaderList, body?: string | Buffer): void {
     // Measuring a long string costs as much as encoding it.
     const bytes = typeof body === 'string' && body.length > 16_384 ? Buffer.from(body) : body;
-    if (bytes !== undefined) headers['content-length'] = Buffer.byteLength(bytes);
+    if (bytes !== undefined) headers.push('content-length', String(Buffer.byteLength(bytes)));
     this.slowReaders.watch(reply.raw, bytes?.length ?? 0);
-    this.open(reply, status, headers).end(bytes);
+    this.#open(reply, status, headers).end(bytes);
+  }
+
+  /** Takes the response over from Fastify, keeping what the CORS plugin has set on it. */
+  #open(reply: FastifyReply, status: number, headers: HeaderList): ServerResponse {
+    if (this.gateway.config.listen.corsAllowOrigins.length > 0) {
+      for (const [name, value] of Object.entries(reply.getHeaders())) {
+        if (name === 'vary' || name.startsWith('access-control-')) headers.unshift(name, String(value));
+      }
+    }
+    return reply.hijack().raw.writeHead(status, headers);
   }
 
   #vary(server: string): string {
