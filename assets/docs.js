@@ -1,5 +1,5 @@
 // The docs page: Swagger UI over the openapi.json that lies beside it.
-const MAX_SHOWN = 300;
+const MAX_SHOWN = 100;
 const KEY_SCHEME = { type: 'apiKey', in: 'header', name: 'X-API-Key', description: "The gateway's key or JWT." };
 
 const root = new URL(document.body.dataset.root, location.href);

@@ -25,6 +25,21 @@ test('scan takes just the texts that JSON.parse takes', () => {
     forAll(texts, agrees);
 });
 
+test('scan agrees with JSON.parse on containers and strings longer than its patterns take at once', () => {
+  const shapes = [
+    (count) => `[${Array(count).fill('1')}]`,
+    (count) => `{${Array(count).fill('"a" : [ ]')}}`,
+    (count) => `[{"a":[${Array(count).fill('"b"')}] } ]`,
+    (count) => `[${Array(count).fill('{"a":{}}')}]`,
+    (count) => `[{"${'\\n'.repeat(count)}":"${'\\u00e9x'.repeat(count)}"}]`,
+  ];
+  for (const text of shapes.flatMap((shape) => [15, 16, 17, 31, 32, 33, 64, 65].map(shape))) {
+    expect(scan(text, 100)).toBe(text.length);
+    const cuts = [...text].flatMap((_, at) => ['', ','].map((put) => text.slice(0, at) + put + text.slice(at + 1)));
+    expect(cuts.filter((cut) => scan(cut, 100) >= 0 !== (Json.tryParse(cut) !== undefined))).toEqual([]);
+  }
+});
+
 test('scan measures depth', () => {
   const depthOf = (value) =>
     value && typeof value === 'object' ? 1 + Math.max(0, ...Object.values(value).map(depthOf)) : 0;

@@ -33,7 +33,7 @@ export function run(line: CommandLine): Promise<number> {
   const saved = line.flags.check === undefined ? undefined : readSaved(line.flags.check);
   return withGateway(config, async (gateway, interrupted) => {
     const catalogs = await catalogsOf(gateway, line, interrupted);
-    const document = buildDocument({
+    const document = await buildDocument({
       servers: catalogs.map((catalog) => ({ catalog, tools: [...catalog.tools.values()] })),
       merged: !gateway.soleServer && name === undefined,
       base: config.listen.rootPath + (name === undefined ? '' : `/${percentEncode(name)}`),

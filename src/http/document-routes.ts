@@ -33,7 +33,11 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
   const swagger = lazy(async () =>
     (await import('./swagger.js')).swaggerApp(ownRoutesDocument({ base: rootPath, soleServer })),
   );
-  const documents = new LRUCache<string, Buffer>(KEPT_DOCUMENTS);
+  const documents = new LRUCache<string, Buffer, DocumentPlan>({
+    ...KEPT_DOCUMENTS,
+    ignoreFetchAbort: true,
+    fetchMethod: async (_key, _old, { context }) => Buffer.from(exactText(await buildDocument(context))),
+  });
 
   const visible = (catalog: Catalog, caller: Caller) => ({
     catalog,
@@ -100,8 +104,7 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
         servers: plan.servers.map(({ catalog, tools }) => [catalog.serial, tools.map(({ name }) => name)]),
       }),
     );
-    const bytes = documents.get(key) ?? Buffer.from(exactText(buildDocument(plan)));
-    documents.set(key, bytes);
+    const bytes = await documents.forceFetch(key, { context: plan });
     responder.send(reply, 200, unstored(reply, JSON_TYPE), bytes);
   }
 

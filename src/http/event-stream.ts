@@ -9,6 +9,8 @@ import type { Responder } from './responder.js';
 
 /** Well under the idle limit of common proxies. */
 const KEEP_ALIVE_MS = 10_000;
+/** A call that ends sooner is answered in one write. */
+const OPEN_MS = 50;
 
 const event = (name: string, json: string) => `event: ${name}\ndata: ${oneLine(json)}\n\n`;
 
@@ -20,13 +22,15 @@ export async function streamCall(
   reply: FastifyReply,
 ): Promise<void> {
   let stream: ServerResponse | undefined;
-  let keepAlive: NodeJS.Timeout | undefined;
+  let timer: NodeJS.Timeout | undefined;
   // Only the last event matters, so a reader that is behind misses the others.
   const offer = (text: string) => stream?.writableNeedDrain === false && !stream.writableEnded && stream.write(text);
   const onAdmitted = () => {
     stream = responder.stream(reply, 'text/event-stream');
-    offer(': open\n\n');
-    keepAlive = setInterval(offer, KEEP_ALIVE_MS, ': keep-alive\n\n');
+    timer = setTimeout(() => {
+      offer(': open\n\n');
+      timer = setInterval(offer, KEEP_ALIVE_MS, ': keep-alive\n\n');
+    }, OPEN_MS);
     return undefined;
   };
   const last = await pipeline
@@ -36,7 +40,7 @@ export async function streamCall(
       (error: GatewayError) =>
         stream ? event('error', problemText(error, call.id)) : responder.problem(reply, error, true),
     );
-  clearInterval(keepAlive);
+  clearTimeout(timer);
   if (!stream || !last) return;
   responder.slowReaders.watch(stream, last.length);
   stream.end(last);

@@ -11,6 +11,7 @@ import { type JobRecord, jobKeys, type ResultRecord } from './record.js';
 
 /** How often a runner saves progress, and looks for word that another replica has left for it. */
 const TICK_MS = 200;
+const ENDED = new GatewayError('cancelled', 'The job has ended.');
 
 export function failureOf({ code, status, message, outcome }: GatewayError): JobRecord['error'] {
   return { code, status, detail: message, outcome };
@@ -84,7 +85,7 @@ export class Runner {
       updatedAt: new Date().toISOString(),
     };
     // This lets go of a question that is still open.
-    this.cancellation.cancel(new GatewayError('cancelled', 'The job has ended.'));
+    this.cancellation.cancel(ENDED);
     await persist(async () => {
       await store.records.set(jobKeys.result(ended.id), result, limits.jobRetention);
       await store.records.set(jobKeys.record(ended.id), JSON.stringify(ended), limits.jobRetention);

@@ -1,4 +1,5 @@
 // Catalogs → an OpenAPI 3.1 document, with one POST operation for each tool and nothing else.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { forwardedHeaders } from '../auth/passthrough.js';
 import { exactText, exactValue } from '../base/exact-json.js';
 import { isObject, Json, type JsonObject } from '../base/json.js';
@@ -33,6 +34,8 @@ export interface DocumentPlan {
   missing?: string[];
 }
 
+/** A long list is built a piece at a time, so that calls do not wait for it. */
+const TOOLS_PER_TURN = 100;
 const COMPONENTS = '#/components/schemas/';
 const ANY_RESULT = "The tool's result: its JSON, its text as a string, or an array for several blocks.";
 
@@ -112,7 +115,7 @@ function infoFor({ servers, merged, missing = [] }: DocumentPlan): JsonObject {
   };
 }
 
-export function buildDocument(plan: DocumentPlan): JsonObject {
+export async function buildDocument(plan: DocumentPlan): Promise<JsonObject> {
   const { servers, merged, base, needsKey } = plan;
   const components = new Components();
   const wishes = servers.flatMap(({ tools }) => tools.map(({ server, name }) => (merged ? `${server}_${name}` : name)));
@@ -126,7 +129,8 @@ export function buildDocument(plan: DocumentPlan): JsonObject {
     const tag = merged ? config.name : 'tools';
     const security = components.addSecurity(catalog, plan);
     tags.push({ name: tag, description: merged ? info.name : undefined, 'x-mcp-instructions': info.instructions });
-    for (const tool of tools) {
+    for (const [index, tool] of tools.entries()) {
+      if (index % TOOLS_PER_TURN === TOOLS_PER_TURN - 1) await nextTurn();
       const path = `${merged ? `/${percentEncode(config.name)}` : ''}/${percentEncode(tool.name)}`;
       paths[path] = {
         post: { tags: [tag], ...operation(tool, operationIds.next().value as string, components), security },
