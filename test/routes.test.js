@@ -87,6 +87,13 @@ test('under a root path, links carry the prefix and requests work with or withou
   );
 });
 
+test('a server that is named like the root path is reached with or without the prefix', async () => {
+  const config = { listen: { rootPath: '/vendor' }, mcpServers: { vendor: { url: upstream.url } } };
+  const prefixed = await startGateway({ config });
+  for (const path of ['/vendor/write', '/vendor/vendor/write'])
+    expect((await prefixed.post(path, { a: 1 })).body).toEqual({ a: 1 });
+});
+
 test('a port that is taken is named, with the remedy', async () => {
   const { code, stderr } = await runCli(['--port', new URL(gateway.url).port, upstream.url]);
   expect([code, stderr]).toEqual([1, expect.stringMatching(/port is in use.*--port/)]);

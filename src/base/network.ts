@@ -31,6 +31,11 @@ export const callDispatcher = dispatchers();
 /** A pool looks through its sockets for a free one, so those that streams hold for good are kept apart. */
 export const streamDispatcher = dispatchers();
 
+/** undici's `request`, on the same pools and proxy settings. */
+export function request(url: string, options: Omit<Dispatcher.RequestOptions, 'origin' | 'path'>) {
+  return undici().request(url, { ...options, dispatcher: callDispatcher(new URL(url).origin) });
+}
+
 const useProxySettings = lazy(() => usesProxy() && undici().setGlobalDispatcher(proxyAgent()));
 
 /** For OAuth and JWT libraries, which need the global fetch: it honours the proxy settings and has a deadline. */

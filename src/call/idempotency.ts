@@ -2,8 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { GatewayError } from '../base/errors.js';
 import { mayBeLeased, pollDelayMs, tryLease } from '../store/lease.js';
 import { persist } from '../store/persist.js';
+import type { Records } from '../store/store.js';
 import { readVersioned } from '../store/versioned.js';
-import type { Answer, Call, Layer } from './call.js';
+import type { Answer, Call, CallRequest, Layer } from './call.js';
 import { abandonedByItsProcess, type Ending, endingOf, replay } from './ending.js';
 import { idempotencyName, requestFingerprint } from './keys.js';
 
@@ -16,6 +17,19 @@ interface IdempotencyRecord {
   /** Names the lease that shows the run to be alive. */
   run: string;
   ending?: Ending;
+}
+
+const recordKey = (request: CallRequest) => `idempotency:${idempotencyName(request)}`;
+
+/** A repeat that is turned away before its record is read must not say `not-run` of a call that may have run. */
+export async function mindingFirstCall(
+  error: GatewayError,
+  request: CallRequest,
+  records: Records,
+): Promise<GatewayError> {
+  const turnedAway = error.outcome === 'not-run' && (error.status === 429 || error.status >= 500);
+  const known = turnedAway && (await records.get(recordKey(request)).catch(() => undefined));
+  return known ? error.with({ outcome: 'unknown' }) : error;
 }
 
 export function keyConflict(): GatewayError {
@@ -75,7 +89,7 @@ export const idempotency: Layer = (next, { store: { records } }) => {
   }
 
   async function withKey(call: Call): Promise<Answer> {
-    const key = `idempotency:${idempotencyName(call)}`;
+    const key = recordKey(call.request);
     const fingerprint = requestFingerprint(call);
     for (;;) {
       const text = await records.get(key);

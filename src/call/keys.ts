@@ -1,6 +1,6 @@
 import { digest } from '../base/digest.js';
 import { canonicalText, exactValue } from '../base/exact-json.js';
-import type { Call } from './call.js';
+import type { Call, CallRequest } from './call.js';
 
 /** Hashing costs more than it saves for a key as short as this. */
 const PLAIN_KEY_LENGTH = 200;
@@ -16,7 +16,7 @@ export function requestFingerprint({ tool, session, upstream, args }: Call): str
   return digest(canonicalText([tool.server, tool.name, upstream.pool ? session.identity : '', exactValue(args)]));
 }
 
-export function idempotencyName({ request }: Call): string {
+export function idempotencyName(request: CallRequest): string {
   return digest(JSON.stringify([request.caller.id ?? null, request.idempotencyKey]));
 }
 

@@ -9,7 +9,7 @@ import type { Session } from '../upstream/session.js';
 import { admit } from './admit.js';
 import { cache } from './cache.js';
 import { type Answer, type CallRequest, type Invoke, type Layer, type Services, timedOut } from './call.js';
-import { idempotency } from './idempotency.js';
+import { idempotency, mindingFirstCall } from './idempotency.js';
 import { invalidate } from './invalidate.js';
 import { invoker } from './invoke.js';
 import { concurrency, spend } from './limits.js';
@@ -51,6 +51,8 @@ export class Pipeline {
       return answer;
     } catch (error) {
       event.error = GatewayError.from(error);
+      if (request.idempotencyKey !== undefined)
+        event.error = await mindingFirstCall(event.error, request, this.services.store.records);
       throw event.error;
     } finally {
       event.ms = performance.now() - started;

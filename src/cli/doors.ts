@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { ANYONE } from '../auth/caller.js';
 import type { Cancellation } from '../base/cancellation.js';
 import { type GatewayError, messageOf, UsageError } from '../base/errors.js';
-import { callDispatcher } from '../base/network.js';
+import { request } from '../base/network.js';
 import { problemText } from '../base/problem.js';
 import { clip, percentEncode } from '../base/text.js';
 import { readJson } from '../call/arguments.js';
@@ -36,13 +36,13 @@ export async function withLocalDoor(
   const { server = SOLE_SERVER, tool } = target;
   return withGateway(narrowedConfig(line, target.server === undefined ? [] : [server]), (gateway, cancellation) => {
     // Whoever can read the config holds every key in it already.
-    const request = { id: randomUUID().slice(0, 8), headers: headersFrom(line.flags), directives: {}, cancellation };
+    const common = { id: randomUUID().slice(0, 8), headers: headersFrom(line.flags), directives: {}, cancellation };
     return work({
       interrupted: cancellation,
       call: (json) =>
         gateway.pipeline
           .call({
-            ...request,
+            ...common,
             caller: ANYONE,
             server,
             tool,
@@ -50,10 +50,10 @@ export async function withLocalDoor(
           })
           .then(
             ({ body, omitted }) => ({ ok: true, body: body.toString(), omitted }),
-            (error: GatewayError) => ({ ok: false, body: problemText(error, request.id) }),
+            (error: GatewayError) => ({ ok: false, body: problemText(error, common.id) }),
           ),
       batch: (rows, output) =>
-        new Batch(gateway, { ...request, soleServer: gateway.soleServer }, () => ANYONE, output).run(rows),
+        new Batch(gateway, { ...common, soleServer: gateway.soleServer }, () => ANYONE, output).run(rows),
     });
   });
 }
@@ -63,15 +63,11 @@ export function throughGateway(address: string, { flags }: CommandLine, { server
   if (!base?.protocol.startsWith('http')) throw new UsageError('--gateway takes a URL, such as http://127.0.0.1:8000.');
   const key = flags['api-key'] ?? process.env.MCP_REST_API_KEY;
   const post = (path: string, type: string, body: string | Readable) =>
-    callDispatcher(base.origin)
-      .request({
-        origin: base.origin,
-        path: base.pathname.replace(/\/$/, '') + path,
-        method: 'POST',
-        headers: { ...headersFrom(flags), ...(key && { 'x-api-key': key }), 'content-type': type },
-        body,
-      })
-      .catch((error) => Promise.reject(new Error(`The gateway at ${base.origin} failed: ${messageOf(error)}`)));
+    request(base.origin + base.pathname.replace(/\/$/, '') + path, {
+      method: 'POST',
+      headers: { ...headersFrom(flags), ...(key && { 'x-api-key': key }), 'content-type': type },
+      body,
+    }).catch((error) => Promise.reject(new Error(`The gateway at ${base.origin} failed: ${messageOf(error)}`)));
   return {
     async call(json) {
       const path = [server ?? [], tool].flat().map((name) => `/${percentEncode(name)}`);

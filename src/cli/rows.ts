@@ -40,8 +40,8 @@ export async function openRows(path: string): Promise<Rows> {
 function batchRow(row: Buffer, opening: string): Buffer {
   const text = utf8(row);
   if (text !== undefined && scan(text, text.length) >= 0) return Buffer.from(`${opening}${oneLine(text)}}\n`);
-  // It must stay one line, and must not pass for the start of an array of rows.
-  const bytes = row.toString('latin1').replaceAll('\n', ' ');
+  // It must stay one line, stay invalid (a tab is no more allowed in a string), and not pass for an array of rows.
+  const bytes = row.toString('latin1').replaceAll('\n', '\t');
   return Buffer.from(`${bytes.replace(/^\s*\[/, '?[')}\n`, 'latin1');
 }
 

@@ -1,4 +1,4 @@
-import { STATUS_CODES } from 'node:http';
+import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import Fastify, {
   type FastifyError,
@@ -41,6 +41,15 @@ function fromFastify(error: unknown, maxBytes: number): GatewayError {
     return new GatewayError('not-found', 'The path is not percent-encoded UTF-8.');
   if (statusCode < 500) return new GatewayError('invalid-json', `The request could not be read: ${message}.`);
   return GatewayError.from(error);
+}
+
+/** A proxy may pass the prefix on or take it off. Then a server or tool of the same name must not be taken for it. */
+function withoutRootPath({ url = '/', method }: IncomingMessage, { config, upstreams }: Gateway): string {
+  const { rootPath } = config.listen;
+  if (url === rootPath) return method === 'GET' ? '/' : url;
+  if (!url.startsWith(`${rootPath}/`)) return url;
+  const rest = url.slice(rootPath.length);
+  return upstreams.has(rootPath.slice(1)) && /^\/([^/?]+($|\?)|-\/resources)/.test(rest) ? url : rest;
 }
 
 /** For bytes that never became a request. */
@@ -93,10 +102,7 @@ export async function buildApp(gateway: Gateway, responder: Responder, tally: Ta
   const https = sslCertfile &&
     sslKeyfile && { cert: readText(sslCertfile, 'certificate'), key: readText(sslKeyfile, 'key') };
   const options: FastifyServerOptions = {
-    // A proxy may pass the prefix on or take it off.
-    ...(rootPath && {
-      rewriteUrl: ({ url = '/' }) => (`${url}/`.startsWith(`${rootPath}/`) ? url.slice(rootPath.length) || '/' : url),
-    }),
+    ...(rootPath && { rewriteUrl: (request) => withoutRootPath(request, gateway) }),
     bodyLimit: requestSize,
     genReqId: requestId,
     return503OnClosing: false,

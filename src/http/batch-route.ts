@@ -8,6 +8,7 @@ import type { Gateway } from '../gateway.js';
 import { ownRoute } from './context.js';
 import { cancelOnHangUp, directivesOf, idempotencyKeyOf, requireMediaType, traceOf } from './request.js';
 import type { Responder } from './responder.js';
+import { STALL_MS } from './slow-readers.js';
 import { spooled } from './spool.js';
 
 const ROWS_TYPE = /^application\/(x-)?(json|ndjson|jsonl|json-?lines)\s*(;|$)/i;
@@ -48,6 +49,8 @@ export function batchRoute(app: FastifyInstance, gateway: Gateway, responder: Re
 
         const output = responder.stream(reply, 'application/x-ndjson');
         output.flushHeaders();
+        // Silence is in order while rows are slow or the client is still sending.
+        output.setTimeout(STALL_MS, () => raw.complete && output.writableLength > 0 && output.destroy());
         responder.slowReaders.usage.enter();
         await new Batch(gateway, plan, authenticate, output).run(spooled(raw, limits.batchSize, tooLarge));
         // Ending the response may close the socket, which a client that is still sending would see as a reset.

@@ -3,7 +3,7 @@ import { Usage } from '../base/waiting.js';
 
 /** A socket takes this much at once, whether or not anyone reads it. */
 const SOCKET_BUFFER_BYTES = 32_768;
-const STALL_MS = 60_000;
+export const STALL_MS = 60_000;
 
 /** Bounds the memory that answers take while they wait to be read, by dropping the readers that are longest behind. */
 export class SlowReaders {

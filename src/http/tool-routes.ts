@@ -97,7 +97,8 @@ export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Re
   }
 
   // The CORS plugin, where it is on, has taken OPTIONS.
-  const method = app.supportedMethods.filter((name) => !app.hasRoute({ method: name, url: '*' }));
+  const hasCors = gateway.config.listen.corsAllowOrigins.length > 0;
+  const method = app.supportedMethods.filter((name) => name !== 'OPTIONS' || !hasCors);
   app.route({
     method,
     url: '/*',

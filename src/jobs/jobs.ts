@@ -138,7 +138,7 @@ export class Jobs {
   /** This only spares a repeat a second job. That the tool runs once is the idempotency layer's doing. */
   async #claimKey(id: string, call: Call): Promise<JobRecord | undefined> {
     const { records } = this.services.store;
-    const key = jobKeys.byIdempotencyKey(idempotencyName(call));
+    const key = jobKeys.byIdempotencyKey(idempotencyName(call.request));
     const mine: KeyRecord = { version: 1, fingerprint: requestFingerprint(call), id };
     for (let looks = 0; ; looks++) {
       const text = await records.get(key);

@@ -36,6 +36,8 @@ export class Upstream implements SessionHost {
   /** Resolves when all that is wrong with the latest list has been reported. */
   examined = Promise.resolve();
   #lists = new LRUCache<string, ToolList>({ max: 8 });
+  /** Each caller's last list, which outlives its session. */
+  #callersLists: LRUCache<string, ToolList>;
   #catalogs = new WeakMap<ToolList, Catalog>();
   #reported: string | undefined;
   #stopWatching: (() => unknown) | undefined;
@@ -47,6 +49,7 @@ export class Upstream implements SessionHost {
     private readonly events: Events,
   ) {
     const passthrough = config.auth?.type === 'passthrough' ? config.auth : undefined;
+    this.#callersLists = new LRUCache({ maxSize: limits.sessions, sizeCalculation: () => 1 });
     this.slots = new Slots(config.concurrency, limits.queue);
     this.own = new Session(this, {
       discovery: passthrough?.discovery,
@@ -60,7 +63,9 @@ export class Upstream implements SessionHost {
       passthrough &&
       new SessionPool({ size, queue: limits.queue, idleMs: limits.idleTimeout }, (credential, onIdle) => {
         const lists = !passthrough.discovery || (this.own.tools.private && credential.id !== '');
-        return new Session(this, { credential, lists, retriesAlone: () => false }, onIdle);
+        const listed = () => this.#callersLists.set(credential.id, session.tools.list);
+        const session: Session = new Session(this, { credential, lists, listed, retriesAlone: () => false }, onIdle);
+        return session;
       });
   }
 
@@ -116,7 +121,7 @@ export class Upstream implements SessionHost {
   catalogFor(session: Session, cancellation: Cancellation, wanted?: string): Awaitable<Catalog> {
     const { tools, link } = session.lists ? session : this.own;
     const current = () => this.#catalogOf(tools.list as ToolList);
-    if (!tools.list) return link.acquire(cancellation).then(current);
+    if (!tools.list) return link.acquire(cancellation).then(current, (error) => this.#lastCatalog(session, error));
     if (!tools.stale || !link.current) return current();
     const refreshed = tools.refresh();
     if (wanted !== undefined && current().tools.has(wanted)) return current();
@@ -165,6 +170,14 @@ export class Upstream implements SessionHost {
     return (
       [400, 401, 403].includes(status) || (code !== undefined && status < 500) || message.includes('exited with code')
     );
+  }
+
+  /** With the list that it had before, a caller can still get its cached and recorded answers during an outage. */
+  #lastCatalog(session: Session, error: GatewayError): Catalog {
+    const list =
+      session !== this.own && error.code === 'upstream-unavailable' && this.#callersLists.get(session.identity);
+    if (!list) throw error;
+    return this.#catalogOf(list);
   }
 
   #catalogOf(list: ToolList): Catalog {

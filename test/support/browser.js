@@ -6,7 +6,10 @@ export const chromiumPath = process.env.CHROMIUM ?? findProgram('chromium', 'chr
 
 /** A page that records its errors and every address that it asks for. */
 export async function openPage(url) {
-  const browser = await chromium.launch({ executablePath: chromiumPath });
+  const browser = await chromium.launch({
+    executablePath: chromiumPath,
+    args: ['--disable-gpu', '--disable-software-rasterizer'],
+  });
   later(() => browser.close());
   const page = Object.assign(await browser.newPage({ viewport: { width: 1100, height: 900 } }), {
     errors: [],

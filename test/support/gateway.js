@@ -45,7 +45,8 @@ export function writeConfig(content, file = join(scratchFolder(), 'config.json')
 
 /** Starts `mcp-rest`. `exited` resolves to the same object, with `code`, `stdout` and `stderr` complete. */
 export function spawnCli(args, { env, cwd, nodeArgs = [] } = {}) {
-  const base = { PATH: process.env.PATH, MCP_REST_STATE_DIR: env?.MCP_REST_STATE_DIR ?? scratchFolder() };
+  const { PATH, NODE_COMPILE_CACHE } = process.env;
+  const base = { PATH, NODE_COMPILE_CACHE, MCP_REST_STATE_DIR: env?.MCP_REST_STATE_DIR ?? scratchFolder() };
   const child = spawn(process.execPath, [...nodeArgs, CLI, ...args], { cwd, env: { ...base, ...env } });
   const run = { child, pid: child.pid, stdout: '', stderr: '', code: undefined };
   for (const name of ['stdout', 'stderr']) {

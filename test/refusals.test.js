@@ -1,0 +1,37 @@
+import { expect, test } from 'vitest';
+import { runCli, startGateway, until } from './support/gateway.js';
+import { READ_ONLY, startHttpUpstream } from './support/http-upstream.js';
+
+test("a caller's cached and recorded answers outlast both its session and the vendor", async () => {
+  const upstream = await startHttpUpstream({ tools: { read: READ_ONLY, write: {} } });
+  const vendor = { url: upstream.url, auth: 'passthrough', cache: { ttl: '1h' } };
+  const gateway = await startGateway({ config: { limits: { idleTimeout: '100ms' }, mcpServers: { vendor } } });
+  const ada = { authorization: 'Bearer ada' };
+  const write = () => gateway.post('/vendor/write', { n: 1 }, { ...ada, 'idempotency-key': 'k' });
+  await write();
+  await gateway.get('/vendor/read?a=1', ada);
+  await until(async () => (await gateway.get('/-/status')).body.servers[0].callerSessions === 0);
+  await upstream.close();
+
+  expect((await gateway.get('/vendor/read?a=1', ada)).body).toEqual({ a: '1' });
+  expect((await write()).body).toEqual({ n: 1 });
+  expect((await gateway.get('/vendor/read?a=2', ada)).status).toBe(503);
+  expect((await gateway.get('/vendor/read?a=1', { authorization: 'Bearer grace' })).status).toBe(503);
+});
+
+test('a repeat that is rate limited does not claim that the write never ran', async () => {
+  const { url } = await startHttpUpstream({ tools: { write: {} } });
+  const callers = { keys: { etl: { key: 'etl-key', rateLimit: '1/1h' } } };
+  const gateway = await startGateway({ config: { callers, mcpServers: { vendor: { url } } } });
+  const write = (key) => gateway.post('/vendor/write', {}, { 'x-api-key': 'etl-key', 'idempotency-key': key });
+  expect((await write('first')).status).toBe(200);
+  expect((await write('first')).body).toMatchObject({ status: 429, outcome: 'unknown' });
+  expect((await write('second')).body).toMatchObject({ status: 429, outcome: 'not-run' });
+});
+
+test('a row of --input that is not JSON cannot turn into a call of another tool', async () => {
+  const upstream = await startHttpUpstream({ tools: { wanted: {}, other: {} } });
+  const input = '[{"tool":"other","id":"a\nb"}]';
+  const { code, stdout } = await runCli(['call', 'wanted', '--input', '-', upstream.url], { input });
+  expect([code, JSON.parse(stdout).body.code, upstream.calls]).toEqual([1, 'invalid-json', []]);
+});
