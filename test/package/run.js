@@ -40,10 +40,7 @@ async function useInstalled(source) {
 
 try {
   const packs = scratchFolder();
-  const file = npm(inProject(''), 'pack', '--silent', '--ignore-scripts', '--pack-destination', packs)
-    .trim()
-    .split('\n')
-    .at(-1);
+  const file = npm(inProject(''), 'pack', '--silent', '--pack-destination', packs).trim().split('\n').at(-1);
   await useInstalled(join(packs, file));
   await useInstalled(`git+${pathToFileURL(inProject('')).href.replace(/\/$/, '')}`);
 } finally {
