@@ -6,6 +6,7 @@ type Listener = (reason: GatewayError) => void;
 export class Cancellation {
   reason: GatewayError | undefined;
   #listeners: Listener[] = [];
+  #deadline: { ms: number; reason: (ms: number) => GatewayError; timer: NodeJS.Timeout | undefined } | undefined;
 
   cancel(reason: GatewayError): void {
     if (this.reason) return;
@@ -16,11 +17,23 @@ export class Cancellation {
   /** For a cancellation still to come: check `reason` first. */
   on(listener: Listener): void {
     this.#listeners.push(listener);
+    const deadline = this.#deadline;
+    if (deadline) deadline.timer ??= setTimeout(() => this.cancel(deadline.reason(deadline.ms)), deadline.ms);
   }
 
   off(listener: Listener): void {
     const index = this.#listeners.lastIndexOf(listener);
     if (index >= 0) this.#listeners.splice(index, 1);
+  }
+
+  /** The clock starts when something first waits, so a call that never does, such as a cache hit, costs no timer. */
+  setDeadline(ms: number, reason: (ms: number) => GatewayError): void {
+    this.#deadline = { ms, reason, timer: undefined };
+  }
+
+  clearDeadline(): void {
+    clearTimeout(this.#deadline?.timer);
+    this.#deadline = undefined;
   }
 
   /** Stops waiting for `work` on cancellation. The work itself goes on. */

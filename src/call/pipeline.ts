@@ -1,6 +1,5 @@
 // The one way in for every call: POST, GET, a row of a batch, a job, and `mcp-rest call`.
 import { forwardedCredential } from '../auth/passthrough.js';
-import type { Cancellation } from '../base/cancellation.js';
 import { GatewayError } from '../base/errors.js';
 import type { CallEvent } from '../base/events.js';
 import { Usage } from '../base/waiting.js';
@@ -70,7 +69,7 @@ export class Pipeline {
     event.server = config.name;
     const usualMs = settingsOf(config, request.tool).timeout ?? config.timeout;
     const timeoutMs = request.manner === 'job' ? Math.max(usualMs, services.limits.jobTimeout) : usualMs;
-    const deadline = setTimeout(expire, timeoutMs, cancellation, timeoutMs);
+    cancellation.setDeadline(timeoutMs, timedOut);
     let session: Session | undefined;
     upstream.usage.enter();
     try {
@@ -98,7 +97,7 @@ export class Pipeline {
         questioned: false,
       });
     } finally {
-      clearTimeout(deadline);
+      cancellation.clearDeadline();
       session?.usage.leave();
       upstream.usage.leave();
     }
@@ -118,8 +117,4 @@ export class Pipeline {
       }
     }
   }
-}
-
-function expire(cancellation: Cancellation, ms: number): void {
-  cancellation.cancel(timedOut(ms));
 }
