@@ -21,6 +21,8 @@ export interface Landing {
 
 /** Errors are not shared. After so many failed flights a caller stops waiting for others and goes alone. */
 const MAX_JOINS = 2;
+/** A flight ends just after its last caller's deadline, or that caller would start another as it timed out. */
+const OUTLASTS_MS = 25;
 
 /** An upstream call that belongs to no caller, so that no caller's hang-up or timeout ends it. */
 class Flight {
@@ -44,7 +46,7 @@ class Flight {
     if (Date.now() + timeoutMs <= this.#endsAt) return;
     this.#endsAt = Date.now() + timeoutMs;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.cancellation.cancel(timedOut(timeoutMs)), timeoutMs);
+    this.#timer = setTimeout(() => this.cancellation.cancel(timedOut(timeoutMs)), timeoutMs + OUTLASTS_MS);
   }
 
   relay = (progress: Progress): void => {
