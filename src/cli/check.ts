@@ -6,7 +6,7 @@ import { narrowedConfig, withGateway } from './local.js';
 export function run(line: CommandLine): Promise<number> {
   return withGateway(narrowedConfig(line, line.operands), async ({ upstreams, store }) => {
     const servers = [...upstreams.values()];
-    await Promise.all(servers.map(({ examined }) => examined));
+    await Promise.all(servers.map(({ catalogs }) => catalogs.examined));
     const lines = [
       ...servers.map(describeServer),
       ...(store.shared ? [`Redis: ${store.reachable ? 'up' : 'down'}`] : []),

@@ -5,11 +5,11 @@ import { GatewayError } from '../base/errors.js';
 import type { Notice } from '../base/events.js';
 import { redact, redactError } from '../base/secrets.js';
 import { Usage } from '../base/waiting.js';
-import type { ToolList } from '../catalog/catalog.js';
 import type { ServerConfig } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
 import { connect } from '../mcp/connect.js';
 import type { Connection, Keeper } from '../mcp/connection.js';
+import type { Catalogs } from './catalogs.js';
 import { Link } from './link.js';
 import { ToolWatch } from './tool-watch.js';
 
@@ -22,7 +22,7 @@ export interface SessionHost {
   readonly config: ServerConfig;
   readonly limits: Limits;
   readonly ownCredential: OwnCredential | undefined;
-  intern(list: ToolList): ToolList;
+  readonly catalogs: Catalogs;
   notice(level: Notice['level'], message: string): void;
 }
 
@@ -74,7 +74,7 @@ export class Session {
           this.use(cancellation, (open) => work(open, cancellation)),
         );
       },
-      intern: (list) => host.intern(list),
+      intern: (list) => host.catalogs.intern(list),
       changed: () => role.listed?.(),
       failed: (error) =>
         host.notice('warn', `The tools could not be listed again. ${GatewayError.from(error).message}`),

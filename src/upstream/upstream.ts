@@ -1,5 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { LRUCache } from 'lru-cache';
 import { unauthenticated } from '../auth/caller.js';
 import type { OwnCredential } from '../auth/own-credential.js';
 import { type Credential, forwardedHeaders } from '../auth/passthrough.js';
@@ -8,18 +6,16 @@ import type { GatewayError } from '../base/errors.js';
 import type { Events, Notice, ServerState } from '../base/events.js';
 import { canonicalText } from '../base/exact-json.js';
 import { type Awaitable, settlesWithin, Usage } from '../base/waiting.js';
-import { buildCatalog, type Catalog, type ToolList } from '../catalog/catalog.js';
-import { toolFindings } from '../catalog/findings.js';
+import type { Catalog, ToolList } from '../catalog/catalog.js';
 import type { ServerConfig } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
+import { Catalogs } from './catalogs.js';
 import { SessionPool } from './pool.js';
 import { Session, type SessionHost } from './session.js';
 import { Slots } from './slots.js';
 
 /** A server that is slow to list again is served from its last list. */
 const RELIST_WAIT_MS = 2000;
-/** A long list is examined a piece at a time, so that calls do not wait for it. */
-const EXAMINE = { tools: 50, pauseMs: 40 };
 
 /** What can only change by connecting again. A `lines` server's tools are its list. */
 const linkSettings = ({ endpoint, auth, tools }: ServerConfig) =>
@@ -33,12 +29,7 @@ export class Upstream implements SessionHost {
   readonly pool: SessionPool | undefined;
   readonly own: Session;
   lastError: { error: GatewayError; at: Date } | undefined;
-  /** Resolves when all that is wrong with the latest list has been reported. */
-  examined = Promise.resolve();
-  #lists = new LRUCache<string, ToolList>({ max: 8 });
-  /** Each caller's last list, which outlives its session. */
-  #callersLists: LRUCache<string, ToolList>;
-  #catalogs = new WeakMap<ToolList, Catalog>();
+  readonly catalogs: Catalogs;
   #reported: string | undefined;
   #stopWatching: (() => unknown) | undefined;
 
@@ -49,7 +40,7 @@ export class Upstream implements SessionHost {
     private readonly events: Events,
   ) {
     const passthrough = config.auth?.type === 'passthrough' ? config.auth : undefined;
-    this.#callersLists = new LRUCache({ maxSize: limits.sessions, sizeCalculation: () => 1 });
+    this.catalogs = new Catalogs(config, limits);
     this.slots = new Slots(config.concurrency, limits.queue);
     this.own = new Session(this, {
       discovery: passthrough?.discovery,
@@ -63,7 +54,7 @@ export class Upstream implements SessionHost {
       passthrough &&
       new SessionPool({ size, queue: limits.queue, idleMs: limits.idleTimeout }, (credential, onIdle) => {
         const lists = !passthrough.discovery || (this.own.tools.private && credential.id !== '');
-        const listed = () => this.#callersLists.set(credential.id, session.tools.list);
+        const listed = () => this.catalogs.lastLists.set(credential.id, session.tools.list);
         const session: Session = new Session(this, { credential, lists, listed, retriesAlone: () => false }, onIdle);
         return session;
       });
@@ -82,7 +73,7 @@ export class Upstream implements SessionHost {
 
   /** What the gateway could list with no caller's help. */
   get catalog(): Catalog | undefined {
-    return this.own.tools.list && this.#catalogOf(this.own.tools.list);
+    return this.own.tools.list && this.catalogs.of(this.own.tools.list);
   }
 
   /** Resolves when the server has listed its tools or failed once. */
@@ -98,7 +89,7 @@ export class Upstream implements SessionHost {
 
   adopt(config: ServerConfig): void {
     this.config = config;
-    this.#catalogs = new WeakMap();
+    this.catalogs.adopt(config);
     this.slots.resize(config.concurrency);
     this.#reportFindings();
   }
@@ -120,7 +111,7 @@ export class Upstream implements SessionHost {
   /** A stale list is read again first, unless it holds the tool that is `wanted`: then the call goes on beside that. */
   catalogFor(session: Session, cancellation: Cancellation, wanted?: string): Awaitable<Catalog> {
     const { tools, link } = session.lists ? session : this.own;
-    const current = () => this.#catalogOf(tools.list as ToolList);
+    const current = () => this.catalogs.of(tools.list as ToolList);
     if (!tools.list) return link.acquire(cancellation).then(current, (error) => this.#lastCatalog(session, error));
     if (!tools.stale || !link.current) return current();
     const refreshed = tools.refresh();
@@ -146,12 +137,6 @@ export class Upstream implements SessionHost {
     }
   }
 
-  intern(list: ToolList): ToolList {
-    const known = this.#lists.get(list.digest);
-    if (!known && this.pool) this.#lists.set(list.digest, list);
-    return known ?? list;
-  }
-
   notice(level: Notice['level'], message: string): void {
     this.events.emit('notice', { level, message, server: this.name });
   }
@@ -175,18 +160,9 @@ export class Upstream implements SessionHost {
   /** With the list that it had before, a caller can still get its cached and recorded answers during an outage. */
   #lastCatalog(session: Session, error: GatewayError): Catalog {
     const list =
-      session !== this.own && error.code === 'upstream-unavailable' && this.#callersLists.get(session.identity);
+      session !== this.own && error.code === 'upstream-unavailable' && this.catalogs.lastLists.get(session.identity);
     if (!list) throw error;
-    return this.#catalogOf(list);
-  }
-
-  #catalogOf(list: ToolList): Catalog {
-    let catalog = this.#catalogs.get(list);
-    if (!catalog) {
-      catalog = buildCatalog(list, this.config, this.limits.nesting);
-      this.#catalogs.set(list, catalog);
-    }
-    return catalog;
+    return this.catalogs.of(list);
   }
 
   #report(error: GatewayError | undefined): void {
@@ -199,16 +175,6 @@ export class Upstream implements SessionHost {
   }
 
   #reportFindings(): void {
-    if (this.catalog) this.examined = this.#examine(this.catalog);
-  }
-
-  async #examine(catalog: Catalog): Promise<void> {
-    const report = ({ level, message }: Notice) => this.notice(level, message);
-    catalog.findings.forEach(report);
-    for (const [index, tool] of [...catalog.tools.values()].entries()) {
-      if (index > 0 && index % EXAMINE.tools === 0) await sleep(EXAMINE.pauseMs);
-      if (catalog !== this.catalog) return;
-      toolFindings(tool).forEach(report);
-    }
+    if (this.catalog) this.catalogs.examine(this.catalog, ({ level, message }) => this.notice(level, message));
   }
 }

@@ -1,0 +1,63 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
+import type { Notice } from '../base/events.js';
+import { buildCatalog, type Catalog, type ToolList } from '../catalog/catalog.js';
+import { toolFindings } from '../catalog/findings.js';
+import type { ServerConfig } from '../config/config.js';
+import type { Limits } from '../config/schema.js';
+
+/** A long list is examined a piece at a time, so that calls do not wait for it. */
+const EXAMINE = { tools: 50, pauseMs: 40 };
+const SHARED_LISTS = 8;
+
+/** The catalogs of one server: one for each list that its sessions have read, under its present config. */
+export class Catalogs {
+  /** Resolves when all that is wrong with the latest list has been reported. */
+  examined = Promise.resolve();
+  /** Each caller's last list, which outlives its session. */
+  readonly lastLists: LRUCache<string, ToolList>;
+  #shared = new LRUCache<string, ToolList>({ max: SHARED_LISTS });
+  #built = new WeakMap<ToolList, Catalog>();
+  #examining: Catalog | undefined;
+
+  constructor(
+    private config: ServerConfig,
+    private readonly limits: Limits,
+  ) {
+    this.lastLists = new LRUCache({ maxSize: limits.sessions, sizeCalculation: () => 1 });
+  }
+
+  of(list: ToolList): Catalog {
+    let catalog = this.#built.get(list);
+    if (!catalog) {
+      catalog = buildCatalog(list, this.config, this.limits.nesting);
+      this.#built.set(list, catalog);
+    }
+    return catalog;
+  }
+
+  /** Lets callers with equal lists share one copy, and so one catalog. */
+  intern(list: ToolList): ToolList {
+    const known = this.#shared.get(list.digest);
+    if (!known && this.config.auth?.type === 'passthrough') this.#shared.set(list.digest, list);
+    return known ?? list;
+  }
+
+  adopt(config: ServerConfig): void {
+    this.config = config;
+    this.#built = new WeakMap();
+  }
+
+  /** Reports a catalog's findings, until another takes its place. */
+  examine(catalog: Catalog, report: (finding: Notice) => void): void {
+    this.#examining = catalog;
+    catalog.findings.forEach(report);
+    this.examined = (async () => {
+      for (const [index, tool] of [...catalog.tools.values()].entries()) {
+        if (index > 0 && index % EXAMINE.tools === 0) await sleep(EXAMINE.pauseMs);
+        if (catalog !== this.#examining) return;
+        toolFindings(tool).forEach(report);
+      }
+    })();
+  }
+}
