@@ -19,6 +19,14 @@ test("a caller's cached and recorded answers outlast both its session and the ve
   expect((await gateway.get('/vendor/read?a=1', { authorization: 'Bearer grace' })).status).toBe(503);
 });
 
+test('arguments that name something twice share no entry with either reading of them', async () => {
+  const upstream = await startHttpUpstream({ tools: { read: READ_ONLY } });
+  const gateway = await startGateway({ args: ['--cache-ttl', '1h', upstream.url] });
+  const bodies = ['{"a":1,"a":":"}', '{"a":1,"a":"\\u003a"}', '{"a":":"}', '{"a":1}', '{"a":"\\u003a"}'];
+  for (const body of bodies) await gateway.post('/read', body);
+  expect(upstream.calls.map(({ raw }) => /"arguments":(.*)\}\}$/.exec(raw)[1])).toEqual(bodies.slice(0, 4));
+});
+
 test('a repeat that is rate limited does not claim that the write never ran', async () => {
   const { url } = await startHttpUpstream({ tools: { write: {} } });
   const callers = { keys: { etl: { key: 'etl-key', rateLimit: '1/1h' } } };
