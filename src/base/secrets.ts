@@ -1,4 +1,5 @@
 import type { GatewayError } from './errors.js';
+import { percentEncode } from './text.js';
 
 const SECRET_NAME = /key|token|secret|passw|auth|credential|cookie|signature|(^|[-_])(pat|dsn|pwd|pass)$/i;
 const RANDOM_VALUE = /^(?=.*\d)(?=.*[a-z])[\w+=-][\w+/=.-]{15,}$/i;
@@ -25,7 +26,7 @@ function partsOf(secret: string): string[] {
 function spellingsOf(text: string): string[] {
   const inJson = JSON.stringify(text).slice(1, -1);
   const inForm = String(new URLSearchParams({ '': text })).slice(1);
-  return [text, inJson, inJson.replaceAll('/', '\\/'), encodeURIComponent(text.toWellFormed()), inForm];
+  return [text, inJson, inJson.replaceAll('/', '\\/'), percentEncode(text), inForm];
 }
 
 /** Upstreams echo credentials in their errors and logs, so their text passes through here before we show it. */

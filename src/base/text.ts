@@ -49,3 +49,6 @@ export function didYouMean(name: string, candidates: Iterable<string>): string |
   const match = nearest(name, candidates);
   return match === undefined ? undefined : `Did you mean ${quote(match)}?`;
 }
+
+/** RFC 9110 §5.1. */
+export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;

@@ -1,10 +1,9 @@
 import { isObject } from '../base/json.js';
-import { quote } from '../base/text.js';
+import { HEADER_NAME, quote } from '../base/text.js';
 import type { ParamHeader } from '../mcp/connection.js';
 import { eachSubschema, type Schema } from './keywords.js';
 
 const KEYWORD = 'x-mcp-header';
-const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 
 /** The arguments that 2026-07-28 wants repeated in headers, or the reason why the specification rejects the tool. */
 export function findParamHeaders(root: Schema): ParamHeader[] | string {
@@ -16,7 +15,7 @@ export function findParamHeaders(root: Schema): ParamHeader[] | string {
       const header = String(name).toLowerCase();
       const types = [schema.type].flat().filter((type) => type !== 'null');
       const lead = `its ${KEYWORD} ${quote(String(name))}`;
-      if (typeof name !== 'string' || !TOKEN.test(name)) fault = `${lead} is not a header name`;
+      if (typeof name !== 'string' || !HEADER_NAME.test(name)) fault = `${lead} is not a header name`;
       else if (found.some((other) => other.header === header)) fault = `${lead} appears twice`;
       else if (!path?.length) fault = `${lead} is not on a plain property`;
       else if (types.length === 0 || types.some((type) => !/^(string|integer|boolean)$/.test(String(type)))) {

@@ -1,5 +1,7 @@
 // The kinds of value that settings take, each with the message that a wrong one gets.
+
 import * as z from 'zod';
+import { HEADER_NAME } from '../base/text.js';
 import { parseDuration, parseRate, parseSize } from '../base/units.js';
 
 /** Timers overflow a little past this. */
@@ -52,7 +54,7 @@ export function url(...protocols: string[]) {
   return text.trim().refine((value) => protocols.includes(URL.parse(value)?.protocol.slice(0, -1) ?? ''), error);
 }
 
-export const headerName = text.regex(/^[\w!#$%&'*+.^`|~-]+$/, 'is not a valid header name');
+export const headerName = text.regex(HEADER_NAME, 'is not a valid header name');
 
 export const headers = z.record(
   headerName,

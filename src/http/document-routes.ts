@@ -15,7 +15,7 @@ import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
 import { buildDocument, type DocumentPlan } from '../openapi/document.js';
 import { ownRoutesDocument } from '../openapi/own-routes.js';
-import { forwardedScheme, gatewayKeyScheme } from '../openapi/shared-parts.js';
+import { forwardedScheme, forwardedSchemeName, gatewayKeyScheme } from '../openapi/shared-parts.js';
 import { ownRoute } from './context.js';
 import { docsPage, sendPage } from './pages.js';
 import { JSON_TYPE } from './representations.js';
@@ -74,7 +74,7 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
       .catch((caught) => {
         // The docs page builds its Authorize box from this.
         const forwarded = forwardedHeaders(config).map((header) => [
-          header === 'authorization' ? 'vendorToken' : header,
+          forwardedSchemeName(header),
           forwardedScheme(header, 'the server'),
         ]);
         const schemes = {

@@ -14,6 +14,7 @@ import { exampleFor } from './example.js';
 import { Names } from './names.js';
 import {
   forwardedScheme,
+  forwardedSchemeName,
   gatewayKeyScheme,
   OPENAPI_VERSION,
   problemReferences,
@@ -57,7 +58,7 @@ class Components {
   addSecurity({ config }: Catalog, { merged, needsKey }: DocumentPlan): JsonObject[] | undefined {
     const schemes: [string, JsonObject][] = needsKey ? [['gatewayKey', gatewayKeyScheme]] : [];
     for (const header of forwardedHeaders(config)) {
-      const name = `${merged ? `${config.name}_` : ''}${header === 'authorization' ? 'vendorToken' : header}`;
+      const name = `${merged ? `${config.name}_` : ''}${forwardedSchemeName(header)}`;
       schemes.push([this.#names.claim(name), forwardedScheme(header, merged ? config.name : 'the server')]);
     }
     for (const [name, scheme] of schemes) this.securitySchemes[name] = scheme;

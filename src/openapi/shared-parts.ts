@@ -61,6 +61,9 @@ export const gatewayKeyScheme = {
   description: "The gateway's key or JWT. It is never forwarded.",
 };
 
+/** The docs page keeps a credential under this name, so a document and a refusal of one must agree on it. */
+export const forwardedSchemeName = (header: string): string => (header === 'authorization' ? 'vendorToken' : header);
+
 export function forwardedScheme(header: string, server: string): JsonObject {
   const description = `Your own credential for ${server}. The gateway forwards it.`;
   return header === 'authorization'

@@ -76,11 +76,7 @@ export function createRegistry(tally: Tally, services: Services & { jobs: { usag
   define('refusals_total', 'Requests that failed and were not calls.', ['code'], () =>
     [...tally.refusals].map(([code, count]) => [{ code }, count]),
   );
-  perServer(
-    'queue_depth',
-    'Calls that wait for a slot or a session.',
-    ({ slots, pool }) => slots.queue.length + (pool?.waiting ?? 0),
-  );
+  perServer('queue_depth', 'Calls that wait for a slot or a session.', ({ queued }) => queued);
   perServer('upstream_calls_running', 'Upstream calls in progress.', ({ slots }) => slots.running);
   perServer('caller_sessions', "Callers' own connections or children.", ({ pool }) => pool?.size ?? 0);
   define('upstream_state', "1 for the server's present state.", ['server', 'state'], () =>

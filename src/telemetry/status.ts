@@ -46,7 +46,7 @@ function serverStatus(upstream: Upstream, tallies: ReadonlyMap<string, ToolTally
       ? [...catalog.findings, ...[...catalog.tools.values()].flatMap(toolFindings)].map(({ message }) => message)
       : [],
     running: slots.running,
-    queued: slots.queue.length + (pool?.waiting ?? 0),
+    queued: upstream.queued,
     callerSessions: pool?.size ?? 0,
     ...figures([...tallies.values()]),
     tools: [...names].map((tool) => ({

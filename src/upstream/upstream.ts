@@ -71,6 +71,11 @@ export class Upstream implements SessionHost {
     return failure.code === 'login-required' ? 'login-required' : 'down';
   }
 
+  /** Calls that wait for a slot or for a session. */
+  get queued(): number {
+    return this.slots.queue.length + (this.pool?.waiting ?? 0);
+  }
+
   /** What the gateway could list with no caller's help. */
   get catalog(): Catalog | undefined {
     return this.own.tools.list && this.catalogs.of(this.own.tools.list);
