@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { runCli, startGateway, until } from './support/gateway.js';
 import { READ_ONLY, startHttpUpstream } from './support/http-upstream.js';
+import { batchLines } from './support/vendor.js';
 
 test("a caller's cached and recorded answers outlast both its session and the vendor", async () => {
   const upstream = await startHttpUpstream({ tools: { read: READ_ONLY, write: {} } });
@@ -19,12 +20,21 @@ test("a caller's cached and recorded answers outlast both its session and the ve
   expect((await gateway.get('/vendor/read?a=1', { authorization: 'Bearer grace' })).status).toBe(503);
 });
 
-test('arguments that name something twice share no entry with either reading of them', async () => {
+test('arguments that name something twice are refused by every way in', async () => {
   const upstream = await startHttpUpstream({ tools: { read: READ_ONLY } });
-  const gateway = await startGateway({ args: ['--cache-ttl', '1h', upstream.url] });
-  const bodies = ['{"a":1,"a":":"}', '{"a":1,"a":"\\u003a"}', '{"a":":"}', '{"a":1}', '{"a":"\\u003a"}'];
-  for (const body of bodies) await gateway.post('/read', body);
-  expect(upstream.calls.map(({ raw }) => /"arguments":(.*)\}\}$/.exec(raw)[1])).toEqual(bodies.slice(0, 4));
+  const gateway = await startGateway({ args: [upstream.url] });
+  const args = '{"rows":[{},{"a/b":1,"a\\u002fb" :2}]}';
+  const refusal = (pointer) => ({ code: 'invalid-json', outcome: 'not-run', errors: [{ pointer }] });
+  expect((await gateway.post('/read', args)).body).toMatchObject(refusal('/rows/1/a~1b'));
+  expect(JSON.parse((await runCli(['call', 'read', args, upstream.url])).stderr)).toMatchObject(
+    refusal('/rows/1/a~1b'),
+  );
+  const { text } = await gateway.post('/-/batch', `{"tool":"read","arguments":${args}}\n{"tool":"x","tool":"read"}`);
+  expect(batchLines(text).rows.map(({ body }) => body)).toMatchObject(['/arguments/rows/1/a~1b', '/tool'].map(refusal));
+  expect(upstream.calls).toEqual([]);
+
+  const apart = { a: { a: '{"a":1,"a":2}' }, b: [{ a: 1 }, { a: 2 }] };
+  expect((await gateway.post('/read', apart)).body).toEqual(apart);
 });
 
 test('a repeat that is rate limited does not claim that the write never ran', async () => {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { canonicalText, exactValue } from '../dist/base/exact-json.js';
-import { Json } from '../dist/base/json.js';
+import { Json, pointerToken, repeatedName } from '../dist/base/json.js';
 import { itemTexts, scan, TOO_DEEP, textAt } from '../dist/base/json-scan.js';
 import { LineSplitter } from '../dist/base/line-splitter.js';
 import { matcher } from '../dist/base/patterns.js';
@@ -54,6 +54,14 @@ test('textAt gives the very text of the member that JSON.parse would keep', () =
     const escaped = `"${name.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)}"`;
     const text = ` {"in":${earlier}, "in" : { ${key}:${earlier},${escaped} :\n${wanted} }, "out":{${key}:1}}`;
     expect(textAt(text, ['in', name])).toBe(wanted);
+  });
+});
+
+test('repeatedName finds a name that one object holds twice, and no other', () => {
+  forAll(names, names, spelt, fc.constantFrom('', ' ', '\n'), (one, other, value, gap) => {
+    const member = (name) => `${JSON.stringify(name)}${gap}:${value}`;
+    const text = `[{${member(one)}}, {"in": {${member(one)},${member(other)}}}]`;
+    expect(repeatedName(Json.parse(text))).toBe(one === other ? `/1/in/${pointerToken(one)}` : undefined);
   });
 });
 

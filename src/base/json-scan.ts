@@ -131,15 +131,19 @@ function eachEntry(text: string, opening: number, read: (at: number) => number):
   return at + 1;
 }
 
+function nameAt(text: string, opening: number): string {
+  const name = text.slice(opening + 1, skipString(text, opening) - 1);
+  return name.includes('\\') ? JSON.parse(`"${name}"`) : name;
+}
+
 /** The text at a path of member names, in one pass over valid JSON. A repeated name means its last value. */
 export function textAt(text: string, path: readonly string[]): string {
   const found = { start: 0, end: 0 };
   const descend = (start: number, depth: number): number => {
     if (depth < path.length && codeAt(text, start) === OPEN_OBJECT) {
       return eachEntry(text, start, (at) => {
-        const name = text.slice(at + 1, skipString(text, at) - 1);
-        const matches = (name.includes('\\') ? JSON.parse(`"${name}"`) : name) === path[depth];
-        return matches ? descend(skipName(text, at), depth + 1) : skipValue(text, skipName(text, at), NO_LIMIT);
+        const value = skipName(text, at);
+        return nameAt(text, at) === path[depth] ? descend(value, depth + 1) : skipValue(text, value, NO_LIMIT);
       });
     }
     found.start = start;
@@ -159,4 +163,36 @@ export function itemTexts(text: string): string[] {
     return end;
   });
   return items;
+}
+
+/** The path of the first name that an object holds twice, in valid JSON of bounded depth. */
+export function repeatedPath(text: string): string[] | undefined {
+  const path: string[] = [];
+  let found: string[] | undefined;
+  const visit = (start: number): number => {
+    const code = codeAt(text, start);
+    if (code !== OPEN_OBJECT && code !== OPEN_ARRAY) return skipValue(text, start, NO_LIMIT);
+    const names = code === OPEN_OBJECT ? new Set<string>() : undefined;
+    let index = 0;
+    return eachEntry(text, start, (at) => {
+      const name = names ? nameAt(text, at) : String(index++);
+      path.push(name);
+      if (names?.has(name)) found ??= [...path];
+      names?.add(name);
+      const end = visit(names ? skipName(text, at) : at);
+      path.pop();
+      return end;
+    });
+  };
+  visit(skipSpace(text, 0));
+  return found;
+}
+
+/** No fewer than the names in valid JSON: each has a colon after a quote or a space, as a string may too. */
+export function namesAtMost(text: string): number {
+  let count = 0;
+  for (let at = text.indexOf(':'); at >= 0; at = text.indexOf(':', at + 1)) {
+    if (codeAt(text, at - 1) <= QUOTE) count++;
+  }
+  return count;
 }

@@ -1,4 +1,4 @@
-import { itemTexts, scan, TOO_DEEP, textAt } from './json-scan.js';
+import { itemTexts, namesAtMost, repeatedPath, scan, TOO_DEEP, textAt } from './json-scan.js';
 
 export type JsonObject = Record<string, unknown>;
 
@@ -69,6 +69,20 @@ export function nestsDeeperThan(text: string, maxDepth: number): boolean {
       brackets++;
   }
   return brackets > maxDepth && scan(text, maxDepth) === TOO_DEEP;
+}
+
+function memberCount(value: unknown): number {
+  if (typeof value !== 'object' || value === null) return 0;
+  let count = 0;
+  if (Array.isArray(value)) for (const item of value) count += memberCount(item);
+  else for (const name in value) count += 1 + memberCount((value as JsonObject)[name]);
+  return count;
+}
+
+/** The pointer to a name that an object holds twice. Counting nearly always shows that parsing has dropped none. */
+export function repeatedName({ value, text }: Json): string | undefined {
+  const path = namesAtMost(text) > memberCount(value) ? repeatedPath(text) : undefined;
+  return path?.map((name) => `/${pointerToken(name)}`).join('');
 }
 
 /** Valid JSON has line breaks only between tokens, so this changes no value. */

@@ -1,5 +1,5 @@
 import { type GatewayError, messageOf, violationError } from '../base/errors.js';
-import { isObject, Json, nestsDeeperThan } from '../base/json.js';
+import { isObject, Json, nestsDeeperThan, repeatedName } from '../base/json.js';
 import { clip, utf8 } from '../base/text.js';
 
 const NO_ARGUMENTS = Json.parse('{}');
@@ -10,6 +10,14 @@ export function readJson(input: Uint8Array | string, maxDepth: number, what = 'T
   if (text === undefined) throw unreadable(`${what} is not UTF-8`, 'must be UTF-8');
   if (nestsDeeperThan(text, maxDepth))
     throw unreadable(`${what} is past limits.nesting`, `nests deeper than ${maxDepth} levels`);
+  const json = parse(text, what);
+  // Parsers differ on which value counts, so the tool might act on one that was never checked.
+  const repeated = repeatedName(json);
+  if (repeated) throw unreadable(`${what} is ambiguous`, 'appears twice; keep one', clip(repeated));
+  return json;
+}
+
+function parse(text: string, what: string): Json {
   try {
     return Json.parse(text);
   } catch (error) {
@@ -17,8 +25,8 @@ export function readJson(input: Uint8Array | string, maxDepth: number, what = 'T
   }
 }
 
-function unreadable(lead: string, detail: string): GatewayError {
-  return violationError('invalid-json', lead, [{ pointer: '', detail }]);
+function unreadable(lead: string, detail: string, pointer = ''): GatewayError {
+  return violationError('invalid-json', lead, [{ pointer, detail }]);
 }
 
 export function asArguments(json: Json | undefined): Json {
