@@ -17,8 +17,7 @@ export class Cancellation {
   /** For a cancellation still to come: check `reason` first. */
   on(listener: Listener): void {
     this.#listeners.push(listener);
-    const deadline = this.#deadline;
-    if (deadline) deadline.timer ??= setTimeout(() => this.cancel(deadline.reason(deadline.ms)), deadline.ms);
+    this.#startClock();
   }
 
   off(listener: Listener): void {
@@ -26,9 +25,11 @@ export class Cancellation {
     if (index >= 0) this.#listeners.splice(index, 1);
   }
 
-  /** The clock starts when something first waits, so a call that never does, such as a cache hit, costs no timer. */
+  /** The clock starts once something waits, so a call that never does, such as a cache hit, costs no timer. */
   setDeadline(ms: number, reason: (ms: number) => GatewayError): void {
+    this.clearDeadline();
     this.#deadline = { ms, reason, timer: undefined };
+    if (this.#listeners.length > 0) this.#startClock();
   }
 
   clearDeadline(): void {
@@ -51,12 +52,13 @@ export class Cancellation {
   }
 
   /** Waits for `work`, and cancels if that takes longer than `ms`. */
-  async within<Value>(ms: number, reason: () => GatewayError, work: Promise<Value>): Promise<Value> {
-    const timer = setTimeout(() => this.cancel(reason()), ms);
-    try {
-      return await work;
-    } finally {
-      clearTimeout(timer);
-    }
+  within<Value>(ms: number, reason: (ms: number) => GatewayError, work: Promise<Value>): Promise<Value> {
+    this.setDeadline(ms, reason);
+    return work.finally(() => this.clearDeadline());
+  }
+
+  #startClock(): void {
+    const deadline = this.#deadline;
+    if (deadline) deadline.timer ??= setTimeout(() => this.cancel(deadline.reason(deadline.ms)), deadline.ms);
   }
 }

@@ -6,6 +6,9 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+export const jsonType = (value: unknown): string =>
+  value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
+
 /**
  * A parsed value together with the text it came from. Decisions read `value`; what is passed on is `text`,
  * because JSON.parse rounds 64-bit integers and long decimals.

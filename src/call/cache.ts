@@ -3,7 +3,7 @@ import { GatewayError, isRefusal } from '../base/errors.js';
 import type { CacheResult } from '../base/events.js';
 import type { CachePolicy } from '../catalog/tool.js';
 import type { CacheEntry, CacheLookup } from '../store/store.js';
-import type { Answer, CacheReport, Call, Directives, Layer } from './call.js';
+import { type Answer, type CacheReport, type Call, type Directives, type Layer, storedAnswer } from './call.js';
 import { Flights } from './flights.js';
 import { cacheKey } from './keys.js';
 
@@ -24,8 +24,7 @@ function isUsable(entry: CacheEntry, { ttl }: CachePolicy, { noCache, maxAgeMs }
 const isOutage = (error: GatewayError): boolean => (error.status >= 500 || error.status === 429) && !isRefusal(error);
 
 function served(entry: CacheEntry, { ttl }: CachePolicy, result: CacheResult, status: string): Answer {
-  const cache = { result, status, entry: { ageMs: ageOf(entry), ttlMs: ttl, etag: entry.etag } };
-  return { body: entry.body, result: { text: entry.result }, omitted: entry.omitted, cache };
+  return storedAnswer(entry, { result, status, entry: { ageMs: ageOf(entry), ttlMs: ttl, etag: entry.etag } });
 }
 
 function servedStale(entry: CacheEntry, policy: CachePolicy, lead: string, detail: string): Answer {

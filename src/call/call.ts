@@ -72,6 +72,14 @@ export interface Answer {
   replayed?: boolean;
 }
 
+/** The answer that a cache entry or a record holds. */
+export function storedAnswer(
+  { body, result, omitted }: { body: Answer['body']; result: string; omitted?: string | undefined },
+  cache?: CacheReport,
+): Answer {
+  return { body, result: { text: result }, omitted, cache };
+}
+
 export type Invoke = (call: Call) => Promise<Answer>;
 
 export interface Services {

@@ -1,6 +1,6 @@
 // How a call ended, as it is kept in idempotency and job records. This is part of both stored formats.
 import { type ErrorCode, type ErrorFacts, GatewayError } from '../base/errors.js';
-import type { Answer } from './call.js';
+import { type Answer, storedAnswer } from './call.js';
 
 export type Ending =
   | { answer: { body: string; result: string; omitted?: string } }
@@ -31,8 +31,7 @@ export function endingOf(outcome: Answer | GatewayError): Ending {
 /** Returns the answer or throws the error. */
 export function replay(ending: Ending): Answer {
   if ('error' in ending) throw new GatewayError(ending.error.code, ending.error.detail, ending.error.facts);
-  const { body, result, omitted } = ending.answer;
-  return { body, result: { text: result }, omitted };
+  return storedAnswer(ending.answer);
 }
 
 export function abandonedByItsProcess(what: string): GatewayError {

@@ -8,7 +8,7 @@ import type { Ask, Progress } from '../mcp/connection.js';
 import { readyBody } from '../store/entries.js';
 import { type Lease, pollDelayMs, tryLease } from '../store/lease.js';
 import type { CacheEntry } from '../store/store.js';
-import { type Answer, type Call, type Invoke, type Services, timedOut } from './call.js';
+import { type Answer, type Call, type Invoke, type Services, storedAnswer, timedOut } from './call.js';
 import { etagOf } from './keys.js';
 
 export interface Landing {
@@ -33,7 +33,6 @@ class Flight {
   readonly joinableUntil: number;
   lease: Lease | undefined;
   #endsAt = 0;
-  #timer: NodeJS.Timeout | undefined;
 
   constructor(leader: Call) {
     this.joinableUntil = Date.now() + leader.timeoutMs;
@@ -45,17 +44,12 @@ class Flight {
     if (onProgress) this.watchers.add(onProgress);
     if (Date.now() + timeoutMs <= this.#endsAt) return;
     this.#endsAt = Date.now() + timeoutMs;
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.cancellation.cancel(timedOut(timeoutMs)), timeoutMs + OUTLASTS_MS);
+    this.cancellation.setDeadline(timeoutMs + OUTLASTS_MS, () => timedOut(timeoutMs));
   }
 
   relay = (progress: Progress): void => {
     for (const watcher of this.watchers) watcher(progress);
   };
-
-  end(): void {
-    clearTimeout(this.#timer);
-  }
 }
 
 export class Flights {
@@ -130,7 +124,7 @@ export class Flights {
       close();
       throw error;
     } finally {
-      flight.end();
+      flight.cancellation.clearDeadline();
       session.usage.leave();
       upstream.usage.leave();
     }
@@ -149,11 +143,7 @@ export class Flights {
       const found = await cache.lookup(call.tool, key);
       const entry = found?.entry;
       if (entry && entry.storedAt !== old?.storedAt && Date.now() - entry.storedAt < Math.max(ttl, 1000)) {
-        return {
-          answer: { body: entry.body, result: { text: entry.result }, omitted: entry.omitted },
-          entry,
-          joined: true,
-        };
+        return { answer: storedAnswer(entry), entry, joined: true };
       }
       if (flight.lease || found?.stamp !== stamp) return undefined;
       await call.cancellation.sleep(pollDelayMs(looks));

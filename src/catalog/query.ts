@@ -1,6 +1,6 @@
 // A query string → arguments as JSON text. The schema says which values are more than strings.
 import { violationError } from '../base/errors.js';
-import { isObject, type JsonObject, pointerToken } from '../base/json.js';
+import { isObject, type JsonObject, jsonType, pointerToken } from '../base/json.js';
 import { scan } from '../base/json-scan.js';
 import { type Bundle, facets } from './bundle.js';
 import { isCheap } from './cost.js';
@@ -14,15 +14,13 @@ interface Shape {
   schemas: JsonObject[];
 }
 
-const typeOf = (value: unknown) => (value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value);
-
 function shapeOf(candidates: unknown[], { parts }: Bundle): Shape {
   const schemas = [...facets({ anyOf: candidates }, (ref) => parts.get(ref))];
   const shape: Shape = { types: new Set(), words: new Set(), schemas };
   for (const schema of schemas) {
     const values = 'const' in schema ? [schema.const] : (schema.enum as unknown[] | undefined);
     for (const value of values ?? [])
-      typeof value === 'string' ? shape.words.add(value) : shape.types.add(typeOf(value));
+      typeof value === 'string' ? shape.words.add(value) : shape.types.add(jsonType(value));
     const implied = schema.properties ? 'object' : schema.items || schema.prefixItems ? 'array' : [];
     if (!values)
       for (const type of [schema.type ?? implied].flat()) shape.types.add(type === 'integer' ? 'number' : type);

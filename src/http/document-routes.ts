@@ -69,20 +69,18 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
     const { config } = upstream;
     const cancellation = cancelOnHangUp(reply);
     const browsing = upstream.browse(forwardedCredential(config, reply.request.headers, gateway.callers), cancellation);
-    const catalog = await cancellation
-      .within(config.timeout, () => timedOut(config.timeout), browsing)
-      .catch((caught) => {
-        // The docs page builds its Authorize box from this.
-        const forwarded = forwardedHeaders(config).map((header) => [
-          forwardedSchemeName(header),
-          forwardedScheme(header, 'the server'),
-        ]);
-        const schemes = {
-          ...(gateway.callers.settings && { gatewayKey: gatewayKeyScheme }),
-          ...Object.fromEntries(forwarded),
-        };
-        throw GatewayError.from(caught).with({ members: { securitySchemes: JSON.stringify(schemes) } });
-      });
+    const catalog = await cancellation.within(config.timeout, timedOut, browsing).catch((caught) => {
+      // The docs page builds its Authorize box from this.
+      const forwarded = forwardedHeaders(config).map((header) => [
+        forwardedSchemeName(header),
+        forwardedScheme(header, 'the server'),
+      ]);
+      const schemes = {
+        ...(gateway.callers.settings && { gatewayKey: gatewayKeyScheme }),
+        ...Object.fromEntries(forwarded),
+      };
+      throw GatewayError.from(caught).with({ members: { securitySchemes: JSON.stringify(schemes) } });
+    });
     return {
       servers: [visible(catalog, caller)],
       merged: false,

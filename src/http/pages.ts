@@ -34,7 +34,9 @@ export function page(title: string, root: string, files: string[], body: Html): 
 <link rel="icon" href="data:,">
 ${files.map(tag)}
 </head>
-<body data-root="${root}">${body}</body>
+<body data-root="${root}">
+<header><strong>mcp-rest</strong><nav><a href="${root}docs">Tools</a><a href="${root}-/docs">Gateway routes</a><a href="${root}-/status">Status</a></nav></header>${body}
+</body>
 </html>`;
 }
 
@@ -53,7 +55,6 @@ export function docsPage(root: string): Html {
     root,
     files,
     html`
-<header><strong>mcp-rest</strong><nav><a href="${root}docs">Tools</a><a href="${root}-/docs">Gateway routes</a><a href="${root}-/status">Status</a></nav></header>
 <div class="finder" hidden><input class="field" type="search" placeholder="Find a tool" aria-label="Find a tool"><span></span><nav></nav></div>
 <div id="swagger-ui"></div>`,
   );

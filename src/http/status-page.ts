@@ -36,16 +36,8 @@ ${toolTable(server)}
 </section>`;
 }
 
-function frame(main: Html): Html {
-  return page(
-    'Status',
-    '../',
-    ['theme/pages.css', 'theme/status.css', 'theme/status.js'],
-    html`
-<header><strong>mcp-rest</strong><nav><a href="../docs">Tools</a><a href="docs">Gateway routes</a><a href="status">Status</a></nav></header>
-<main>${main}</main>`,
-  );
-}
+const frame = (main: Html): Html =>
+  page('Status', '../', ['theme/pages.css', 'theme/status.css', 'theme/status.js'], html`<main>${main}</main>`);
 
 export function statusPage({ servers, version, uptimeSeconds, redis }: Status): Html {
   const total = (of: (server: Server) => number) => count(servers.reduce((sum, server) => sum + of(server), 0));

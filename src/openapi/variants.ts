@@ -1,5 +1,5 @@
 import { canonicalText, LongNumber } from '../base/exact-json.js';
-import { isObject, type JsonObject, valueAt } from '../base/json.js';
+import { isObject, type JsonObject, jsonType, valueAt } from '../base/json.js';
 
 const MAX_VARIANTS = 200;
 const ALL_TYPES = ['object', 'array', 'string', 'number', 'boolean', 'null'];
@@ -7,7 +7,7 @@ const ALL_TYPES = ['object', 'array', 'string', 'number', 'boolean', 'null'];
 export function typeOfValue(value: unknown): string {
   if (typeof value === 'number' || value instanceof LongNumber)
     return Number.isInteger(Number(value)) ? 'integer' : 'number';
-  return value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
+  return jsonType(value);
 }
 
 export const typeCovers = (wide: unknown, narrow: unknown): boolean =>

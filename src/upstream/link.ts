@@ -11,7 +11,8 @@ const STABLE_MS = 5000;
 /** Losses in a row that are mended at once, with calls waiting. Past that it is a crash loop. */
 const QUICK_RECONNECTS = 2;
 
-const stopped = () => new GatewayError('upstream-unavailable', 'The server is being stopped.', { retryAfterMs: 1000 });
+export const stopped = () =>
+  new GatewayError('upstream-unavailable', 'The server is being stopped.', { retryAfterMs: 1000 });
 
 export interface LinkPlan {
   open(cancellation: Cancellation, lost: (error: GatewayError) => void): Promise<Connection>;

@@ -2,6 +2,7 @@ import type { Credential } from '../auth/passthrough.js';
 import type { Cancellation } from '../base/cancellation.js';
 import { GatewayError, isRefusal } from '../base/errors.js';
 import type { Awaitable } from '../base/waiting.js';
+import { stopped } from './link.js';
 import type { Session } from './session.js';
 
 export interface PoolLimits {
@@ -17,8 +18,6 @@ interface Party {
 }
 
 const LONGEST_SWEEP_MS = 10_000;
-
-const stopped = () => new GatewayError('upstream-unavailable', 'The server is being stopped.', { retryAfterMs: 1000 });
 
 function overloaded(): GatewayError {
   const detail = 'Too many callers wait for a session of their own. Raise limits.sessions or limits.children.';

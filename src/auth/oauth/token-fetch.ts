@@ -16,23 +16,13 @@ export function tokenFetch({ client_id, client_secret = '' }: Client): typeof bo
   return async (url, init) => {
     const headers = new Headers(init?.headers);
     const body = new URLSearchParams(init?.body as URLSearchParams);
-    const secrets = [client_secret, headers.get('authorization'), ...SECRET_PARAMETERS.map((name) => body.get(name))];
+    const sent = [client_secret, headers.get('authorization'), ...SECRET_PARAMETERS.map((name) => body.get(name))];
+    const secrets = sent.filter((secret) => secret !== null);
     const send = async () => {
       const response = await boundedFetch(url, { ...init, headers, body });
       // A refusal may quote the request, and its words end up in errors and logs.
       const refusal = response.status < 400 ? '' : await response.text();
-      return {
-        refusal,
-        response: refusal
-          ? new Response(
-              redact(
-                refusal,
-                secrets.map((one) => one ?? ''),
-              ),
-              response,
-            )
-          : response,
-      };
+      return { refusal, response: refusal ? new Response(redact(refusal, secrets), response) : response };
     };
     const { refusal, response } = await send();
     if (!headers.has('authorization') || !/"invalid_(client|request)"/.test(refusal)) return response;
