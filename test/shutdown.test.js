@@ -7,7 +7,8 @@ const stubborn = () => puppet({ stubborn: true });
 const inShell = ({ command, args }) => ({ command: 'sh', args: ['-c', '"$@"; exit', 'sh', command, ...args] });
 
 function inOwnSession({ command, args }) {
-  const wrapper = "child_process.spawn(process.argv[1], process.argv.slice(2), { stdio: 'inherit', detached: true })";
+  const options = "{ stdio: 'inherit', detached: true, env: {} }";
+  const wrapper = `child_process.spawn(process.argv[1], process.argv.slice(2), ${options})`;
   return { command, args: ['-e', wrapper, command, ...args] };
 }
 
@@ -67,6 +68,24 @@ test('Ctrl-C ends every process that the gateway started, however it was wrapped
   expect((await gateway.stop('SIGINT')).code).toBe(0);
   await expect.poll(() => pids.filter(isRunning)).toEqual([]);
 });
+
+test.runIf(process.platform === 'linux')(
+  "a daemon ends with the server that started it, and not another's",
+  async () => {
+    const servers = { first: puppet(), second: puppet() };
+    const gateway = await serve(servers);
+    const daemon = `const { execSync } = await import('node:child_process');
+    return Number(execSync('setsid sleep 120 </dev/null >/dev/null 2>&1 & echo $!'))`;
+    const [first, second] = await Promise.all(
+      Object.keys(servers).map(async (name) => (await perform(gateway, `/${name}/write`, daemon)).value),
+    );
+    expect([first, second].map(isRunning)).toEqual([true, true]);
+    await gateway.reconfigure({ mcpServers: { second: servers.second } });
+    await expect.poll(() => [first, second].map(isRunning)).toEqual([false, true]);
+    await gateway.stop();
+    expect(isRunning(second)).toBe(false);
+  },
+);
 
 test('a server is ended when the wrapper around it is killed', async () => {
   const gateway = await serve({

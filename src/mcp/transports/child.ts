@@ -1,4 +1,5 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { lazyRequire } from '../../base/lazy.js';
 import { quote } from '../../base/text.js';
@@ -7,7 +8,7 @@ import type { CommandEndpoint } from '../../config/config.js';
 import type { Keeper } from '../connection.js';
 import { linkFailure } from '../failures.js';
 import { ChildOutput, type OutputListener } from './child-output.js';
-import { ProcessTree } from './process-tree.js';
+import { ProcessTree, TAG } from './process-tree.js';
 
 /** Windows needs help to run `npx` and other .cmd shims with their arguments intact. */
 const crossSpawn = lazyRequire<typeof spawn>('cross-spawn');
@@ -52,10 +53,11 @@ export class Child {
   #outbox = '';
 
   constructor(endpoint: CommandEndpoint, keeper: Keeper, listener: ChildListener) {
-    const child = start(endpoint);
+    const tag = randomUUID();
+    const child = start({ ...endpoint, env: { ...endpoint.env, [TAG]: tag } });
     const output = new ChildOutput(keeper, listener);
     this.#process = child;
-    this.#tree = child.pid === undefined ? undefined : new ProcessTree(child.pid);
+    this.#tree = child.pid === undefined ? undefined : new ProcessTree(child.pid, tag);
     const end = (how: string) => {
       this.#exited.resolve();
       listener.ended(commandThat(endpoint, how), output.lastWords());
@@ -65,7 +67,7 @@ export class Child {
     // Out of file descriptors, Node gives the child no pipes and reports the error above.
     if (!child.stdin) return;
     child.stdin.on('error', () => this.stop());
-    // By its first output a wrapper has started the server, which could not be traced once the wrapper had died.
+    // By its first output a wrapper has started the server, which may not be traceable once the wrapper has died.
     child.stdout.once('data', () => this.#tree?.survey());
     const drained = Promise.all([
       output.readMessages(child.stdout).then(() => void this.stop()),

@@ -1,34 +1,13 @@
 // Ends a child with everything that it started. `child.kill()` alone leaves the server behind `npx` running.
 import { execFile } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { hasVariable, livingProcesses, type Process, processAt } from './process-table.js';
 
 const TERM_MS = 1500;
 const LOOK_MS = 20;
 
-interface Process {
-  pid: number;
-  parent: number;
-  group: number;
-  /** Unlike the pid, it is never given to another process. */
-  identity: string;
-}
-
-/** The living processes, where /proc lists them. */
-function processTable(): Process[] {
-  if (process.platform !== 'linux') return [];
-  return readdirSync('/proc').flatMap((name) => {
-    try {
-      const stat = /^\d/.test(name) ? readFileSync(`/proc/${name}/stat`, 'latin1') : '';
-      const [state, parent, group, ...rest] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-      if (!state || state === 'Z') return [];
-      const startedAt = rest[16];
-      return [{ pid: Number(name), parent: Number(parent), group: Number(group), identity: `${name} ${startedAt}` }];
-    } catch {
-      return [];
-    }
-  });
-}
+/** A variable with a value of its own for each child. It is all that a daemon keeps of where it came from. */
+export const TAG = 'MCP_GATEWAY_CHILD';
 
 function signal(group: number, name: NodeJS.Signals | 0): boolean {
   try {
@@ -47,24 +26,30 @@ process.on('exit', () => {
 
 export class ProcessTree {
   #groups = new Set<number>();
-  #seen = new Set<string>();
+  /** When each member started, by its pid. */
+  #seen = new Map<number, number>();
+  #startedAt: number;
 
-  /** `leader` was started as the head of a process group of its own. */
-  constructor(private readonly leader: number) {
+  /** `leader` was started as the head of a process group of its own, with `tag` as its TAG. */
+  constructor(
+    private readonly leader: number,
+    private readonly tag: string,
+  ) {
+    this.#startedAt = processAt(leader).startedAt;
     unfinished.add(this);
   }
 
-  /** Notes descendants that moved to other groups. That can only be seen while their parents live. */
+  /** Notes descendants that moved to other groups. One that has dropped the tag shows only while its parent lives. */
   survey(): this {
-    const table = processTable();
-    const survivors = table.filter(({ identity }) => this.#seen.has(identity));
+    const table = livingProcesses();
+    const survivors = table.filter((one) => this.#isMember(one));
     this.#groups = new Set([this.leader, ...survivors.map(({ group }) => group)]);
     for (let known = 0; known < this.#groups.size; ) {
       known = this.#groups.size;
       const members = table.filter(({ group }) => this.#groups.has(group));
       const pids = new Set(members.map(({ pid }) => pid));
       for (const { parent, group } of table) if (pids.has(parent)) this.#groups.add(group);
-      this.#seen = new Set(members.map(({ identity }) => identity));
+      this.#seen = new Map(members.map(({ pid, startedAt }) => [pid, startedAt]));
     }
     return this;
   }
@@ -81,9 +66,14 @@ export class ProcessTree {
     unfinished.delete(this);
   }
 
+  #isMember(one: Process): boolean {
+    if (this.#seen.get(one.pid) === one.startedAt) return true;
+    return one.startedAt >= this.#startedAt && hasVariable(one, TAG, this.tag);
+  }
+
   #lives(): boolean {
     if (![...this.#groups].some((group) => signal(group, 0))) return false;
     // A group answers signals while it holds a zombie, and a container's first process may never reap those.
-    return process.platform !== 'linux' || processTable().some(({ group }) => this.#groups.has(group));
+    return process.platform !== 'linux' || livingProcesses().some(({ group }) => this.#groups.has(group));
   }
 }
