@@ -23,7 +23,8 @@ async function running(name, tool, script, caller) {
 }
 
 beforeAll(async () => {
-  for (const name of ['crowded', 'abandoned', 'tasked', 'named']) children[name] = puppet();
+  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'patient', 'polite'])
+    children[name] = puppet();
   const keys = { ann: { key: ann['x-api-key'] }, bob: { key: bob['x-api-key'] } };
   gateway = await serve(children, { callers: { keys } });
   for (const name in children) await eventually(() => perform(gateway, `/${name}/write`, undefined, ann));
@@ -47,6 +48,28 @@ test("a question reaches nobody while another caller's cancelled call may still 
 
   await perform(gateway, '/abandoned/write', `send({ id: ${params.requestId}, result: {} }); return 1`, ann);
   expect(await bobHears('abandoned')).toMatchObject(NAME_QUESTION);
+});
+
+const FOR_ANN = asks({ message: 'For Ann' });
+const refuseAnn = async (name, script) =>
+  expect((await perform(gateway, `/${name}/write`, script, ann)).body.question.message).toBe('For Ann');
+
+test('a tool that meets the refusal of its question by asking again reaches no other caller', async () => {
+  await refuseAnn('insistent', `for (let tries = 0; tries < 100; tries++) { await ${FOR_ANN}; await sleep(100) }`);
+  const job = await running('insistent', 'write', 'await sleep(300); return 1', bob);
+  expect(await job.question()).toBeUndefined();
+  expect((await perform(gateway, '/insistent/write', 'await sleep(300); return 2', bob)).value).toBe(2);
+});
+
+test('a second try that falls within a plain call is not shown to its caller', async () => {
+  await refuseAnn('patient', `await ${FOR_ANN}; globalThis.again = () => ${FOR_ANN}; await never`);
+  const { status, text } = await perform(gateway, '/patient/write', 'await again(); await never', bob);
+  expect([status, text.includes('For Ann')]).toEqual([409, false]);
+});
+
+test("a job gets its own question straight after another caller's was refused", async () => {
+  await refuseAnn('polite', `await ${FOR_ANN}; await never`);
+  expect(await bobHears('polite')).toMatchObject(NAME_QUESTION);
 });
 
 test("a question reaches nobody while another caller's task runs between two polls", async () => {

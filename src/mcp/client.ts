@@ -64,10 +64,9 @@ export class McpClient implements Connection {
   }
 
   callTool(tool: CallableTool, args: Json, requester: Requester): Promise<Json> {
-    const members = `"name":${JSON.stringify(tool.name)},"arguments":${oneLine(args.text)}`;
-    if (tool.requiresTask && !this.rpc.stateless) return runLegacyTask(this.rpc, members, requester);
-    const headers = tool.paramHeaders.length > 0 ? paramHeaderValues(tool.paramHeaders, args) : undefined;
-    return this.#complete('tools/call', members, requester, { name: tool.name, headers });
+    const holdMs = requester.ask ? this.rpc.questions.holdBackMs({ requester }) : 0;
+    if (holdMs === 0) return this.#call(tool, args, requester);
+    return requester.cancellation.sleep(holdMs).then(() => this.#call(tool, args, requester));
   }
 
   readResource(uri: string, requester: Requester): Promise<Json> {
@@ -82,6 +81,13 @@ export class McpClient implements Connection {
   close(): Promise<void> {
     this.#closing.cancel(linkFailure('The connection to the upstream was closed.', false));
     return this.rpc.close();
+  }
+
+  #call(tool: CallableTool, args: Json, requester: Requester): Promise<Json> {
+    const members = `"name":${JSON.stringify(tool.name)},"arguments":${oneLine(args.text)}`;
+    if (tool.requiresTask && !this.rpc.stateless) return runLegacyTask(this.rpc, members, requester);
+    const headers = tool.paramHeaders.length > 0 ? paramHeaderValues(tool.paramHeaders, args) : undefined;
+    return this.#complete('tools/call', members, requester, { name: tool.name, headers });
   }
 
   #complete(method: string, members: string, requester: Requester, routing: Routing): Promise<Json> {

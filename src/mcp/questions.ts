@@ -7,12 +7,22 @@ import type { Pending } from './transport.js';
 
 /** How long a call that was given up may still ask something. */
 const LINGER_MS = 60_000;
+/** One that was held up by a question asks no other, unless it ignores its cancellation and tries again. */
+const RETRY_MS = 1000;
 const MAX_REMEMBERED = 1000;
 
 const canAsk = ({ method }: Pending) => method === 'tools/call' || method === 'resources/read';
 
 /** A request or a task that may draw a question. */
 type Asker = Pick<Pending, 'requester' | 'name'>;
+
+interface Abandoned {
+  owner: string | undefined;
+  name: string | undefined;
+  until: number;
+  /** Its question was refused, and it has not been seen to ask again. */
+  refused: boolean;
+}
 
 /**
  * Finds the call that a question belongs to. Before 2026-07-28 a question on a shared channel names no call,
@@ -22,7 +32,7 @@ export class QuestionRouter {
   /** The tasks that are being followed. Between two polls, no request stands for them. */
   readonly tasks = new Set<Asker>();
   #asking = new WeakSet<Asker>();
-  #abandoned = new Map<number, { owner: string | undefined; name: string | undefined; until: number }>();
+  #abandoned = new Map<number, Abandoned>();
 
   constructor(private readonly pending: IdTable<Pending>) {}
 
@@ -42,14 +52,20 @@ export class QuestionRouter {
   }
 
   abandoned(call: Pending): void {
-    // A call that is held up by its question will not ask another.
-    if (!canAsk(call) || this.#asking.has(call)) return;
-    this.#abandoned.set(call.id, { owner: call.requester.owner, name: call.name, until: Date.now() + LINGER_MS });
+    if (!canAsk(call)) return;
+    const refused = this.#asking.has(call);
+    const until = Date.now() + (refused ? RETRY_MS : LINGER_MS);
+    this.#abandoned.set(call.id, { owner: call.requester.owner, name: call.name, until, refused });
     if (this.#abandoned.size > MAX_REMEMBERED) this.finished(this.#abandoned.keys().next().value as number);
   }
 
   finished(id: number): void {
     this.#abandoned.delete(id);
+  }
+
+  /** How long a call should hold back, so that its own questions can be told from another caller's second try. */
+  holdBackMs(call: Asker): number {
+    return Math.max(0, ...this.#rivalsOf(call).map(({ until, refused }) => (refused ? until - Date.now() : 0)));
   }
 
   async #task(id: unknown): Promise<Asker | undefined> {
@@ -62,13 +78,33 @@ export class QuestionRouter {
   #onlyCall(): Asker | undefined {
     const calls = [...this.pending.values().filter(canAsk), ...this.tasks];
     for (const { requester } of calls) requester.questioned = true;
-    return calls.length === 1 ? calls.find((call) => !this.#mayBeAnothers(call)) : undefined;
+    const [call, other] = calls;
+    if (!call) this.#noteStrayQuestion();
+    if (!call || other) return undefined;
+    const rivals = this.#rivalsOf(call);
+    if (rivals.length === 0) return call;
+    // The question is most likely this call's own, so a plain call gets its 409, but not the words.
+    const { ask, cancellation } = call.requester;
+    if (!ask && rivals.every(({ refused }) => refused)) {
+      this.#asking.add(call);
+      cancellation.cancel(unanswerable(undefined));
+    }
+    return undefined;
   }
 
-  #mayBeAnothers({ requester, name }: Asker): boolean {
-    const now = Date.now();
-    return [...this.#abandoned.values()].some(
-      (earlier) => earlier.until > now && (earlier.owner !== requester.owner || earlier.name === name),
+  /** Only a call that was given up can have asked it, so each of those counts as running still. */
+  #noteStrayQuestion(): void {
+    for (const earlier of this.#lingering()) Object.assign(earlier, { until: Date.now() + LINGER_MS, refused: false });
+  }
+
+  #rivalsOf({ requester, name }: Asker): Abandoned[] {
+    return this.#lingering().filter(
+      (earlier) => earlier.owner !== requester.owner || (!earlier.refused && earlier.name === name),
     );
+  }
+
+  #lingering(): Abandoned[] {
+    const now = Date.now();
+    return [...this.#abandoned.values()].filter(({ until }) => until > now);
   }
 }
