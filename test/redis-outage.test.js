@@ -44,6 +44,27 @@ describe.skipIf(!redisServer)('trouble with Redis', () => {
     expect((await replica.post('/plain/write', order.args, KEYED)).body).toEqual({ run: 1 });
   });
 
+  const lastWords = {
+    'is kept if every replica comes back': { end: () => {}, expected: 'hit 1' },
+    'is dropped if one was killed with a purge unsent': {
+      end: (replica) => replica.delete('/-/cache/v').then(() => replica.stop('SIGKILL')),
+      expected: 'fwd=miss 2',
+    },
+  };
+
+  test.each(Object.keys(lastWords))('after an outage the cache %s', async (kind) => {
+    const { vendor, gateway, replica, redis, start } = await startSite('redis', servers);
+    const { args } = vendor.topic();
+    await gateway.post('/v/read', args);
+    await (await start()).stop();
+    const outage = outages['down, and comes back from a snapshot'];
+    await outage.begin(redis);
+    await lastWords[kind].end(replica);
+    await outage.end(redis);
+    await cachesAgain(gateway);
+    expect(gist(await gateway.post('/v/read', args))).toBe(lastWords[kind].expected);
+  });
+
   test('a gateway starts without it, and takes it up when it appears', async () => {
     const redis = await startRedis();
     await redis.stop();

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { digest } from '../base/digest.js';
 import { entryCache, readyBody } from './entries.js';
 import type { RedisClient, RedisLink } from './redis-link.js';
+import { Roll } from './redis-roll.js';
 import { isBeingWritten, markWrite } from './redis-writes.js';
 import { type CacheEntry, type CacheLookup, type CacheScope, type CacheStore, scopeName, scopeNames } from './store.js';
 
@@ -41,6 +42,7 @@ const entryKey = (key: string) => `mcp-rest:cache:1:${digest(key)}`;
  * refresh on one replica is seen by the very next call on any other; a copy saves moving the body.
  */
 export class RedisCache implements CacheStore {
+  readonly roll: Roll;
   #copies;
   #unsentDrops = new Set<string>();
   #highestCounts = new Map<string, number>();
@@ -51,6 +53,7 @@ export class RedisCache implements CacheStore {
     maxBytes: number,
   ) {
     this.#copies = entryCache(maxBytes);
+    this.roll = new Roll(link, () => this.drop());
     link.onRecovery = (client) => this.#sendDrops(client);
   }
 
@@ -60,7 +63,7 @@ export class RedisCache implements CacheStore {
 
   /** Lookups of one key in one turn of the event loop share a read, which starts after the last of them asked. */
   lookup(scope: CacheScope, key: string) {
-    if (!this.link.reachable || this.link.settling) return undefined;
+    if (!this.link.reachable || !this.roll.complete) return undefined;
     let lookup = this.#nextLookups.get(key);
     if (!lookup) {
       lookup = nextTurn().then(() => {

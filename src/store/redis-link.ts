@@ -7,7 +7,7 @@ export type RedisClient = Redis | Cluster;
 
 const PROBE_MS = 250;
 /** After an outage, other replicas get this long to renew their leases and report the drops that they could not send. */
-const SETTLING_MS = 2000;
+export const SETTLING_MS = 2000;
 /** Redis counts as slow, and is left alone, once a command has waited this long. */
 const PATIENCE_MS = 500;
 const CONNECT_MS = 2000;
@@ -53,10 +53,11 @@ async function connect(url: string): Promise<RedisClient> {
 /** The connection to Redis, with a breaker: after one failure nothing waits for Redis until a probe succeeds. */
 export class RedisLink {
   reachable = false;
+  /** When the last outage ended, if there has been one. */
+  recoveredAt = 0;
   /** Runs before Redis counts as reachable again. */
   onRecovery: (client: RedisClient) => Promise<void> = async () => {};
   #client: RedisClient | undefined;
-  #recoveredAt = 0;
   #bytesUnderWay = 0;
   #failure: string | undefined;
   #closed = false;
@@ -68,7 +69,7 @@ export class RedisLink {
   ) {}
 
   get settling(): boolean {
-    return Date.now() - this.#recoveredAt < SETTLING_MS;
+    return Date.now() - this.recoveredAt < SETTLING_MS;
   }
 
   async start(): Promise<void> {
@@ -122,7 +123,7 @@ export class RedisLink {
       this.reachable = true;
       if (this.#failure === undefined) return;
       this.#failure = undefined;
-      this.#recoveredAt = Date.now();
+      this.recoveredAt = Date.now();
       this.events.emit('notice', { level: 'info', message: 'Redis is back.' });
     } catch (error) {
       this.#fail(error);

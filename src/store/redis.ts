@@ -47,6 +47,7 @@ export async function redisStore(url: string, limits: Pick<Limits, 'cacheSize'>,
   const cache = new RedisCache(link, limits.cacheSize);
   const budgets = new RedisBudgets(link);
   await link.start();
+  await cache.roll.answer();
   return {
     shared: true,
     get reachable() {
@@ -55,6 +56,6 @@ export async function redisStore(url: string, limits: Pick<Limits, 'cacheSize'>,
     cache,
     records: redisRecords(link),
     spend: (budget, rate) => budgets.spend(budget, rate),
-    close: () => link.close(),
+    close: () => cache.roll.leave().then(() => link.close()),
   };
 }
