@@ -1,5 +1,5 @@
 // Joins the compiled modules into the command that is shipped: Node 20 takes about a millisecond to load each module.
-import { chmodSync, copyFileSync, readFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { build } from 'rolldown';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -9,7 +9,9 @@ await build({
   platform: 'node',
   // Libraries stay where npm put them, but for zod: it is a hundred modules, of which we use few.
   external: Object.keys(dependencies),
-  output: { dir: 'dist/bin', cleanDir: true, chunkFileNames: '[name].js' },
+  // The libraries are CommonJS, and importing those or Node's own modules takes a sixth of the start longer.
+  output: { dir: 'dist/bin', format: 'cjs', strict: true, cleanDir: true, chunkFileNames: '[name].js' },
 });
+writeFileSync('dist/bin/package.json', '{ "type": "commonjs" }\n');
 chmodSync('dist/bin/mcp-rest.js', 0o755);
 copyFileSync('node_modules/zod/LICENSE', 'dist/bin/zod.LICENSE');

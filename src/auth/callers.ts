@@ -3,7 +3,7 @@ import { digest } from '../base/digest.js';
 import type { Awaitable } from '../base/waiting.js';
 import type { CallerSettings } from '../config/schema.js';
 import { ANYONE, type Caller, callerWith, unauthenticated } from './caller.js';
-import type { JwtCallers } from './jwt.js';
+import { JwtCallers } from './jwt.js';
 
 export const withoutBearer = (value: string): string => value.replace(/^bearer +/i, '');
 
@@ -21,7 +21,7 @@ export class Callers {
   }
 
   static async from(settings: CallerSettings | undefined): Promise<Callers> {
-    return new Callers(settings, settings?.jwt && new (await import('./jwt.js')).JwtCallers(settings.jwt));
+    return new Callers(settings, settings?.jwt && (await JwtCallers.from(settings.jwt)));
   }
 
   authenticate(headers: IncomingHttpHeaders): Awaitable<Caller> {

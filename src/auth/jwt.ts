@@ -1,13 +1,4 @@
-import {
-  createRemoteJWKSet,
-  customFetch,
-  decodeJwt,
-  errors,
-  type JWTPayload,
-  type JWTVerifyGetKey,
-  type JWTVerifyOptions,
-  jwtVerify,
-} from 'jose';
+import type { JWTPayload, JWTVerifyGetKey, JWTVerifyOptions } from 'jose';
 import { LRUCache } from 'lru-cache';
 import { digest } from '../base/digest.js';
 import { GatewayError, messageOf } from '../base/errors.js';
@@ -16,6 +7,7 @@ import { singleFlight } from '../base/waiting.js';
 import type { CallerSettings } from '../config/schema.js';
 import { type Caller, callerWith, unauthenticated } from './caller.js';
 
+type Jose = typeof import('jose');
 type JwtSettings = NonNullable<CallerSettings['jwt']>;
 
 /** A signature costs more to check than a whole call, so a good token is remembered for a while. */
@@ -40,7 +32,12 @@ function scopesOf({ scope, scp }: JWTPayload): string[] {
 }
 
 /** A token with no key id may be signed by any of the keys, as while the issuer rotates them. */
-async function verifiedClaims(token: string, keys: JWTVerifyGetKey, expected: JWTVerifyOptions): Promise<JWTPayload> {
+async function verifiedClaims(
+  { jwtVerify, errors }: Jose,
+  token: string,
+  keys: JWTVerifyGetKey,
+  expected: JWTVerifyOptions,
+): Promise<JWTPayload> {
   try {
     return (await jwtVerify(token, keys, expected)).payload;
   } catch (error) {
@@ -60,7 +57,14 @@ export class JwtCallers {
   #keys: JWTVerifyGetKey | undefined;
   #verified = new LRUCache<string, { caller: Caller; until: number }>({ max: 10_000 });
 
-  constructor(private readonly settings: JwtSettings) {}
+  private constructor(
+    private readonly settings: JwtSettings,
+    private readonly jose: Jose,
+  ) {}
+
+  static async from(settings: JwtSettings): Promise<JwtCallers> {
+    return new JwtCallers(settings, await import('jose'));
+  }
 
   known(token: string): Caller | undefined {
     const entry = this.#verified.get(digest(token));
@@ -70,7 +74,7 @@ export class JwtCallers {
   isAddressedToUs(token: string): boolean {
     if (!token.startsWith('ey')) return false;
     try {
-      const { iss, aud } = decodeJwt(token);
+      const { iss, aud } = this.jose.decodeJwt(token);
       return iss === this.settings.issuer && [aud].flat().includes(this.settings.audience);
     } catch {
       return false;
@@ -93,10 +97,10 @@ export class JwtCallers {
 
   async #claimsOf(token: string, expected: JWTVerifyOptions): Promise<JWTPayload> {
     try {
-      return await verifiedClaims(token, this.#keys ?? (await this.#loadKeys()), expected);
+      return await verifiedClaims(this.jose, token, this.#keys ?? (await this.#loadKeys()), expected);
     } catch (error) {
       const aboutTheKeys =
-        !(error instanceof errors.JOSEError) || /JWKS_(TIMEOUT|INVALID)|JOSE_GENERIC/.test(error.code);
+        !(error instanceof this.jose.errors.JOSEError) || /JWKS_(TIMEOUT|INVALID)|JOSE_GENERIC/.test(error.code);
       if (!aboutTheKeys) throw unauthenticated(`The token is not valid: ${messageOf(error)}.`);
       const detail = `The token cannot be checked, because the issuer's keys are out of reach: ${messageOf(error)}.`;
       throw new GatewayError('upstream-unavailable', detail, { retryAfterMs: 1000 });
@@ -104,6 +108,7 @@ export class JwtCallers {
   }
 
   #loadKeys = singleFlight(async () => {
+    const { createRemoteJWKSet, customFetch } = this.jose;
     const options = { [customFetch]: boundedFetch, cooldownDuration: KEYS_COOLDOWN_MS };
     this.#keys = createRemoteJWKSet(await findKeys(this.settings), options);
     return this.#keys;

@@ -30,7 +30,11 @@ async function main(): Promise<number> {
 // A reader that has had enough, such as `head`, is no reason for a stack trace.
 process.stdout.on('error', () => process.exit(1));
 
-const code = await main();
-// A pipe takes its data in pieces, and exiting at once would cut it short.
-await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
-process.exit(code);
+// Running out of things to wait for must not pass for success.
+process.exitCode = 1;
+
+main().then(async (code) => {
+  // A pipe takes its data in pieces, and exiting at once would cut it short.
+  await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
+  process.exit(code);
+});

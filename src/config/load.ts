@@ -121,7 +121,8 @@ export function loadConfig(input: ConfigInput): Config {
       settings = variables.expand(adapted.settings) as JsonObject;
     }
     for (const override of overrides) apply(settings, override.path, override);
-    const { data, error } = fileSchema.safeParse(settings);
+    // Compiling a parser would take longer than the one parse that it serves.
+    const { data, error } = fileSchema.safeParse(settings, { jitless: true });
     if (error) throw new UsageError(mistakesIn(error.issues).map(describe).join('\n'));
     return deepFreeze(assemble(data, input, likelySecrets(variables.used)));
   } catch (error) {

@@ -53,8 +53,9 @@ export class Catalogs {
     this.#examining = catalog;
     catalog.findings.forEach(report);
     this.examined = (async () => {
+      const isLong = catalog.tools.size > EXAMINE.tools;
       for (const [index, tool] of [...catalog.tools.values()].entries()) {
-        if (index > 0 && index % EXAMINE.tools === 0) await sleep(EXAMINE.pauseMs);
+        if (isLong && index % EXAMINE.tools === 0) await sleep(EXAMINE.pauseMs);
         if (catalog !== this.#examining) return;
         toolFindings(tool).forEach(report);
       }
