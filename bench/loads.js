@@ -59,7 +59,7 @@ export const loads = [
     ...small,
     drive: driveBatch,
   },
-  // `like` names the gateway's own path that the figure is held against.
+  // `like` names the gateway's own path that takes turns with it, and that the figure is held against.
   ...[
     { name: 'Logging each call', logLevel: 'info' },
     { name: 'GET', method: 'GET', path: '/bench/small?query=open+invoices&limit=10', body: '' },

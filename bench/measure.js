@@ -34,21 +34,22 @@ async function wrk(url, { path, method = 'POST', body = '', headers = [], connec
   return JSON.parse(stdout.trim().split('\n').at(-1));
 }
 
-/** Runs a load on each contender in turn, round after round, so that a change in the machine's speed hits all alike. */
-export async function compare(names, setup, load, { seconds, rounds }) {
-  const drive = load.drive ?? wrk;
+/** Runs each entrant's load in turn, round after round, so that a change in the machine's speed hits all alike. */
+export async function compare(entrants, { seconds, rounds }) {
   const contenders = [];
-  for (const name of names)
-    contenders.push({ ...(await startContender(name, setup, (url) => send(url, load))), runs: [] });
+  for (const { name, program = name, setup, load } of entrants) {
+    const started = await startContender(program, setup, (url) => send(url, load));
+    contenders.push({ ...started, name, drive: () => (load.drive ?? wrk)(started.url, load, seconds), runs: [] });
+  }
   await sleep(500);
   for (const contender of contenders) {
     contender.idleMb = megabytes(contender.pid, 'VmRSS');
-    await drive(contender.url, load, seconds);
+    await contender.drive();
   }
   for (let round = 0; round < rounds; round++) {
-    for (const { url, pid, runs } of contenders) {
+    for (const { drive, pid, runs } of contenders) {
       const before = cpuMicroseconds(pid);
-      const run = await drive(url, load, seconds);
+      const run = await drive();
       runs.push({ ...run, cpu: (cpuMicroseconds(pid) - before) / run.calls, rate: run.calls / run.seconds });
       // Calls that wrk left unanswered must not run on into the next contender's turn.
       await sleep(Math.min(3000, 100 + 2 * (run.p99 ?? 0)));

@@ -10,9 +10,7 @@ function table(head, rows) {
 }
 
 export function report({ results, timings, labels }) {
-  const gatewayAt = (name) => results.find((result) => result.name === name)?.figures.gateway;
-  const base = ({ like, figures }) => (like ? gatewayAt(like) : figures.floor);
-  const ratio = (result) => times(result.figures.gateway.cpu / base(result)?.cpu);
+  const ratio = ({ figures, base }) => times(figures.gateway.cpu / base?.cpu);
   const against = ({ like }) => like ?? 'The floor';
   const start = (name) => timings.find((timing) => timing.name === `Start, ${name}`)?.ms;
   const memory = results.filter(({ target, figures }) => target && figures.floor);

@@ -32,23 +32,25 @@ const labels = {
   peer: options['peer-name'],
 };
 
-async function measureLoad(planned) {
+async function prepared(planned) {
   const load = { ...planned, ...(await planned.prepare?.()) };
   const config = {
     ...load.settings,
     mcpServers: { bench: { ...(await upstreamEntry(load.transport)), ...load.server } },
   };
-  const names = [
-    'gateway',
-    ...(load.against ?? []).filter((name) => (name !== 'peer' || options.peer) && name !== options.without),
-  ];
-  const seconds = Number(options.seconds) * (load.slow ? 3 : 1);
-  const figures = await compare(names, { config, peer: options.peer, logLevel: load.logLevel }, load, {
-    seconds,
-    rounds,
-  });
-  console.error(`${load.name}: ${names.map((name) => `${name} ${figures[name].cpu.toFixed(1)} µs`).join(', ')}`);
-  return { ...load, figures };
+  return { load, setup: { config, peer: options.peer, logLevel: load.logLevel } };
+}
+
+async function measureLoad(planned) {
+  const { load, setup } = await prepared(planned);
+  const rivals = (load.against ?? []).filter((name) => (name !== 'peer' || options.peer) && name !== options.without);
+  const entrants = ['gateway', ...rivals].map((name) => ({ name, load, setup }));
+  const like = loads.find(({ name }) => name === load.like);
+  if (like) entrants.push({ name: 'like', program: 'gateway', ...(await prepared(like)) });
+  const figures = await compare(entrants, { seconds: Number(options.seconds) * (load.slow ? 3 : 1), rounds });
+  console.error(`${load.name}: ${entrants.map(({ name }) => `${name} ${figures[name].cpu.toFixed(1)} µs`).join(', ')}`);
+  const { like: base = figures.floor, ...shown } = figures;
+  return { ...load, figures: shown, base };
 }
 
 process.on('SIGINT', () => cleanUp().then(() => process.exit(1)));
