@@ -1,6 +1,7 @@
 // Unguarded, each of these checks would run for years, so any answer at all shows that it was stopped.
 import { beforeAll, expect, test } from 'vitest';
 import { doubling, echoTools, integer, object, serveTools, string, taking } from './support/schemas.js';
+import { batchLines } from './support/vendor.js';
 
 const BACKTRACKS = '^(a+)+$';
 const NEAR_MISS = `${'a'.repeat(80)}!`;
@@ -13,6 +14,7 @@ beforeAll(async () => {
     echoTools({
       plain: taking(integer),
       backtracking: taking({ ...string, pattern: BACKTRACKS }),
+      shared: taking({ ...string, pattern: BACKTRACKS }),
       polynomial: taking({ ...string, pattern: 'a*a*a*a*a*a*a*a*a*a*a*a*b' }),
       names: object({}, { patternProperties: { [BACKTRACKS]: integer } }),
       composed: doubling(60, (next) => ({ anyOf: [next, next] }), integer),
@@ -45,12 +47,19 @@ test('other calls are answered while costly checks are still under way', async (
   expect(order).toEqual(['plain', 'hard']);
 });
 
+test('values that are checked together with a costly one each get their own verdict', async () => {
+  const rows = ['aa', 'b', NEAR_MISS, 'aaa', 'ab'].map((v) => ({ tool: 'shared', arguments: { v } }));
+  const { text } = await gateway.post('/-/batch', rows);
+  const verdicts = batchLines(text).rows.map(({ body }) => body.v ?? /must match|too long/.exec(body.detail)[0]);
+  expect(verdicts).toEqual(['aa', 'must match', 'too long', 'aaa', 'must match']);
+});
+
 test('a name in a query is not matched against a costly pattern unguarded', async () => {
   expect((await gateway.get(`/names?${NEAR_MISS}=1`)).status).toBe(400);
 });
 
 test('the document of such schemas is small', async () => {
   const { body, text } = await gateway.get('/openapi.json');
-  expect(Object.keys(body.paths)).toHaveLength(8);
+  expect(Object.keys(body.paths)).toHaveLength(9);
   expect(text.length).toBeLessThan(200_000);
 });

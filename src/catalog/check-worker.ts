@@ -4,12 +4,14 @@ import { LRUCache } from 'lru-cache';
 import { Json } from '../base/json.js';
 import type { CheckOrder, Verdict } from './check-thread.js';
 import { Checker } from './checker.js';
+import { withinTime } from './watchdog.js';
 
 const checkers = new LRUCache<string, Checker>({ max: 32, memoMethod: (rules) => new Checker(JSON.parse(rules)) });
 
 function check({ rules, text, ms }: CheckOrder): Verdict {
   try {
-    return checkers.memo(rules).violationsWithin(ms, Json.parse(text));
+    const [checker, json] = [checkers.memo(rules), Json.parse(text)];
+    return withinTime(ms, () => checker.violations(json));
   } catch {
     // Rules that cannot be compiled decide nothing.
     return undefined;

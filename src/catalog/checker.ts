@@ -6,7 +6,6 @@ import { lazy, lazyRequire } from '../base/lazy.js';
 import { clip } from '../base/text.js';
 import type { Schema } from './keywords.js';
 import { compilePattern } from './rules.js';
-import { withinTime } from './watchdog.js';
 
 const ajv = lazyRequire<typeof import('ajv/dist/2020.js')>('ajv/dist/2020.js');
 
@@ -81,11 +80,6 @@ export class Checker {
       // A schema that refers to itself without end decides nothing. Nor can Ajv compare objects with a `valueOf` member.
       return undefined;
     }
-  }
-
-  /** The same under a watchdog, which can stop even a backtracking pattern. */
-  violationsWithin(ms: number, json: Json): Violation[] | undefined | 'timeout' {
-    return withinTime(ms, () => this.violations(json));
   }
 
   #violations(json: Json): Violation[] | undefined {

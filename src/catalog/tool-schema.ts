@@ -8,7 +8,7 @@ import { Checker } from './checker.js';
 import { type Cost, costOf } from './cost.js';
 import type { Schema } from './keywords.js';
 import { rulesOf } from './rules.js';
-import { ifQuick } from './watchdog.js';
+import { ifQuick, SharedWatchdog } from './watchdog.js';
 
 /** A check that can take no more steps than this, or than this many for each character, needs no guard. */
 const UNGUARDED = { steps: 5e6, stepsPerCharacter: 50 };
@@ -18,6 +18,8 @@ const LONG_MS = 500;
 const CHARACTERS_PER_MS = 20_000;
 /** Compiling longer rules would itself stall the event loop. */
 const LONGEST_INLINE_RULES = 65_536;
+
+const watchdog = new SharedWatchdog(BRIEF_MS);
 
 const TOO_COSTLY: Violation[] = [
   {
@@ -72,20 +74,21 @@ export class ToolSchema {
     if (!compiled) return undefined;
     const { cost, checker } = compiled;
     const { length } = json.text;
-    const allowance = length / CHARACTERS_PER_MS;
-    if (checker) {
-      const steps = cost.weight * (cost.degree === 1 ? length : length ** cost.degree);
-      if (steps <= UNGUARDED.steps || steps <= UNGUARDED.stepsPerCharacter * length) return checker.violations(json);
-      const verdict = checker.violationsWithin(BRIEF_MS + allowance, json);
-      if (verdict !== 'timeout') return verdict;
-      compiled.checker = undefined;
-    }
-    return offThread(compiled.rules, json.text, allowance);
+    const steps = cost.weight * (cost.degree === 1 ? length : length ** cost.degree);
+    const isCheap = steps <= UNGUARDED.steps || steps <= UNGUARDED.stepsPerCharacter * length;
+    return checker && isCheap ? checker.violations(json) : guarded(compiled, json);
   }
 }
 
-async function offThread(rules: string, text: string, allowance: number): Promise<Violation[] | undefined> {
-  let verdict = await checkOnThread('brief', { rules, text, ms: BRIEF_MS + allowance });
+async function guarded(compiled: Compiled, json: Json): Promise<Violation[] | undefined> {
+  const { rules } = compiled;
+  const { text } = json;
+  const allowance = text.length / CHARACTERS_PER_MS;
+  // An earlier check may overrun while this one waits.
+  let verdict = await watchdog.run(allowance, () => (compiled.checker ? compiled.checker.violations(json) : 'timeout'));
+  if (verdict !== 'timeout') return verdict;
+  compiled.checker = undefined;
+  verdict = await checkOnThread('brief', { rules, text, ms: BRIEF_MS + allowance });
   if (verdict === 'timeout') verdict = await checkOnThread('long', { rules, text, ms: LONG_MS + 4 * allowance });
   return verdict === 'timeout' ? TOO_COSTLY : verdict;
 }
