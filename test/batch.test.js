@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, test } from 'vitest';
 import { later } from './support/cleanup.js';
 import { textResult } from './support/http-upstream.js';
@@ -136,6 +137,34 @@ test('answers stream back while rows still come, a few at a time', async () => {
   expect(topic.calls).toHaveLength(3);
   gates[1].open();
   await expect.poll(() => open.text.match(/"run":\d/g)).toEqual(['"run":2', '"run":4']);
+});
+
+function uploadOfLength(lines) {
+  const headers = { ...as('ann'), ...NDJSON, 'content-length': lines.join('').length };
+  const upload = request(`${gateway.url}/-/batch`, { method: 'POST', headers });
+  later(() => upload.destroy());
+  const text = once(upload, 'response').then(async ([response]) => (await response.toArray()).join(''));
+  return { upload, summary: text.then((all) => batchLines(all).summary) };
+}
+
+test('a sender that stops once the answer begins, as nginx does, has all its rows run', async () => {
+  const lines = times(5, `${row({})}\n`);
+  const { upload, summary } = uploadOfLength(lines);
+  for (const line of lines) {
+    expect(upload.res).toBeNull();
+    upload.write(line);
+    await sleep(50);
+  }
+  expect(await summary).toMatchObject({ succeeded: 5, complete: true });
+});
+
+test('a sender that gave the length, and waits for the answer before it goes on, gets it', async () => {
+  const lines = times(2, `${row({})}\n`);
+  const { upload, summary } = uploadOfLength(lines);
+  upload.write(lines[0]);
+  await once(upload, 'response');
+  upload.end(lines[1]);
+  expect(await summary).toMatchObject({ succeeded: 2, complete: true });
 });
 
 test('a hang-up cancels the running rows, unless they have an Idempotency-Key', async () => {

@@ -1,8 +1,9 @@
+import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream/promises';
 import type { FastifyInstance } from 'fastify';
 import { GatewayError } from '../base/errors.js';
 import { formatSize } from '../base/units.js';
-import { ignore } from '../base/waiting.js';
+import { ignore, settlesWithin } from '../base/waiting.js';
 import { Batch } from '../call/batch.js';
 import type { Gateway } from '../gateway.js';
 import { ownRoute } from './context.js';
@@ -12,6 +13,21 @@ import { STALL_MS } from './slow-readers.js';
 import { spooled } from './spool.js';
 
 const ROWS_TYPE = /^application\/(x-)?(json|ndjson|jsonl|json-?lines)\s*(;|$)/i;
+const PAUSE_MS = 1000;
+
+/**
+ * nginx stops sending a body once the answer has begun. A sender that gave the length has the whole body at hand, so
+ * the answer waits for it. One that pauses may be waiting for answers itself.
+ */
+async function uploadOf(request: IncomingMessage): Promise<void> {
+  if (request.headers['content-length'] === undefined) return;
+  const { socket } = request;
+  const ended = finished(request);
+  for (let seen = -1; socket.bytesRead > seen || request.readableLength > 0; ) {
+    seen = socket.bytesRead;
+    if (await settlesWithin(ended, PAUSE_MS)) return;
+  }
+}
 
 export function batchRoute(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
   const { limits, soleServer } = gateway;
@@ -47,12 +63,14 @@ export function batchRoute(app: FastifyInstance, gateway: Gateway, responder: Re
           return known.caller;
         };
 
+        const rows = spooled(raw, limits.batchSize, tooLarge);
+        responder.slowReaders.usage.enter();
+        await uploadOf(raw);
         const output = responder.stream(reply, 'application/x-ndjson');
         output.flushHeaders();
         // Silence is in order while rows are slow or the client is still sending.
         output.setTimeout(STALL_MS, () => raw.complete && output.writableLength > 0 && output.destroy());
-        responder.slowReaders.usage.enter();
-        await new Batch(gateway, plan, authenticate, output).run(spooled(raw, limits.batchSize, tooLarge));
+        await new Batch(gateway, plan, authenticate, output).run(rows);
         // Ending the response may close the socket, which a client that is still sending would see as a reset.
         await finished(raw).catch(ignore);
         await finished(output.end()).catch(ignore);

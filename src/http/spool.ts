@@ -20,7 +20,7 @@ async function scratchFile(): Promise<FileHandle> {
  * Reads a body as fast as it comes, and yields it as slowly as it is taken; what is more than 1 MiB behind waits
  * on disk. Most clients read nothing until they have sent everything, so holding back their upload would deadlock.
  */
-export async function* spooled(source: Readable, maxBytes: number, tooLarge: () => Error): AsyncGenerator<Buffer> {
+export function spooled(source: Readable, maxBytes: number, tooLarge: () => Error): AsyncGenerator<Buffer> {
   const inMemory: Buffer[] = [];
   const bytes = { seen: 0, inMemory: 0, written: 0, read: 0 };
   let file: FileHandle | undefined;
@@ -47,28 +47,32 @@ export async function* spooled(source: Readable, maxBytes: number, tooLarge: () 
     bytes.written += chunk.length;
   }
 
+  async function* take(): AsyncGenerator<Buffer> {
+    try {
+      for (;;) {
+        const chunk = inMemory.shift();
+        if (chunk) {
+          bytes.inMemory -= chunk.length;
+          yield chunk;
+        } else if (file && bytes.read < bytes.written) {
+          const length = Math.min(READ_BYTES, bytes.written - bytes.read);
+          const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, bytes.read);
+          bytes.read += bytesRead;
+          yield buffer.subarray(0, bytesRead);
+        } else if (state === 'reading') {
+          arrival = deferred();
+          await arrival.promise;
+        } else if (state === 'ended') return;
+        else throw state;
+      }
+    } finally {
+      state = 'unwanted';
+      filled.then(() => file?.close()).catch(ignore);
+    }
+  }
+
   const filled = fill()
     .catch((error) => (state = error))
     .finally(() => arrival.resolve());
-  try {
-    for (;;) {
-      const chunk = inMemory.shift();
-      if (chunk) {
-        bytes.inMemory -= chunk.length;
-        yield chunk;
-      } else if (file && bytes.read < bytes.written) {
-        const length = Math.min(READ_BYTES, bytes.written - bytes.read);
-        const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, bytes.read);
-        bytes.read += bytesRead;
-        yield buffer.subarray(0, bytesRead);
-      } else if (state === 'reading') {
-        arrival = deferred();
-        await arrival.promise;
-      } else if (state === 'ended') return;
-      else throw state;
-    }
-  } finally {
-    state = 'unwanted';
-    filled.then(() => file?.close()).catch(ignore);
-  }
+  return take();
 }
