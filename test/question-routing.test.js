@@ -23,7 +23,7 @@ async function running(name, tool, script, caller) {
 }
 
 beforeAll(async () => {
-  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'patient', 'polite'])
+  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'busy', 'patient', 'polite'])
     children[name] = puppet();
   const keys = { ann: { key: ann['x-api-key'] }, bob: { key: bob['x-api-key'] } };
   gateway = await serve(children, { callers: { keys } });
@@ -59,6 +59,15 @@ test('a tool that meets the refusal of its question by asking again reaches no o
   const job = await running('insistent', 'write', 'await sleep(300); return 1', bob);
   expect(await job.question()).toBeUndefined();
   expect((await perform(gateway, '/insistent/write', 'await sleep(300); return 2', bob)).value).toBe(2);
+});
+
+test('a tool that goes on asking while other calls are in flight reaches no other caller', async () => {
+  await refuseAnn('busy', `await ${FOR_ANN}; globalThis.again = () => ${FOR_ANN}; await never`);
+  const crowding = await running('busy', 'write', 'await new Promise((go) => (globalThis.go = go)); return 1', ann);
+  const asksOn = 'for (let tries = 0; tries < 15; tries++) { await again(); await sleep(100) } go(); return 2';
+  await perform(gateway, '/busy/write', `while (!globalThis.go) await sleep(5); ${asksOn}`, ann);
+  await crowding.result();
+  expect((await perform(gateway, '/busy/write', 'await again(); return 3', bob)).text).not.toContain('For Ann');
 });
 
 test('a second try that falls within a plain call is not shown to its caller', async () => {

@@ -79,10 +79,10 @@ export class QuestionRouter {
     const calls = [...this.pending.values().filter(canAsk), ...this.tasks];
     for (const { requester } of calls) requester.questioned = true;
     const [call, other] = calls;
-    if (!call) this.#noteStrayQuestion();
+    const rivals = call ? this.#rivalsOf(call) : [];
+    if (call && !other && rivals.length === 0) return call;
+    this.#keepInMind(call === undefined);
     if (!call || other) return undefined;
-    const rivals = this.#rivalsOf(call);
-    if (rivals.length === 0) return call;
     // The question is most likely this call's own, so a plain call gets its 409, but not the words.
     const { ask, cancellation } = call.requester;
     if (!ask && rivals.every(({ refused }) => refused)) {
@@ -92,9 +92,12 @@ export class QuestionRouter {
     return undefined;
   }
 
-  /** Only a call that was given up can have asked it, so each of those counts as running still. */
-  #noteStrayQuestion(): void {
-    for (const earlier of this.#lingering()) Object.assign(earlier, { until: Date.now() + LINGER_MS, refused: false });
+  /** A question that we cannot place may be from a call that was given up. With none in flight, it surely is. */
+  #keepInMind(surely: boolean): void {
+    for (const earlier of this.#lingering()) {
+      earlier.until = Math.max(earlier.until, Date.now() + (surely ? LINGER_MS : RETRY_MS));
+      earlier.refused &&= !surely;
+    }
   }
 
   #rivalsOf({ requester, name }: Asker): Abandoned[] {
