@@ -65,6 +65,23 @@ describe.skipIf(!redisServer)('trouble with Redis', () => {
     expect(gist(await gateway.post('/v/read', args))).toBe(lastWords[kind].expected);
   });
 
+  test('a gateway that stops with a purge unsent says so', async () => {
+    const { gateway, replica, redis } = await startSite('redis', servers);
+    await redis.stop();
+    await gateway.delete('/-/cache');
+    const stopped = await Promise.all([gateway.stop(), replica.stop()]);
+    expect(stopped.map(({ stderr }) => stderr.includes('Purge the cache'))).toEqual([true, false]);
+  });
+
+  test('a full Redis still serves what it holds', async () => {
+    const { vendor, gateway, redis } = await startSite('redis', servers);
+    const { args } = vendor.topic();
+    await gateway.post('/v/read', args);
+    await redisClient(redis).config('SET', 'maxmemory', '100kb');
+    await sleep(1200);
+    expect(gist(await gateway.post('/v/read', args))).toBe('hit 1');
+  });
+
   test('a gateway starts without it, and takes it up when it appears', async () => {
     const redis = await startRedis();
     await redis.stop();

@@ -61,6 +61,10 @@ export class RedisCache implements CacheStore {
     return this.#copies.calculatedSize;
   }
 
+  get owesDrops(): boolean {
+    return this.#unsentDrops.size > 0;
+  }
+
   /** Lookups of one key in one turn of the event loop share a read, which starts after the last of them asked. */
   lookup(scope: CacheScope, key: string) {
     if (!this.link.reachable || !this.roll.complete) return undefined;

@@ -7,12 +7,15 @@ const ROLL = 'mcp-rest:replicas';
 /** A process that was killed is forgotten after this long, if no outage has come first. */
 const FORGET_MS = 86_400_000;
 
-/** Lists those that have been silent for longer than they had to come back. Replicas' clocks may differ. */
+/**
+ * Lists those that have been silent for longer than they had to come back, by Redis's clock. The removal comes first,
+ * because a full Redis refuses a script only if its first write takes memory.
+ */
 const ANSWER = `
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-redis.call('ZADD', KEYS[1], now, ARGV[1])
 redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now - ${FORGET_MS})
+redis.call('ZADD', KEYS[1], now, ARGV[1])
 redis.call('PEXPIRE', KEYS[1], ${FORGET_MS})
 return redis.call('ZRANGEBYSCORE', KEYS[1], 0, now - ${SETTLING_MS})`;
 

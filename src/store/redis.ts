@@ -56,6 +56,11 @@ export async function redisStore(url: string, limits: Pick<Limits, 'cacheSize'>,
     cache,
     records: redisRecords(link),
     spend: (budget, rate) => budgets.spend(budget, rate),
-    close: () => cache.roll.leave().then(() => link.close()),
+    async close() {
+      const message = 'Redis has not heard of a purge or a write. Purge the cache once it is back.';
+      if (cache.owesDrops) events.emit('notice', { level: 'error', message });
+      await cache.roll.leave();
+      await link.close();
+    },
   };
 }
