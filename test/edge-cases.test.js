@@ -29,12 +29,29 @@ test('arguments that name something twice are refused by every way in', async ()
   expect(JSON.parse((await runCli(['call', 'read', args, upstream.url])).stderr)).toMatchObject(
     refusal('/rows/1/a~1b'),
   );
-  const { text } = await gateway.post('/-/batch', `{"tool":"read","arguments":${args}}\n{"tool":"x","tool":"read"}`);
+  const { text } = await gateway.post(
+    '/-/batch',
+    `{"id":7,"tool":"read","arguments":${args}}\n{"tool":"x","tool":"read"}`,
+  );
   expect(batchLines(text).rows.map(({ body }) => body)).toMatchObject(['/arguments/rows/1/a~1b', '/tool'].map(refusal));
+  expect(batchLines(text).rows[0].id).toBe(7);
   expect(upstream.calls).toEqual([]);
 
   const apart = { a: { a: '{"a":1,"a":2}' }, b: [{ a: 1 }, { a: 2 }] };
   expect((await gateway.post('/read', apart)).body).toEqual(apart);
+});
+
+test('a name that is spelt with an escape is checked as the name that it spells', async () => {
+  const inputSchema = { type: 'object', properties: { limit: { maximum: 10 } } };
+  const upstream = await startHttpUpstream({ tools: { read: { inputSchema } } });
+  const gateway = await startGateway({ args: [upstream.url] });
+  const codes = [];
+  for (const first of ['limit', 'q']) {
+    // Having seen this shape, Node 24's JSON.parse takes the start of the escape below for the same name.
+    expect((await gateway.post('/read', `{"${first}":1,"\\\\u006":1}`)).status).toBe(200);
+    codes.push((await gateway.post('/read', `{"${first}":1,"\\u006cimit":999}`)).body.code);
+  }
+  expect(codes).toEqual(['invalid-json', 'invalid-arguments']);
 });
 
 test('a repeat that is rate limited does not claim that the write never ran', async () => {

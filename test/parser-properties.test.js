@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { canonicalText, exactValue } from '../dist/base/exact-json.js';
+import { canonicalText, exactValue, withTrueNames } from '../dist/base/exact-json.js';
 import { Json, pointerToken, repeatedName } from '../dist/base/json.js';
 import { itemTexts, scan, TOO_DEEP, textAt } from '../dist/base/json-scan.js';
 import { LineSplitter } from '../dist/base/line-splitter.js';
@@ -61,7 +61,9 @@ test('repeatedName finds a name that one object holds twice, and no other', () =
   forAll(names, names, spelt, fc.constantFrom('', ' ', '\n'), (one, other, value, gap) => {
     const member = (name) => `${JSON.stringify(name)}${gap}:${value}`;
     const text = `[{${member(one)}}, {"in": {${member(one)},${member(other)}}}]`;
-    expect(repeatedName(Json.parse(text))).toBe(one === other ? `/1/in/${pointerToken(one)}` : undefined);
+    expect(repeatedName(withTrueNames(Json.parse(text)))).toBe(
+      one === other ? `/1/in/${pointerToken(one)}` : undefined,
+    );
   });
 });
 

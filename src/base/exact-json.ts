@@ -1,7 +1,7 @@
 // The slow path, for the few places that must rebuild JSON which holds numbers that a double would round.
 import { randomUUID } from 'node:crypto';
 import { configure } from 'safe-stable-stringify';
-import type { Json } from './json.js';
+import { Json, type JsonObject } from './json.js';
 import { lazyRequire } from './lazy.js';
 
 const lossless = lazyRequire<typeof import('lossless-json')>('lossless-json');
@@ -29,13 +29,25 @@ export class LongNumber {
   }
 }
 
+function parseSlowly(text: string, parseNumber: (digits: string) => unknown): unknown {
+  return lossless().parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
+}
+
+function hasBackslashName(value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  if (Array.isArray(value)) return value.some(hasBackslashName);
+  return Object.keys(value).some((name) => name.includes('\\') || hasBackslashName((value as JsonObject)[name]));
+}
+
+/** Node 24's JSON.parse can read a name with an escape as one with a backslash that it has seen before. */
+export function withTrueNames(json: Json): Json {
+  const { text, value } = json;
+  return text.includes('\\') && hasBackslashName(value) ? new Json(parseSlowly(text, Number), text) : json;
+}
+
 export function exactValue(json: Json): unknown {
-  // Node 24's JSON.parse can read a name with an escape as another name that it has seen before.
-  if (!mayRound(json.text) && !json.text.includes('\\')) return json.value;
-  return lossless().parse(json.text, null, {
-    parseNumber: (digits) => (mayRound(digits) ? new LongNumber(digits) : Number(digits)),
-    onDuplicateKey: ({ newValue }) => newValue,
-  });
+  if (!mayRound(json.text)) return withTrueNames(json).value;
+  return parseSlowly(json.text, (digits) => (mayRound(digits) ? new LongNumber(digits) : Number(digits)));
 }
 
 const unmark = (text: string): string => (text.includes(MARK) ? text.replace(MARKED, '$1') : text);

@@ -1,28 +1,32 @@
 import { type GatewayError, messageOf, violationError } from '../base/errors.js';
+import { withTrueNames } from '../base/exact-json.js';
 import { isObject, Json, nestsDeeperThan, repeatedName } from '../base/json.js';
 import { clip, utf8 } from '../base/text.js';
 
 const NO_ARGUMENTS = Json.parse('{}');
 
-/** Reads a request's JSON. The depth is checked first, because parsing deep nesting costs far more than its length. */
 export function readJson(input: Uint8Array | string, maxDepth: number, what = 'The body'): Json {
+  return unambiguous(parseJson(input, maxDepth, what), what);
+}
+
+/** The depth is checked first, because parsing deep nesting costs far more than its length. */
+export function parseJson(input: Uint8Array | string, maxDepth: number, what: string): Json {
   const text = typeof input === 'string' ? input : utf8(input);
   if (text === undefined) throw unreadable(`${what} is not UTF-8`, 'must be UTF-8');
   if (nestsDeeperThan(text, maxDepth))
     throw unreadable(`${what} is past limits.nesting`, `nests deeper than ${maxDepth} levels`);
-  const json = parse(text, what);
-  // Parsers differ on which value counts, so the tool might act on one that was never checked.
-  const repeated = repeatedName(json);
-  if (repeated) throw unreadable(`${what} is ambiguous`, 'appears twice; keep one', clip(repeated));
-  return json;
-}
-
-function parse(text: string, what: string): Json {
   try {
-    return Json.parse(text);
+    return withTrueNames(Json.parse(text));
   } catch (error) {
     throw unreadable(`${what} is not JSON`, clip(messageOf(error), 200));
   }
+}
+
+/** Parsers differ on which value of a repeated name counts, so the tool might act on one that was never checked. */
+export function unambiguous(json: Json, what: string): Json {
+  const repeated = repeatedName(json);
+  if (repeated) throw unreadable(`${what} is ambiguous`, 'appears twice; keep one', clip(repeated));
+  return json;
 }
 
 function unreadable(lead: string, detail: string, pointer = ''): GatewayError {

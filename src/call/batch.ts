@@ -8,7 +8,7 @@ import { problemText } from '../base/problem.js';
 import { quote } from '../base/text.js';
 import { type Deferred, deferred } from '../base/waiting.js';
 import { SOLE_SERVER } from '../config/config.js';
-import { asArguments, readJson } from './arguments.js';
+import { asArguments, parseJson, unambiguous } from './arguments.js';
 import type { CallRequest, Services } from './call.js';
 import type { Pipeline } from './pipeline.js';
 import { type Row, rowsOf } from './rows.js';
@@ -96,9 +96,9 @@ export class Batch {
     this.#running.add(index, cancellation);
     try {
       if (row instanceof GatewayError) throw row;
-      const json = readJson(row, this.gateway.limits.nesting + 1, 'The row');
+      const json = parseJson(row, this.gateway.limits.nesting + 1, 'The row');
       id = json.member('id')?.text;
-      const { server, tool } = this.#target(json, caller);
+      const { server, tool } = this.#target(unambiguous(json, 'The row'), caller);
       const { body, omitted } = await this.gateway.pipeline.call({
         id: `${this.request.id}.${index}`,
         caller,

@@ -1,6 +1,7 @@
 // The thread on which costly checks run.
 import { parentPort } from 'node:worker_threads';
 import { LRUCache } from 'lru-cache';
+import { withTrueNames } from '../base/exact-json.js';
 import { Json } from '../base/json.js';
 import type { CheckOrder, Verdict } from './check-thread.js';
 import { Checker } from './checker.js';
@@ -10,7 +11,7 @@ const checkers = new LRUCache<string, Checker>({ max: 32, memoMethod: (rules) =>
 
 function check({ rules, text, ms }: CheckOrder): Verdict {
   try {
-    const [checker, json] = [checkers.memo(rules), Json.parse(text)];
+    const [checker, json] = [checkers.memo(rules), withTrueNames(Json.parse(text))];
     return withinTime(ms, () => checker.violations(json));
   } catch {
     // Rules that cannot be compiled decide nothing.
