@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { IdTable } from '../base/id-table.js';
 import { Usage } from '../base/waiting.js';
 
 /** A socket takes this much at once, whether or not anyone reads it. */
@@ -8,25 +9,37 @@ export const STALL_MS = 60_000;
 /** Bounds the memory that answers take while they wait to be read, by dropping the readers that are longest behind. */
 export class SlowReaders {
   readonly usage = new Usage();
-  #waiting = new Map<ServerResponse, number>();
+  #waiting = new IdTable<{ id: number; response: ServerResponse; bytes: number }>();
+  #nextId = 0;
   #bytes = 0;
 
   constructor(private readonly maxBytes: number) {}
 
   watch(response: ServerResponse, bytes: number): void {
     if (bytes < SOCKET_BUFFER_BYTES || response.destroyed) return;
-    for (const oldest of this.#waiting.keys()) {
-      if (this.#bytes + bytes <= this.maxBytes) break;
-      this.#forget(oldest.destroy());
-    }
-    this.#waiting.set(response, bytes);
+    this.#makeRoom(bytes);
+    const id = this.#nextId++;
+    this.#waiting.add(id, { id, response, bytes });
     this.#bytes += bytes;
     this.usage.enter();
-    response.setTimeout(STALL_MS).on('close', () => this.#forget(response));
+    response.setTimeout(STALL_MS).on('close', () => this.#forget(id));
   }
 
-  #forget(response: ServerResponse): void {
-    this.#bytes -= this.#waiting.get(response) ?? 0;
-    if (this.#waiting.delete(response)) this.usage.leave();
+  #makeRoom(bytes: number): void {
+    const fits = () => this.#bytes + bytes <= this.maxBytes;
+    if (fits()) return;
+    for (const { id, response } of this.#waiting.values()) {
+      response.destroy();
+      this.#forget(id);
+      if (fits()) return;
+    }
+  }
+
+  #forget(id: number): void {
+    const reader = this.#waiting.get(id);
+    if (!reader) return;
+    this.#waiting.delete(id);
+    this.#bytes -= reader.bytes;
+    this.usage.leave();
   }
 }

@@ -8,10 +8,9 @@ import type { Pending } from './transport.js';
 export class Request implements Pending {
   sent = false;
   settled = false;
-  abort: (() => void) | undefined;
+  exchange: Pending['exchange'];
   name: string | undefined;
   headers: Record<string, string> | undefined;
-  onCancel!: (reason: GatewayError) => void;
 
   constructor(
     private readonly all: IdTable<Request>,
@@ -22,7 +21,11 @@ export class Request implements Pending {
     readonly requester: Requester,
     private readonly resolve: (result: Json) => void,
     private readonly reject: (error: GatewayError) => void,
-  ) {}
+    private readonly onCancel: (reason: GatewayError) => void,
+  ) {
+    all.add(id, this);
+    requester.cancellation.on(onCancel);
+  }
 
   succeed(result: Json): void {
     this.#settle();

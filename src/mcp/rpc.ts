@@ -66,12 +66,11 @@ export class Rpc implements Inbox {
       if (requester.trace) meta += `${meta && ','}${membersOf(requester.trace)}`;
       const params = meta ? `${members}${members && ','}"_meta":{${meta}}` : members;
       const text = `{"jsonrpc":"2.0","id":${id},"method":"${method}","params":{${params}}}`;
-      const request = new Request(this.pending, id, method, text, stateless, requester, resolve, reject);
+      // V8 puts a function written straight into a property in the old space, where it would keep each result alive.
+      const onCancel = (reason: GatewayError): void => this.#giveUp(request, reason);
+      const request = new Request(this.pending, id, method, text, stateless, requester, resolve, reject, onCancel);
       request.name = routing?.name;
       request.headers = routing?.headers;
-      request.onCancel = (reason) => this.#giveUp(request, reason);
-      requester.cancellation.on(request.onCancel);
-      this.pending.add(id, request);
       this.transport.request(request);
     });
   }
@@ -93,7 +92,7 @@ export class Rpc implements Inbox {
     this.onEnded(this.#ending);
     for (const request of this.pending.values()) {
       request.fail(linkFailure(detail, request.sent, diagnosis));
-      request.abort?.();
+      request.exchange?.abort();
     }
   }
 
@@ -155,7 +154,7 @@ export class Rpc implements Inbox {
 
   #giveUp(request: Request, reason: GatewayError): void {
     request.fail(request.sent ? reason.with({ outcome: 'unknown' }) : reason);
-    request.abort?.();
+    request.exchange?.abort();
     if (!request.sent || request.method === 'initialize' || request.method === 'server/discover') return;
     // Since 2026-07-28, closing the HTTP response is the whole of a cancellation.
     if (request.stateless && this.transport.kind === 'http') return;

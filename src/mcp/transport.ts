@@ -19,8 +19,8 @@ export interface Pending extends Routing {
   /** Set by the transport once the server may have the request. */
   sent: boolean;
   readonly settled: boolean;
-  /** Set by a transport that has something to let go of when the request is given up. */
-  abort?: () => void;
+  /** The HTTP exchange that carries it, to be let go of when the request is given up. */
+  exchange?: { abort(): void };
   fail(error: GatewayError): void;
 }
 

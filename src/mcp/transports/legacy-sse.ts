@@ -46,7 +46,7 @@ export class LegacySseTransport implements Transport {
       headers: trace ? [...POSTING, ...Object.entries(trace).flat()] : POSTING,
       body: pending.text,
       made: (made) => {
-        pending.abort = () => made.abort();
+        pending.exchange = made;
         if (pending.settled) made.abort();
       },
       sending: () => {

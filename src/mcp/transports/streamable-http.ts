@@ -28,7 +28,6 @@ class Delivery implements HttpRequest {
   body: string | undefined;
   readonly standing: boolean;
   linger: NodeJS.Timeout | undefined;
-  #exchange: Exchange | undefined;
 
   constructor(
     private readonly pending: Pending,
@@ -38,11 +37,10 @@ class Delivery implements HttpRequest {
   ) {
     this.body = pending.text;
     this.standing = pending.method === 'subscriptions/listen';
-    pending.abort = () => this.#exchange?.abort();
   }
 
   made(exchange: Exchange): void {
-    this.#exchange = exchange;
+    this.pending.exchange = exchange;
     if (this.pending.settled) exchange.abort();
   }
 
@@ -52,7 +50,7 @@ class Delivery implements HttpRequest {
 
   event(data: string): void {
     this.inbox.receive(data, this.pending);
-    if (this.pending.settled) this.linger ??= setTimeout(this.pending.abort as () => void, LINGER_MS);
+    if (this.pending.settled) this.linger ??= setTimeout(() => this.pending.exchange?.abort(), LINGER_MS);
   }
 }
 
