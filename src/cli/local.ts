@@ -9,7 +9,6 @@ import type { Catalog } from '../catalog/catalog.js';
 import type { Config } from '../config/config.js';
 import { Gateway } from '../gateway.js';
 import { type CommandLine, headersFrom } from './arguments.js';
-import { tuneEngine } from './engine.js';
 import { say } from './output.js';
 import { configFrom } from './settings.js';
 
@@ -53,7 +52,6 @@ export async function withGateway<Result>(
   try {
     // A person at a shell waits for a slow start, as for a first `npx` download.
     await interrupted.race(Promise.all([...gateway.upstreams.values()].map((upstream) => upstream.start())));
-    tuneEngine();
     return await work(gateway, interrupted);
   } finally {
     await gateway.close();

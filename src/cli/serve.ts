@@ -9,7 +9,6 @@ import { Gateway } from '../gateway.js';
 import { createLogger, logEvents } from '../telemetry/logs.js';
 import type { CommandLine } from './arguments.js';
 import { banner } from './banner.js';
-import { tuneEngine } from './engine.js';
 import { configFrom } from './settings.js';
 
 /** npm passes a terminal's Ctrl-C on to its child, so one key press can arrive twice. */
@@ -77,7 +76,6 @@ export async function run(line: CommandLine): Promise<number> {
     await gateway.close();
     throw error;
   });
-  tuneEngine();
   log.info({ url: server.url }, `Listening. Docs: ${server.url}/docs`);
   started.then(() => {
     if (gateway.phase === 'ready' && log.isLevelEnabled('info'))
