@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { FastifyReply } from 'fastify';
 import { forwardedHeaders } from '../auth/passthrough.js';
 import type { GatewayError } from '../base/errors.js';
@@ -39,6 +40,7 @@ function matchesETag(condition: string | undefined, etag: string): boolean {
 export class Responder {
   readonly slowReaders: SlowReaders;
   #varies = new WeakMap<ServerConfig, string>();
+  #outbox: { response: ServerResponse; bytes: string | Buffer | undefined }[] = [];
 
   constructor(private readonly gateway: Gateway) {
     this.slowReaders = new SlowReaders(gateway.limits.unsentSize);
@@ -74,6 +76,8 @@ export class Responder {
       unstored(reply, 'application/problem+json', headers),
       problemText(error, id, forTool),
     );
+    // A client that sent something wrong may not stay for the end of the turn.
+    this.#flush();
   }
 
   /** Starts a response whose body follows in pieces. */
@@ -81,14 +85,28 @@ export class Responder {
     return this.#open(reply, 200, unstored(reply, type, { 'x-accel-buffering': 'no' }));
   }
 
-  /** The body is ready, so Fastify's serialising has nothing to add. */
+  /**
+   * The body is ready, so Fastify's serialising has nothing to add. The responses of one turn of the event loop leave
+   * together: waking a reader on the same machine for each of them can cost a third of a call.
+   */
   send(reply: FastifyReply, status: number, headers: HeaderList, body?: string | Buffer): void {
     // Measuring a long string costs as much as encoding it.
     const bytes = typeof body === 'string' && body.length > 16_384 ? Buffer.from(body) : body;
     if (bytes !== undefined) headers.push('content-length', String(Buffer.byteLength(bytes)));
     this.slowReaders.watch(reply.raw, bytes?.length ?? 0);
-    this.#open(reply, status, headers).end(bytes);
+    if (this.#outbox.push({ response: this.#open(reply, status, headers), bytes }) === 1) setImmediate(this.#flush);
   }
+
+  /** Resolves when the answers of the calls that have ended are with their readers. */
+  async written(): Promise<void> {
+    await nextTurn();
+    this.#flush();
+    await this.slowReaders.usage.idle();
+  }
+
+  #flush = (): void => {
+    for (const { response, bytes } of this.#outbox.splice(0)) response.end(bytes);
+  };
 
   /** Takes the response over from Fastify, keeping what the CORS plugin has set on it. */
   #open(reply: FastifyReply, status: number, headers: HeaderList): ServerResponse {

@@ -29,7 +29,7 @@ export async function listen(gateway: Gateway): Promise<Server> {
   return {
     url: `${sslCertfile ? 'https' : 'http'}://${reachable}:${(app.server.address() as AddressInfo).port}${rootPath}`,
     async stop() {
-      const written = () => new Promise(setImmediate).then(() => responder.slowReaders.usage.idle());
+      const written = () => responder.written();
       // The port stays open meanwhile, so that a load balancer can see /-/ready fail and callers can fetch their jobs.
       await settlesWithin(gateway.drain().then(written), gateway.limits.drainTimeout);
       await gateway.close();
