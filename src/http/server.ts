@@ -29,11 +29,11 @@ export async function listen(gateway: Gateway): Promise<Server> {
   return {
     url: `${sslCertfile ? 'https' : 'http'}://${reachable}:${(app.server.address() as AddressInfo).port}${rootPath}`,
     async stop() {
-      const written = () => responder.written();
       // The port stays open meanwhile, so that a load balancer can see /-/ready fail and callers can fetch their jobs.
-      await settlesWithin(gateway.drain().then(written), gateway.limits.drainTimeout);
+      const drained = gateway.drain().then(() => responder.written());
+      await settlesWithin(drained, gateway.limits.drainTimeout);
       await gateway.close();
-      await settlesWithin(written(), LAST_WRITES_MS);
+      await settlesWithin(responder.written(), LAST_WRITES_MS);
       app.server.closeAllConnections();
       await app.close();
     },

@@ -2,15 +2,15 @@ import type { GatewayError } from '../base/errors.js';
 import type { IdTable } from '../base/id-table.js';
 import type { Json } from '../base/json.js';
 import type { Requester } from './connection.js';
-import type { Pending } from './transport.js';
+import type { Abortable, Pending } from './transport.js';
 
 /** A request that stays in `all` until it has succeeded or failed. */
 export class Request implements Pending {
   sent = false;
   settled = false;
-  exchange: Pending['exchange'];
   name: string | undefined;
   headers: Record<string, string> | undefined;
+  #exchange: Abortable | undefined;
 
   constructor(
     private readonly all: IdTable<Request>,
@@ -25,6 +25,15 @@ export class Request implements Pending {
   ) {
     all.add(id, this);
     requester.cancellation.on(onCancel);
+  }
+
+  carriedBy(exchange: Abortable): void {
+    this.#exchange = exchange;
+    if (this.settled) exchange.abort();
+  }
+
+  abort(): void {
+    this.#exchange?.abort();
   }
 
   succeed(result: Json): void {

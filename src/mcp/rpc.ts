@@ -92,7 +92,7 @@ export class Rpc implements Inbox {
     this.onEnded(this.#ending);
     for (const request of this.pending.values()) {
       request.fail(linkFailure(detail, request.sent, diagnosis));
-      request.exchange?.abort();
+      request.abort();
     }
   }
 
@@ -154,7 +154,7 @@ export class Rpc implements Inbox {
 
   #giveUp(request: Request, reason: GatewayError): void {
     request.fail(request.sent ? reason.with({ outcome: 'unknown' }) : reason);
-    request.exchange?.abort();
+    request.abort();
     if (!request.sent || request.method === 'initialize' || request.method === 'server/discover') return;
     // Since 2026-07-28, closing the HTTP response is the whole of a cancellation.
     if (request.stateless && this.transport.kind === 'http') return;

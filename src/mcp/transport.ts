@@ -9,6 +9,10 @@ export interface Routing {
   headers?: Record<string, string>;
 }
 
+export interface Abortable {
+  abort(): void;
+}
+
 /** A request that waits for its response. */
 export interface Pending extends Routing {
   readonly id: number;
@@ -19,8 +23,9 @@ export interface Pending extends Routing {
   /** Set by the transport once the server may have the request. */
   sent: boolean;
   readonly settled: boolean;
-  /** The HTTP exchange that carries it, to be let go of when the request is given up. */
-  exchange?: { abort(): void };
+  /** Names the HTTP exchange that `abort` lets go of. If the request has settled already, that happens at once. */
+  carriedBy(exchange: Abortable): void;
+  abort(): void;
   fail(error: GatewayError): void;
 }
 

@@ -45,10 +45,7 @@ export class LegacySseTransport implements Transport {
       path: await this.#postPath.promise,
       headers: trace ? [...POSTING, ...Object.entries(trace).flat()] : POSTING,
       body: pending.text,
-      made: (made) => {
-        pending.exchange = made;
-        if (pending.settled) made.abort();
-      },
+      made: (made) => pending.carriedBy(made),
       sending: () => {
         pending.sent = true;
       },

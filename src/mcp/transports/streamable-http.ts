@@ -40,8 +40,7 @@ class Delivery implements HttpRequest {
   }
 
   made(exchange: Exchange): void {
-    this.pending.exchange = exchange;
-    if (this.pending.settled) exchange.abort();
+    this.pending.carriedBy(exchange);
   }
 
   sending(): void {
@@ -50,7 +49,7 @@ class Delivery implements HttpRequest {
 
   event(data: string): void {
     this.inbox.receive(data, this.pending);
-    if (this.pending.settled) this.linger ??= setTimeout(() => this.pending.exchange?.abort(), LINGER_MS);
+    if (this.pending.settled) this.linger ??= setTimeout(() => this.pending.abort(), LINGER_MS);
   }
 }
 
