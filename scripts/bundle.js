@@ -5,7 +5,7 @@ import { build } from 'rolldown';
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 await build({
-  input: { 'mcp-rest': 'dist/cli/main.js', 'check-worker': 'dist/catalog/check-worker.js' },
+  input: { 'mcp-rest': 'dist/cli/main.js', 'check-worker': 'dist/schema/check-worker.js' },
   platform: 'node',
   // Libraries stay where npm put them, but for zod: it is a hundred modules, of which we use few.
   external: Object.keys(dependencies),

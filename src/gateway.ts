@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
+import { settlesWithin } from './async/promises.js';
 import { Callers } from './auth/callers.js';
 import { ownCredential } from './auth/own-credential.js';
 import { GatewayError } from './base/errors.js';
 import type { Events } from './base/events.js';
-import { settlesWithin } from './base/waiting.js';
 import type { Services } from './call/call.js';
 import { Pipeline } from './call/pipeline.js';
 import type { Config, ServerConfig } from './config/config.js';
@@ -100,7 +100,7 @@ export class Gateway implements Services {
   async drain(): Promise<void> {
     this.phase = 'draining';
     await this.#idle();
-    await Promise.all([...this.upstreams.values()].map(({ usage }) => usage.idle()));
+    await Promise.all([...this.upstreams.values()].map(({ refs }) => refs.idle()));
   }
 
   async close(): Promise<void> {
@@ -111,7 +111,7 @@ export class Gateway implements Services {
   }
 
   #idle(): Promise<unknown> {
-    return Promise.all([this.pipeline.usage.idle(), this.jobs.usage.idle()]);
+    return Promise.all([this.pipeline.refs.idle(), this.jobs.refs.idle()]);
   }
 
   #build(server: ServerConfig, config: Config): Upstream {
@@ -120,7 +120,7 @@ export class Gateway implements Services {
 
   async #retire(upstream: Upstream): Promise<void> {
     this.#retiring.add(upstream);
-    await upstream.usage.idle();
+    await upstream.refs.idle();
     await upstream.close();
     this.#retiring.delete(upstream);
   }

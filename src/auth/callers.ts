@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import type { Awaitable } from '../async/promises.js';
 import { digest } from '../base/digest.js';
-import type { Awaitable } from '../base/waiting.js';
 import type { CallerSettings } from '../config/schema.js';
 import { ANYONE, type Caller, callerWith, unauthenticated } from './caller.js';
 import { JwtCallers } from './jwt.js';

@@ -1,9 +1,9 @@
 import type { JWTPayload, JWTVerifyGetKey, JWTVerifyOptions } from 'jose';
 import { LRUCache } from 'lru-cache';
+import { singleFlight } from '../async/promises.js';
 import { digest } from '../base/digest.js';
 import { GatewayError, messageOf } from '../base/errors.js';
 import { boundedFetch } from '../base/network.js';
-import { singleFlight } from '../base/waiting.js';
 import type { CallerSettings } from '../config/schema.js';
 import { type Caller, callerWith, unauthenticated } from './caller.js';
 

@@ -78,7 +78,7 @@ export class GatewayError extends Error {
 }
 
 /** Whether an upstream or its authorization server refused a credential, the caller's or the gateway's. */
-export function isRefusal({ code, facts }: GatewayError): boolean {
+export function isCredentialDenied({ code, facts }: GatewayError): boolean {
   return code === 'login-required' || facts.upstream?.status === 401 || facts.upstream?.status === 403;
 }
 

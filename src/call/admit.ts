@@ -1,13 +1,14 @@
 import { GatewayError, type Violation, violationError } from '../base/errors.js';
-import type { Answer, Call, Layer } from './call.js';
-import { rateLimited } from './limits.js';
+import type { CallResult } from '../results/result.js';
+import type { Call, Layer } from './call.js';
+import { rateLimited } from './layers/limits.js';
 
 /** What must hold before anything is looked up or paid for: valid arguments, and a caller within its rate. */
 export const admit: Layer = (next, { store }) => {
   async function admitSlowly(
     call: Call,
     check: Promise<Violation[] | undefined> | Violation[] | undefined,
-  ): Promise<Answer> {
+  ): Promise<CallResult> {
     const { request, cancellation } = call;
     const { id, rateLimit } = request.caller;
     const violations = await cancellation.race(Promise.resolve(check));

@@ -1,7 +1,7 @@
 import { type GatewayError, messageOf, violationError } from '../base/errors.js';
-import { withTrueNames } from '../base/exact-json.js';
-import { isObject, Json, nestsDeeperThan, repeatedName } from '../base/json.js';
 import { clip, utf8 } from '../base/text.js';
+import { withTrueNames } from '../json/exact.js';
+import { isObject, Json, nestsDeeperThan, repeatedName } from '../json/json.js';
 
 const NO_ARGUMENTS = Json.parse('{}');
 

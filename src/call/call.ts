@@ -1,16 +1,17 @@
 // What goes into the pipeline, what passes through its layers, and what comes out.
 import type { IncomingHttpHeaders } from 'node:http';
+import type { Cancellation } from '../async/cancellation.js';
+import type { Awaitable } from '../async/promises.js';
 import type { Caller } from '../auth/caller.js';
 import type { Callers } from '../auth/callers.js';
-import type { Cancellation } from '../base/cancellation.js';
 import { GatewayError } from '../base/errors.js';
-import type { CacheResult, Events } from '../base/events.js';
-import type { Json } from '../base/json.js';
+import type { Events } from '../base/events.js';
 import { formatDuration } from '../base/units.js';
-import type { Awaitable } from '../base/waiting.js';
 import type { Tool } from '../catalog/tool.js';
 import type { Limits } from '../config/schema.js';
+import type { Json } from '../json/json.js';
 import type { Ask, Progress, Requester, Trace } from '../mcp/connection.js';
+import type { CallResult } from '../results/result.js';
 import type { Store } from '../store/store.js';
 import type { Session } from '../upstream/session.js';
 import type { Upstream } from '../upstream/upstream.js';
@@ -41,7 +42,7 @@ export interface CallRequest {
   onProgress?(progress: Progress): void;
   ask?: Ask;
   /** The call is allowed and valid, and is about to run. Returning an answer ends it with that instead. */
-  onAdmitted?(call: Call): Awaitable<Answer | undefined>;
+  onAdmitted?(call: Call): Awaitable<CallResult | undefined>;
 }
 
 export interface Call extends Requester {
@@ -53,34 +54,7 @@ export interface Call extends Requester {
   readonly timeoutMs: number;
 }
 
-export interface CacheReport {
-  result: CacheResult;
-  /** The value of `Cache-Status` (RFC 9211). */
-  status: string;
-  /** Present when the answer is, or came from, an entry. */
-  entry?: { ageMs: number; ttlMs: number; etag: string };
-}
-
-export interface Answer {
-  /** The JSON that the contract's result table gives. */
-  body: string | Buffer;
-  /** The MCP result as it came. Finding its text takes a pass over the message, so read it only when needed. */
-  result: { readonly text: string };
-  /** The kinds of block that `body` leaves out. */
-  omitted: string | undefined;
-  cache?: CacheReport;
-  replayed?: boolean;
-}
-
-/** The answer that a cache entry or a record holds. */
-export function storedAnswer(
-  { body, result, omitted }: { body: Answer['body']; result: string; omitted?: string | undefined },
-  cache?: CacheReport,
-): Answer {
-  return { body, result: { text: result }, omitted, cache };
-}
-
-export type Invoke = (call: Call) => Promise<Answer>;
+export type Invoke = (call: Call) => Promise<CallResult>;
 
 export interface Services {
   readonly store: Store;

@@ -1,14 +1,15 @@
 import { GatewayError } from '../base/errors.js';
-import { Json, withMembers } from '../base/json.js';
 import { quote } from '../base/text.js';
+import { Json, withMembers } from '../json/json.js';
 import type { Connection } from '../mcp/connection.js';
 import { RpcCode } from '../mcp/protocol.js';
-import { answerFrom } from './answer.js';
-import type { Answer, Call, Invoke, Services } from './call.js';
+import type { CallResult } from '../results/result.js';
+import { shapeResult } from '../results/shape.js';
+import type { Call, Invoke, Services } from './call.js';
 
-const plainly = (result: Json): Answer => ({ body: result.text, result, omitted: undefined });
+const plainly = (result: Json): CallResult => ({ body: result.text, result, omitted: undefined });
 
-async function listResources(connection: Connection, call: Call): Promise<Answer> {
+async function listResources(connection: Connection, call: Call): Promise<CallResult> {
   const resources = await connection.list('resources/list', 'resources', call);
   const templates = await connection.list('resources/templates/list', 'resourceTemplates', call);
   const hints = { ttlMs: Math.min(resources.ttlMs ?? 0, templates.ttlMs ?? resources.ttlMs ?? 0) || undefined };
@@ -16,7 +17,7 @@ async function listResources(connection: Connection, call: Call): Promise<Answer
   return plainly(Json.parse(withMembers(hints, { resources: listed, resourceTemplates: templated })));
 }
 
-async function readResource(connection: Connection, call: Call): Promise<Answer> {
+async function readResource(connection: Connection, call: Call): Promise<CallResult> {
   const uri = call.args.fields.uri as string;
   const result = await connection.readResource(uri, call).catch((error: GatewayError) => {
     const code = error.facts.upstream?.code;
@@ -43,7 +44,7 @@ export function invoker({ events, limits }: Services): Invoke {
       if (tool.kind !== 'tool') return (tool.kind === 'resource' ? readResource : listResources)(connection, call);
       return connection
         .callTool(tool, call.args, call)
-        .then((result) => answerFrom(result, tool, connection.info, limits.nesting));
+        .then((result) => shapeResult(result, tool, connection.info, limits.nesting));
     });
   };
 }

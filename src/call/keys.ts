@@ -1,5 +1,5 @@
 import { digest } from '../base/digest.js';
-import { canonicalText, exactValue } from '../base/exact-json.js';
+import { canonicalText, exactValue } from '../json/exact.js';
 import type { Call, CallRequest } from './call.js';
 
 /** Hashing costs more than it saves for a key as short as this. */

@@ -1,19 +1,21 @@
 // The one way in for every call: POST, GET, a row of a batch, a job, and `mcp-rest call`.
+
+import { RefCount } from '../async/ref-count.js';
 import { forwardedCredential } from '../auth/passthrough.js';
 import { GatewayError } from '../base/errors.js';
 import type { CallEvent } from '../base/events.js';
-import { Usage } from '../base/waiting.js';
 import { settingsOf } from '../catalog/tool.js';
+import type { CallResult } from '../results/result.js';
 import type { Session } from '../upstream/session.js';
 import { admit } from './admit.js';
-import { cache } from './cache.js';
-import { type Answer, type CallRequest, type Invoke, type Layer, type Services, timedOut } from './call.js';
-import { idempotency, mindingFirstCall } from './idempotency.js';
-import { invalidate } from './invalidate.js';
+import { type CallRequest, type Invoke, type Layer, type Services, timedOut } from './call.js';
 import { invoker } from './invoke.js';
-import { concurrency, spend } from './limits.js';
+import { cache } from './layers/cache.js';
+import { idempotency, mindingFirstCall } from './layers/idempotency.js';
+import { invalidate } from './layers/invalidate.js';
+import { concurrency, spend } from './layers/limits.js';
+import { resend } from './layers/resend.js';
 import { findTool, findUpstream } from './lookup.js';
-import { resend } from './resend.js';
 
 /** Outermost first. */
 const LAYERS: Layer[] = [admit, idempotency, cache, resend, concurrency, spend, invalidate];
@@ -23,7 +25,7 @@ const ROW_PATIENCE = { waitMs: 60_000, waits: 1000, vendorRefusals: 3 };
 
 export class Pipeline {
   /** Calls in progress, for a shutdown to wait for. */
-  readonly usage = new Usage();
+  readonly refs = new RefCount();
   #invoke: Invoke;
 
   constructor(private readonly services: Services) {
@@ -31,7 +33,7 @@ export class Pipeline {
   }
 
   /** Rejects only with a GatewayError. */
-  async call(request: CallRequest): Promise<Answer> {
+  async call(request: CallRequest): Promise<CallResult> {
     const started = performance.now();
     const { id: requestId, caller } = request;
     const event: CallEvent = {
@@ -43,7 +45,7 @@ export class Pipeline {
       cache: undefined,
       error: undefined,
     };
-    this.usage.enter();
+    this.refs.retain();
     try {
       const answer = await (request.manner === 'row' ? this.#patiently(request, event) : this.#attempt(request, event));
       event.cache = answer.cache?.result;
@@ -56,12 +58,12 @@ export class Pipeline {
     } finally {
       event.ms = performance.now() - started;
       this.services.events.emit('call', event);
-      this.usage.leave();
+      this.refs.release();
     }
   }
 
   /** Looks the tool up, and holds its server and session under a deadline while the layers run. */
-  async #attempt(request: CallRequest, event: CallEvent): Promise<Answer> {
+  async #attempt(request: CallRequest, event: CallEvent): Promise<CallResult> {
     const { services } = this;
     const { caller, cancellation, headers, onProgress, ask, trace } = request;
     const upstream = findUpstream(services.upstreams, request.server, caller);
@@ -71,7 +73,7 @@ export class Pipeline {
     const timeoutMs = request.manner === 'job' ? Math.max(usualMs, services.limits.jobTimeout) : usualMs;
     cancellation.setDeadline(timeoutMs, timedOut);
     let session: Session | undefined;
-    upstream.usage.enter();
+    upstream.refs.retain();
     try {
       const credential = forwardedCredential(config, headers, services.callers);
       // Both are nearly always at hand, and each `await` has its price.
@@ -98,12 +100,12 @@ export class Pipeline {
       });
     } finally {
       cancellation.clearDeadline();
-      session?.usage.leave();
-      upstream.usage.leave();
+      session?.refs.release();
+      upstream.refs.release();
     }
   }
 
-  async #patiently(request: CallRequest, event: CallEvent): Promise<Answer> {
+  async #patiently(request: CallRequest, event: CallEvent): Promise<CallResult> {
     for (let waits = 0, vendorRefusals = 0; ; waits++) {
       try {
         return await this.#attempt(request, event);

@@ -1,12 +1,12 @@
 import type { Notice } from '../base/events.js';
-import { Json, nestsDeeperThan } from '../base/json.js';
 import { matcher } from '../base/patterns.js';
 import { quote } from '../base/text.js';
 import type { ServerConfig } from '../config/config.js';
+import { Json, nestsDeeperThan } from '../json/json.js';
 import type { ServerInfo } from '../mcp/connection.js';
 import { STATELESS_REVISION } from '../mcp/protocol.js';
+import { isSchema } from '../schema/keywords.js';
 import { configFindings, warning } from './findings.js';
-import { isSchema } from './keywords.js';
 import { findParamHeaders } from './param-headers.js';
 import { Tool } from './tool.js';
 

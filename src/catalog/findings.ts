@@ -2,7 +2,7 @@
 import type { Notice } from '../base/events.js';
 import { didYouMean, quote } from '../base/text.js';
 import type { ServerConfig } from '../config/config.js';
-import { localBundle } from './bundle.js';
+import { localBundle } from '../schema/bundle.js';
 import type { Tool } from './tool.js';
 
 export const warning = (message: string): Notice => ({ level: 'warn', message });

@@ -1,7 +1,7 @@
-import { isObject } from '../base/json.js';
 import { HEADER_NAME, quote } from '../base/text.js';
+import { isObject } from '../json/json.js';
 import type { ParamHeader } from '../mcp/connection.js';
-import { eachSubschema, type Schema } from './keywords.js';
+import { eachSubschema, type Schema } from '../schema/keywords.js';
 
 const KEYWORD = 'x-mcp-header';
 

@@ -1,13 +1,13 @@
 import { digest } from '../base/digest.js';
-import { canonicalText } from '../base/exact-json.js';
-import { isObject, type Json } from '../base/json.js';
 import { matcher } from '../base/patterns.js';
 import type { Rate } from '../base/units.js';
 import type { ServerConfig } from '../config/config.js';
 import type { ToolSettings } from '../config/schema.js';
+import { canonicalText } from '../json/exact.js';
+import { isObject, type Json } from '../json/json.js';
 import type { CallableTool, ParamHeader } from '../mcp/connection.js';
-import { isSchema, type Schema } from './keywords.js';
-import { ToolSchema } from './tool-schema.js';
+import { isSchema, type Schema } from '../schema/keywords.js';
+import { ToolSchema } from '../schema/tool-schema.js';
 
 export interface CachePolicy {
   ttl: number;

@@ -1,7 +1,7 @@
 import { parseArgs } from 'node:util';
 import { messageOf, UsageError } from '../base/errors.js';
-import { isObject, Json } from '../base/json.js';
 import { didYouMean, quote } from '../base/text.js';
+import { isObject, Json } from '../json/json.js';
 import { FLAGS } from './help.js';
 
 const SUBCOMMANDS = ['tools', 'call', 'openapi', 'login', 'check'] as const;

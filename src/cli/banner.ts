@@ -1,11 +1,11 @@
 // What start-up tells the person who started it.
 import { forwardedHeaders } from '../auth/passthrough.js';
-import { isObject } from '../base/json.js';
 import { percentEncode, plural, shellQuote } from '../base/text.js';
 import { formatDuration } from '../base/units.js';
 import type { Catalog } from '../catalog/catalog.js';
 import type { Tool } from '../catalog/tool.js';
 import type { Gateway } from '../gateway.js';
+import { isObject } from '../json/json.js';
 import { exampleFor } from '../openapi/example.js';
 import type { Upstream } from '../upstream/upstream.js';
 

@@ -1,9 +1,9 @@
 import { UsageError } from '../base/errors.js';
-import { isObject, Json } from '../base/json.js';
+import { isObject, Json } from '../json/json.js';
 import type { CommandLine } from './arguments.js';
-import { type Door, type Target, throughGateway, withLocalDoor } from './doors.js';
+import { type CallBackend, type Target, throughGateway, withLocalBackend } from './backends.js';
+import { callRows, openRows } from './call-input.js';
 import { printJson, say } from './output.js';
-import { callRows, openRows } from './rows.js';
 
 const USAGE = 'Usage: mcp-rest call <server> <tool> [json]. With a URL or a command, leave <server> out.';
 
@@ -16,8 +16,8 @@ function readOperands({ operands, server, flags }: CommandLine): Target & { json
   return { server: namesServer ? operands[0] : undefined, tool, json };
 }
 
-async function callOnce(door: Door, json = '{}'): Promise<number> {
-  const { ok, body, omitted } = await door.call(json);
+async function callOnce(backend: CallBackend, json = '{}'): Promise<number> {
+  const { ok, body, omitted } = await backend.call(json);
   if (ok) printJson(body);
   else say(body);
   if (omitted) say(`warn: the result also has content that is not shown: ${omitted}`);
@@ -30,6 +30,6 @@ export async function run(line: CommandLine): Promise<number> {
   if (json !== undefined && !isObject(Json.tryParse(json)?.value))
     throw new UsageError(`The arguments must be a JSON object, such as '{"a": 1}'.`);
   const rows = input === undefined ? undefined : await openRows(input);
-  const work = (door: Door) => (rows ? callRows(door, target, rows) : callOnce(door, json));
-  return gateway === undefined ? withLocalDoor(line, target, work) : work(throughGateway(gateway, line, target));
+  const work = (backend: CallBackend) => (rows ? callRows(backend, target, rows) : callOnce(backend, json));
+  return gateway === undefined ? withLocalBackend(line, target, work) : work(throughGateway(gateway, line, target));
 }

@@ -1,7 +1,7 @@
 // For subcommands: a gateway with no port, which lives as long as one piece of work.
 
+import { Cancellation } from '../async/cancellation.js';
 import { forwardedCredential } from '../auth/passthrough.js';
-import { Cancellation } from '../base/cancellation.js';
 import { GatewayError, UsageError } from '../base/errors.js';
 import { Events } from '../base/events.js';
 import { didYouMean, quote } from '../base/text.js';

@@ -1,6 +1,6 @@
+import { Cancellation } from '../async/cancellation.js';
 import { grantStore } from '../auth/oauth/grant-store.js';
 import { FIXED_REDIRECT, logIn } from '../auth/oauth/login.js';
-import { Cancellation } from '../base/cancellation.js';
 import { GatewayError, messageOf, UsageError } from '../base/errors.js';
 import { Events } from '../base/events.js';
 import { formatDuration } from '../base/units.js';

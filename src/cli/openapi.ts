@@ -1,8 +1,8 @@
 import { UsageError } from '../base/errors.js';
-import { canonicalText, exactValue } from '../base/exact-json.js';
-import { isObject, Json, type JsonObject } from '../base/json.js';
 import { percentEncode, plural, printable } from '../base/text.js';
 import { readText } from '../config/source.js';
+import { canonicalText, exactValue } from '../json/exact.js';
+import { isObject, Json, type JsonObject } from '../json/json.js';
 import { buildDocument } from '../openapi/document.js';
 import { driftBetween } from '../openapi/drift.js';
 import type { CommandLine } from './arguments.js';

@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { createInterface } from 'node:readline';
+import { deferred, ignore } from '../async/promises.js';
 import type { Login } from '../auth/oauth/login.js';
-import { deferred, ignore } from '../base/waiting.js';
 import { isLoopback } from '../config/config.js';
 import { say } from './output.js';
 

@@ -1,8 +1,8 @@
 import type { Logger } from 'pino';
+import { deferred, ignore } from '../async/promises.js';
 import { messageOf, UsageError } from '../base/errors.js';
 import { Events } from '../base/events.js';
 import { printable } from '../base/text.js';
-import { deferred, ignore } from '../base/waiting.js';
 import { type Config, isLoopback } from '../config/config.js';
 import { watchConfig } from '../config/watch.js';
 import { Gateway } from '../gateway.js';
@@ -14,7 +14,7 @@ import { configFrom } from './settings.js';
 /** npm passes a terminal's Ctrl-C on to its child, so one key press can arrive twice. */
 const SAME_SIGNAL_MS = 500;
 
-function refuseOpenDoor({ callers }: Config, host: string, { flags }: CommandLine): void {
+function refuseUnprotectedAddress({ callers }: Config, host: string, { flags }: CommandLine): void {
   if (callers || isLoopback(host) || flags['no-auth']) return;
   throw new UsageError(
     `On ${host}, anyone who can reach the port could call the tools. Set --api-key or "callers", or pass --no-auth.`,
@@ -40,7 +40,7 @@ function reloadOnChange(file: string, line: CommandLine, opening: Promise<Gatewa
   const reload = async () => {
     const gateway = await opening;
     const wanted = configFrom(line);
-    refuseOpenDoor(wanted, gateway.config.listen.host, line);
+    refuseUnprotectedAddress(wanted, gateway.config.listen.host, line);
     await gateway.reload(wanted);
     log.level = wanted.logLevel;
   };
@@ -57,7 +57,7 @@ function reloadOnChange(file: string, line: CommandLine, opening: Promise<Gatewa
 export async function run(line: CommandLine): Promise<number> {
   const config = configFrom(line);
   const { file, listen } = config;
-  refuseOpenDoor(config, listen.host, line);
+  refuseUnprotectedAddress(config, listen.host, line);
   const stopping = stopSignal(file ? ['SIGINT', 'SIGTERM'] : ['SIGINT', 'SIGTERM', 'SIGHUP']);
   const log = createLogger(config.logLevel);
   const events = new Events();

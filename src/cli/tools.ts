@@ -1,7 +1,7 @@
-import { oneLine } from '../base/json.js';
 import { clip } from '../base/text.js';
 import { formatDuration } from '../base/units.js';
 import type { Tool } from '../catalog/tool.js';
+import { oneLine } from '../json/json.js';
 import type { CommandLine } from './arguments.js';
 import { catalogsOf, narrowedConfig, withGateway } from './local.js';
 import { printJson, printTable } from './output.js';

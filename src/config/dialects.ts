@@ -1,6 +1,7 @@
 // Rewrites what other programs' config files say into our own settings.
-import { isObject, type JsonObject } from '../base/json.js';
+
 import { nearest } from '../base/text.js';
+import { isObject, type JsonObject } from '../json/json.js';
 import { fileSchema } from './schema.js';
 import { type Path, SettingError } from './source.js';
 

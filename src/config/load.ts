@@ -1,8 +1,8 @@
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { UsageError } from '../base/errors.js';
-import { isObject, type JsonObject } from '../base/json.js';
 import { likelySecrets } from '../base/secrets.js';
+import { isObject, type JsonObject } from '../json/json.js';
 import type { Config, ServerConfig } from './config.js';
 import { adaptDialects } from './dialects.js';
 import { mistakesIn } from './mistakes.js';

@@ -1,7 +1,7 @@
 // Turns the validator's findings into one plain sentence for each wrong setting.
 import type * as z from 'zod';
-import { isObject, type JsonObject } from '../base/json.js';
 import { didYouMean } from '../base/text.js';
+import { isObject, type JsonObject } from '../json/json.js';
 import { inputJsonSchema } from './schema.js';
 import { type Path, SettingError } from './source.js';
 

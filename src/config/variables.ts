@@ -1,6 +1,6 @@
 import { homedir } from 'node:os';
 import { basename, dirname, resolve, sep } from 'node:path';
-import { isObject } from '../base/json.js';
+import { isObject } from '../json/json.js';
 import { type Path, SettingError } from './source.js';
 
 export type Environment = Record<string, string | undefined>;

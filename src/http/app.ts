@@ -9,10 +9,10 @@ import Fastify, {
 } from 'fastify';
 import type { Caller } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';
-import { problemText } from '../base/problem.js';
 import { formatSize } from '../base/units.js';
 import { readText } from '../config/source.js';
 import type { Gateway } from '../gateway.js';
+import { problemText } from '../results/problem.js';
 import type { Tally } from '../telemetry/tally.js';
 import { adminRoutes, requireAdmin } from './admin-routes.js';
 import { batchRoute } from './batch-route.js';

@@ -1,10 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream/promises';
 import type { FastifyInstance } from 'fastify';
+import { ignore, settlesWithin } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
 import { formatSize } from '../base/units.js';
-import { ignore, settlesWithin } from '../base/waiting.js';
-import { Batch } from '../call/batch.js';
+import { Batch } from '../batch/batch.js';
 import type { Gateway } from '../gateway.js';
 import { ownRoute } from './context.js';
 import { cancelOnHangUp, directivesOf, idempotencyKeyOf, requireMediaType, traceOf } from './request.js';
@@ -64,17 +64,17 @@ export function batchRoute(app: FastifyInstance, gateway: Gateway, responder: Re
         };
 
         const rows = spooled(raw, limits.batchSize, tooLarge);
-        responder.slowReaders.usage.enter();
+        responder.slowReaders.refs.retain();
         await uploadOf(raw);
         const output = responder.stream(reply, 'application/x-ndjson');
         output.flushHeaders();
         // Silence is in order while rows are slow or the client is still sending.
         output.setTimeout(STALL_MS, () => raw.complete && output.writableLength > 0 && output.destroy());
         await new Batch(gateway, plan, authenticate, output).run(rows);
-        // Ending the response may close the socket, which a client that is still sending would see as a reset.
+        // StoredOutcome the response may close the socket, which a client that is still sending would see as a reset.
         await finished(raw).catch(ignore);
         await finished(output.end()).catch(ignore);
-        responder.slowReaders.usage.leave();
+        responder.slowReaders.refs.release();
       },
     });
   });

@@ -1,10 +1,10 @@
 import type { ServerResponse } from 'node:http';
 import type { FastifyReply } from 'fastify';
 import type { GatewayError } from '../base/errors.js';
-import { oneLine } from '../base/json.js';
-import { problemText } from '../base/problem.js';
 import type { CallRequest } from '../call/call.js';
 import type { Pipeline } from '../call/pipeline.js';
+import { oneLine } from '../json/json.js';
+import { problemText } from '../results/problem.js';
 import type { Responder } from './responder.js';
 
 /** Well under the idle limit of common proxies. */

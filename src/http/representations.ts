@@ -1,8 +1,8 @@
 // The forms, other than the usual JSON, in which an answer can be had.
 import { GatewayError } from '../base/errors.js';
-import { isObject, Json, type JsonObject } from '../base/json.js';
-import { kindsOf } from '../call/answer.js';
-import type { Answer } from '../call/call.js';
+import { isObject, Json, type JsonObject } from '../json/json.js';
+import type { CallResult } from '../results/result.js';
+import { kindsOf } from '../results/shape.js';
 import { type Accept, essence } from './accept.js';
 
 export const JSON_TYPE = 'application/json; charset=utf-8';
@@ -20,7 +20,7 @@ export interface Representation {
 /** An offer is made into bytes only once it is chosen. */
 type Offer = { type: string; make(): Representation };
 
-export const asJson = ({ body, omitted }: Answer): Representation => ({ type: JSON_TYPE, body, omitted });
+export const asJson = ({ body, omitted }: CallResult): Representation => ({ type: JSON_TYPE, body, omitted });
 
 function fromBase64(text: string): Buffer {
   // Buffer.from skips what it cannot read, which would pass on wrong bytes.
@@ -47,7 +47,7 @@ const fixed = (type: string, body: string | Buffer, omitted?: string): Offer => 
   make: () => ({ type, body, omitted }),
 });
 
-function toolOffers(answer: Answer): Offer[] {
+function toolOffers(answer: CallResult): Offer[] {
   const result = Json.parse(answer.result.text);
   const isBare =
     answer.body.toString() === result.text || !('content' in result.fields || 'structuredContent' in result.fields);
@@ -86,14 +86,14 @@ function choose(offers: Offer[], accept: Accept): Representation {
   throw new GatewayError('not-acceptable', `No form of the result fits Accept. ${reason}`, { outcome: 'ran' });
 }
 
-export function represent(answer: Answer, accept: Accept | undefined): Representation {
+export function represent(answer: CallResult, accept: Accept | undefined): Representation {
   if (!accept) return asJson(answer);
   const whole = [fixed(JSON_TYPE, answer.body, answer.omitted), fixed(MCP_RESULT_TYPE, answer.result.text)];
   return choose(accept.isFavourite(MCP_RESULT_TYPE) ? whole : [...whole, ...toolOffers(answer)], accept);
 }
 
 /** One content comes as its own bytes unless JSON is asked for. Several come as the MCP result. */
-export function representResource(answer: Answer, accept: Accept): Representation {
+export function representResource(answer: CallResult, accept: Accept): Representation {
   const contents = Json.parse(answer.result.text).fields.contents as unknown[];
   const own = contents.length === 1 && isObject(contents[0]) ? bytesOffer(contents[0]) : undefined;
   const whole = [fixed(JSON_TYPE, answer.body), fixed(MCP_RESULT_TYPE, answer.body)];

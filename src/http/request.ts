@@ -2,12 +2,12 @@
 import { randomBytes } from 'node:crypto';
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { Cancellation } from '../base/cancellation.js';
+import { Cancellation } from '../async/cancellation.js';
 import { GatewayError } from '../base/errors.js';
-import type { Json } from '../base/json.js';
 import { quote } from '../base/text.js';
 import { readJson } from '../call/arguments.js';
 import type { Directives } from '../call/call.js';
+import type { Json } from '../json/json.js';
 import type { Trace } from '../mcp/connection.js';
 
 const PROCESS_ID = randomBytes(5).toString('hex');

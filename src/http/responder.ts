@@ -3,12 +3,12 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { FastifyReply } from 'fastify';
 import { forwardedHeaders } from '../auth/passthrough.js';
 import type { GatewayError } from '../base/errors.js';
-import { problemText, retryAfterSeconds } from '../base/problem.js';
-import { BYPASS } from '../call/cache.js';
-import type { Answer } from '../call/call.js';
 import { etagOf } from '../call/keys.js';
+import { BYPASS } from '../call/layers/cache.js';
 import type { ServerConfig } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
+import { problemText, retryAfterSeconds } from '../results/problem.js';
+import type { CallResult } from '../results/result.js';
 import { JSON_TYPE, type Representation } from './representations.js';
 import { SlowReaders } from './slow-readers.js';
 
@@ -46,7 +46,13 @@ export class Responder {
     this.slowReaders = new SlowReaders(gateway.limits.unsentSize);
   }
 
-  answer(reply: FastifyReply, server: string, { cache, replayed }: Answer, form: Representation, maxAgeMs = 0): void {
+  answer(
+    reply: FastifyReply,
+    server: string,
+    { cache, replayed }: CallResult,
+    form: Representation,
+    maxAgeMs = 0,
+  ): void {
     const { method, id, headers: asked } = reply.request;
     const entry = cache?.entry;
     const freshMs = entry?.ttlMs ?? maxAgeMs;
@@ -101,7 +107,7 @@ export class Responder {
   async written(): Promise<void> {
     await nextTurn();
     this.#flush();
-    await this.slowReaders.usage.idle();
+    await this.slowReaders.refs.idle();
   }
 
   #flush = (): void => {

@@ -1,6 +1,6 @@
 import type { AddressInfo } from 'node:net';
+import { settlesWithin } from '../async/promises.js';
 import { messageOf } from '../base/errors.js';
-import { settlesWithin } from '../base/waiting.js';
 import type { Gateway } from '../gateway.js';
 import { Tally } from '../telemetry/tally.js';
 import { buildApp } from './app.js';

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
+import { RefCount } from '../async/ref-count.js';
 import { IdTable } from '../base/id-table.js';
-import { Usage } from '../base/waiting.js';
 
 /** A socket takes this much at once, whether or not anyone reads it. */
 const SOCKET_BUFFER_BYTES = 32_768;
@@ -8,7 +8,7 @@ export const STALL_MS = 60_000;
 
 /** Bounds the memory that answers take while they wait to be read, by dropping the readers that are longest behind. */
 export class SlowReaders {
-  readonly usage = new Usage();
+  readonly refs = new RefCount();
   #waiting = new IdTable<{ id: number; response: ServerResponse; bytes: number }>();
   #nextId = 0;
   #bytes = 0;
@@ -21,7 +21,7 @@ export class SlowReaders {
     const id = this.#nextId++;
     this.#waiting.add(id, { id, response, bytes });
     this.#bytes += bytes;
-    this.usage.enter();
+    this.refs.retain();
     response.setTimeout(STALL_MS).on('close', () => this.#forget(id));
   }
 
@@ -40,6 +40,6 @@ export class SlowReaders {
     if (!reader) return;
     this.#waiting.delete(id);
     this.#bytes -= reader.bytes;
-    this.usage.leave();
+    this.refs.release();
   }
 }

@@ -3,7 +3,7 @@ import { type FileHandle, open, unlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
-import { deferred, ignore } from '../base/waiting.js';
+import { deferred, ignore } from '../async/promises.js';
 
 const IN_MEMORY_BYTES = 2 ** 20;
 const READ_BYTES = 65_536;

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import swagger from '@fastify/swagger';
 import swaggerUi from '@fastify/swagger-ui';
 import Fastify, { type FastifyInstance } from 'fastify';
-import type { JsonObject } from '../base/json.js';
+import type { JsonObject } from '../json/json.js';
 
 const asset = (filename: string) => ({
   filename,

@@ -1,15 +1,16 @@
 // One route serves every tool, because Fastify cannot add routes while it listens and tool lists change.
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
-import { Cancellation } from '../base/cancellation.js';
+import { Cancellation } from '../async/cancellation.js';
 import { GatewayError } from '../base/errors.js';
-import { Json } from '../base/json.js';
 import { asArguments, readJson } from '../call/arguments.js';
-import type { Answer, CallRequest } from '../call/call.js';
+import type { CallRequest } from '../call/call.js';
 import { RESOURCE_READ } from '../catalog/catalog.js';
-import { queryArguments } from '../catalog/query.js';
 import type { Tool } from '../catalog/tool.js';
 import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
+import { Json } from '../json/json.js';
+import type { CallResult } from '../results/result.js';
+import { queryArguments } from '../schema/query.js';
 import { Accept } from './accept.js';
 import { methodNotAllowed } from './context.js';
 import { streamCall } from './event-stream.js';
@@ -50,7 +51,7 @@ function argumentsOf(request: FastifyRequest, query: string, tool: Tool, maxDept
 }
 
 /** A server says how long its resources stay fresh. The gateway passes that on and does not keep them itself. */
-function hintedMs({ result }: Answer): number {
+function hintedMs({ result }: CallResult): number {
   const { ttlMs } = Json.parse(result.text).fields;
   return typeof ttlMs === 'number' && ttlMs > 0 ? Math.min(ttlMs, 2 ** 40) : 0;
 }

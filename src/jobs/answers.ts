@@ -1,8 +1,8 @@
 import { violationError } from '../base/errors.js';
-import { exactText, exactValue } from '../base/exact-json.js';
-import { isObject, Json, type JsonObject } from '../base/json.js';
-import type { Schema } from '../catalog/keywords.js';
-import { ToolSchema } from '../catalog/tool-schema.js';
+import { exactText, exactValue } from '../json/exact.js';
+import { isObject, Json, type JsonObject } from '../json/json.js';
+import type { Schema } from '../schema/keywords.js';
+import { ToolSchema } from '../schema/tool-schema.js';
 
 const LEAD = 'The answer is not valid';
 

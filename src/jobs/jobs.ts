@@ -1,14 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { deferred } from '../async/promises.js';
+import { RefCount } from '../async/ref-count.js';
 import { forwardedCredential } from '../auth/passthrough.js';
 import { GatewayError } from '../base/errors.js';
-import type { Json } from '../base/json.js';
-import { deferred, Usage } from '../base/waiting.js';
-import type { Answer, Call, CallRequest, Services } from '../call/call.js';
-import { abandonedByItsProcess, replay } from '../call/ending.js';
-import { IDEMPOTENCY_MS, keyConflict } from '../call/idempotency.js';
+import type { Call, CallRequest, Services } from '../call/call.js';
 import { idempotencyName, requestFingerprint } from '../call/keys.js';
+import { IDEMPOTENCY_MS, keyConflict } from '../call/layers/idempotency.js';
 import type { Pipeline } from '../call/pipeline.js';
+import { abandonedByItsProcess, replay } from '../call/stored-outcome.js';
+import type { Json } from '../json/json.js';
+import type { CallResult } from '../results/result.js';
 import { mayBeLeased, pollDelayMs } from '../store/lease.js';
 import { readVersioned } from '../store/versioned.js';
 import { checkedAnswer } from './answers.js';
@@ -26,7 +28,7 @@ function noSuchJob(): GatewayError {
 
 /** Calls that outlive their request. All that is known of one is in the store, so any replica can answer for it. */
 export class Jobs {
-  readonly usage = new Usage();
+  readonly refs = new RefCount();
   #runners = new Map<string, Runner>();
 
   constructor(
@@ -50,7 +52,7 @@ export class Jobs {
       return first && { body: '', result: { text: '' }, omitted: undefined, replayed: true };
     };
     const { cancellation, onProgress, ask } = runner;
-    this.usage.enter();
+    this.refs.retain();
     this.pipeline
       .call({ ...request, manner: 'job', cancellation, onProgress, ask, onAdmitted })
       .catch((error: GatewayError) => {
@@ -60,7 +62,7 @@ export class Jobs {
       .then((outcome) => runner.finish(outcome))
       .finally(() => {
         this.#runners.delete(id);
-        this.usage.leave();
+        this.refs.release();
       });
     return accepted.promise;
   }
@@ -75,7 +77,7 @@ export class Jobs {
   }
 
   /** Returns or throws as the direct call would have. */
-  async result(job: JobRecord): Promise<Answer> {
+  async result(job: JobRecord): Promise<CallResult> {
     if (!isFinished(job) || job.status === 'cancelled') {
       const detail =
         job.status === 'cancelled'

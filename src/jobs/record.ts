@@ -1,7 +1,7 @@
 // What is stored of a job, and under which keys. These are stored formats: a change needs a new version.
 import type { Outcome } from '../base/errors.js';
-import type { JsonObject } from '../base/json.js';
-import type { Ending } from '../call/ending.js';
+import type { StoredOutcome } from '../call/stored-outcome.js';
+import type { JsonObject } from '../json/json.js';
 import type { Progress } from '../mcp/connection.js';
 
 export type JobStatus = 'working' | 'input_required' | 'completed' | 'failed' | 'cancelled';
@@ -26,7 +26,7 @@ export interface JobRecord {
 
 export interface ResultRecord {
   version: 1;
-  ending: Ending;
+  ending: StoredOutcome;
 }
 
 /** Which job an Idempotency-Key started. */

@@ -1,10 +1,11 @@
-import { Cancellation } from '../base/cancellation.js';
+import { Cancellation } from '../async/cancellation.js';
+import { type Deferred, deferred, ignore } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
-import type { JsonObject } from '../base/json.js';
-import { type Deferred, deferred, ignore } from '../base/waiting.js';
-import type { Answer, Call, Services } from '../call/call.js';
-import { endingOf } from '../call/ending.js';
+import type { Call, Services } from '../call/call.js';
+import { toStoredOutcome } from '../call/stored-outcome.js';
+import type { JsonObject } from '../json/json.js';
 import type { Progress } from '../mcp/connection.js';
+import type { CallResult } from '../results/result.js';
 import { type Lease, tryLease } from '../store/lease.js';
 import { persist } from '../store/persist.js';
 import { type JobRecord, jobKeys, type ResultRecord } from './record.js';
@@ -68,14 +69,14 @@ export class Runner {
     if (answer) waiting?.resolve(answer);
   }
 
-  async finish(outcome: Answer | GatewayError): Promise<void> {
+  async finish(outcome: CallResult | GatewayError): Promise<void> {
     if (!this.#ticker) return this.#withdraw();
     clearInterval(this.#ticker);
     const { store, limits } = this.services;
     const error = outcome instanceof GatewayError ? outcome : undefined;
     const status = !error ? 'completed' : error.code === 'cancelled' ? 'cancelled' : 'failed';
     const expiresAt = new Date(Date.now() + limits.jobRetention).toISOString();
-    const result = JSON.stringify({ version: 1, ending: endingOf(outcome) } satisfies ResultRecord);
+    const result = JSON.stringify({ version: 1, ending: toStoredOutcome(outcome) } satisfies ResultRecord);
     const ended = {
       ...this.record,
       status,

@@ -1,6 +1,6 @@
 import { GatewayError } from '../base/errors.js';
-import { isObject, oneLine, withMembers } from '../base/json.js';
 import { quote } from '../base/text.js';
+import { isObject, oneLine, withMembers } from '../json/json.js';
 import type { Requester } from './connection.js';
 import { unanswerable, withoutMeta } from './failures.js';
 

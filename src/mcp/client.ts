@@ -1,8 +1,8 @@
-import { Cancellation } from '../base/cancellation.js';
+import { Cancellation } from '../async/cancellation.js';
+import { backoffMs, ignore } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
-import { isObject, type Json, oneLine } from '../base/json.js';
-import { backoffMs, ignore } from '../base/waiting.js';
-import type { CallableTool, Connection, Keeper, Listing, Requester, ServerInfo } from './connection.js';
+import { isObject, type Json, oneLine } from '../json/json.js';
+import type { CallableTool, Connection, ConnectionHost, Listing, Requester, ServerInfo } from './connection.js';
 import { brokenReply, linkFailure, oversized } from './failures.js';
 import { paramHeaderValues } from './headers.js';
 import type { Agreement } from './negotiate.js';
@@ -25,7 +25,7 @@ export class McpClient implements Connection {
   constructor(
     private readonly rpc: Rpc,
     { info, capabilities }: Agreement,
-    private readonly keeper: Keeper,
+    private readonly host: ConnectionHost,
   ) {
     this.info = info;
     this.#offersTools = capabilities.tools !== undefined;
@@ -46,10 +46,10 @@ export class McpClient implements Connection {
       const items = Array.isArray(page.value) ? page : page.member(field);
       if (!Array.isArray(items?.value)) throw brokenReply(`a ${method} result with no list of ${field}`, 'not-run');
       bytes += items.text.length;
-      if (bytes > this.keeper.limits.resultSize) throw brokenReply(oversized(this.keeper), 'not-run');
+      if (bytes > this.host.limits.resultSize) throw brokenReply(oversized(this.host), 'not-run');
       for (const item of items.items()) listing.items.push(item);
-      if (field === 'tools' && listing.items.length > this.keeper.limits.tools) {
-        throw brokenReply(`more than ${this.keeper.limits.tools} tools. Raise limits.tools to serve them`, 'not-run');
+      if (field === 'tools' && listing.items.length > this.host.limits.tools) {
+        throw brokenReply(`more than ${this.host.limits.tools} tools. Raise limits.tools to serve them`, 'not-run');
       }
       const { ttlMs, cacheScope, nextCursor } = page.fields;
       if (typeof ttlMs === 'number') listing.ttlMs = Math.max(0, Math.min(ttlMs, listing.ttlMs ?? ttlMs));
@@ -57,7 +57,7 @@ export class McpClient implements Connection {
       cursor = nextCursor ?? undefined;
       if (cursor === undefined) return listing;
       if (cursors.has(cursor) || cursors.size > listing.items.length + MAX_EMPTY_PAGES) {
-        this.keeper.notice('warn', `The cursor of ${method} repeats or leads nowhere, so the listing ends there.`);
+        this.host.notice('warn', `The cursor of ${method} repeats or leads nowhere, so the listing ends there.`);
         return listing;
       }
     }
@@ -109,7 +109,7 @@ export class McpClient implements Connection {
       if (Date.now() - opened > 5000) failures = 0;
       await this.#closing.sleep(backoffMs(failures, 200, 60_000));
       // A change may have gone by while nobody listened.
-      this.keeper.toolsChanged();
+      this.host.toolsChanged();
     }
   }
 }

@@ -1,9 +1,9 @@
-import type { Cancellation } from '../base/cancellation.js';
+import type { Cancellation } from '../async/cancellation.js';
 import { GatewayError } from '../base/errors.js';
 import type { CommandEndpoint, Endpoint, RemoteEndpoint } from '../config/config.js';
 import type { ToolSettings } from '../config/schema.js';
 import { McpClient } from './client.js';
-import type { Connection, Keeper } from './connection.js';
+import type { Connection, ConnectionHost } from './connection.js';
 import { LinesConnection } from './lines.js';
 import { handshake, negotiate } from './negotiate.js';
 import { Rpc } from './rpc.js';
@@ -15,8 +15,8 @@ import { StreamableHttpTransport } from './transports/streamable-http.js';
 /** Tries one transport with one way of opening, and leaves nothing behind if that fails. */
 type Attempt = (open: (inbox: Inbox) => Transport, opening: typeof negotiate) => Promise<Connection>;
 
-async function connectCommand(endpoint: CommandEndpoint, keeper: Keeper, attempt: Attempt): Promise<Connection> {
-  const open = (inbox: Inbox) => new StdioTransport(endpoint, inbox, keeper);
+async function connectCommand(endpoint: CommandEndpoint, host: ConnectionHost, attempt: Attempt): Promise<Connection> {
+  const open = (inbox: Inbox) => new StdioTransport(endpoint, inbox, host);
   try {
     return await attempt(open, negotiate);
   } catch (error) {
@@ -26,9 +26,9 @@ async function connectCommand(endpoint: CommandEndpoint, keeper: Keeper, attempt
   }
 }
 
-async function connectRemote(endpoint: RemoteEndpoint, keeper: Keeper, attempt: Attempt): Promise<Connection> {
-  const overSse = () => attempt((inbox) => new LegacySseTransport(endpoint, inbox, keeper), handshake);
-  const open = (inbox: Inbox) => new StreamableHttpTransport(endpoint, inbox, keeper);
+async function connectRemote(endpoint: RemoteEndpoint, host: ConnectionHost, attempt: Attempt): Promise<Connection> {
+  const overSse = () => attempt((inbox) => new LegacySseTransport(endpoint, inbox, host), handshake);
+  const open = (inbox: Inbox) => new StreamableHttpTransport(endpoint, inbox, host);
   if (endpoint.type === 'sse') return overSse();
   try {
     return await attempt(open, negotiate);
@@ -45,21 +45,21 @@ async function connectRemote(endpoint: RemoteEndpoint, keeper: Keeper, attempt: 
 export function connect(
   endpoint: Endpoint,
   declaredTools: Record<string, ToolSettings>,
-  keeper: Keeper,
+  host: ConnectionHost,
   cancellation: Cancellation,
 ): Promise<Connection> {
   const attempt: Attempt = async (open, opening) => {
-    const rpc = new Rpc(open, keeper);
+    const rpc = new Rpc(open, host);
     try {
       const agreed = await opening(rpc, cancellation);
-      rpc.onEnded = (error) => keeper.lost(error);
-      return new McpClient(rpc, agreed, keeper);
+      rpc.onEnded = (error) => host.lost(error);
+      return new McpClient(rpc, agreed, host);
     } catch (error) {
       await rpc.close();
       throw error;
     }
   };
-  if ('url' in endpoint) return connectRemote(endpoint, keeper, attempt);
-  if (endpoint.type === 'lines') return LinesConnection.open(endpoint, declaredTools, keeper);
-  return connectCommand(endpoint, keeper, attempt);
+  if ('url' in endpoint) return connectRemote(endpoint, host, attempt);
+  if (endpoint.type === 'lines') return LinesConnection.open(endpoint, declaredTools, host);
+  return connectCommand(endpoint, host, attempt);
 }

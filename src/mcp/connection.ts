@@ -1,10 +1,10 @@
 // What the rest of the gateway knows of an upstream's protocol.
-import type { Cancellation } from '../base/cancellation.js';
+import type { Cancellation } from '../async/cancellation.js';
+import type { Awaitable } from '../async/promises.js';
 import type { GatewayError } from '../base/errors.js';
 import type { Notice } from '../base/events.js';
-import type { Json, JsonObject } from '../base/json.js';
-import type { Awaitable } from '../base/waiting.js';
 import type { Limits } from '../config/schema.js';
+import type { Json, JsonObject } from '../json/json.js';
 
 export interface Progress {
   progress?: number;
@@ -80,7 +80,7 @@ export interface Authorizer {
 }
 
 /** The side of a connection that keeps it. */
-export interface Keeper {
+export interface ConnectionHost {
   limits: Pick<Limits, 'resultSize' | 'requestSize' | 'tools'>;
   authorizer: Authorizer | undefined;
   /** Blanks out credentials. Text is cleaned before it is clipped, since half a secret is not recognised. */

@@ -1,9 +1,9 @@
 // What an upstream's refusals and faults mean to a caller, and whether the tool can have run.
 import { GatewayError, type Outcome } from '../base/errors.js';
-import { isObject, type Json, type JsonObject } from '../base/json.js';
 import { clip } from '../base/text.js';
 import { formatSize } from '../base/units.js';
-import type { Keeper } from './connection.js';
+import { isObject, type Json, type JsonObject } from '../json/json.js';
+import type { ConnectionHost } from './connection.js';
 import { RpcCode } from './protocol.js';
 
 const REFUSED_UNRUN = new Set<unknown>([
@@ -17,10 +17,10 @@ const REFUSED_UNRUN = new Set<unknown>([
 /** The official server package also answers -32602 when a tool's own output breaks its schema. */
 const ABOUT_THE_RESULT = /output (validation|schema)|structured ?content|tools\/call result/i;
 
-export function rpcFailure(error: Json, keeper: Keeper): GatewayError {
+export function rpcFailure(error: Json, host: ConnectionHost): GatewayError {
   const { code, message, data } = error.fields;
   const words = typeof message === 'string' ? message : typeof error.value === 'string' ? error.value : error.text;
-  const said = clip(keeper.redact(words), 2000);
+  const said = clip(host.redact(words), 2000);
   const facts = {
     upstream: { code: typeof code === 'number' ? code : undefined, data },
     members: error.text.length < 65_536 ? { upstreamError: error.text } : undefined,
@@ -47,7 +47,7 @@ export function brokenReply(what: string, outcome: Outcome = 'unknown'): Gateway
   return new GatewayError('upstream-error', `The upstream sent ${what}.`, { outcome });
 }
 
-export const oversized = ({ limits }: Keeper): string =>
+export const oversized = ({ limits }: ConnectionHost): string =>
   `a message of more than ${formatSize(limits.resultSize)}. Ask for less, or raise limits.resultSize`;
 
 /** The link broke. What had been sent may have run; what had not can be sent again. */

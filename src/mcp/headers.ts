@@ -1,5 +1,5 @@
 // The Mcp-* request headers of 2026-07-28.
-import { isObject, type Json } from '../base/json.js';
+import { isObject, type Json } from '../json/json.js';
 import type { ParamHeader } from './connection.js';
 
 const PLAIN = /^(?:[\x21-\x7e](?:[\x20-\x7e]*[\x21-\x7e])?)?$/;

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { type Deferred, deferred } from '../async/promises.js';
+import { Queue } from '../async/queue.js';
 import { GatewayError } from '../base/errors.js';
-import { Json, oneLine } from '../base/json.js';
-import { Queue } from '../base/queue.js';
 import { clip } from '../base/text.js';
-import { type Deferred, deferred } from '../base/waiting.js';
 import type { CommandEndpoint } from '../config/config.js';
 import type { ToolSettings } from '../config/schema.js';
-import type { CallableTool, Connection, Keeper, Listing, Requester } from './connection.js';
+import { Json, oneLine } from '../json/json.js';
+import type { CallableTool, Connection, ConnectionHost, Listing, Requester } from './connection.js';
 import { brokenReply, linkFailure } from './failures.js';
 import { Child } from './transports/child.js';
 
@@ -33,11 +33,11 @@ export class LinesConnection implements Connection {
   private constructor(
     private readonly endpoint: CommandEndpoint,
     private readonly tools: Record<string, ToolSettings>,
-    private readonly keeper: Keeper,
+    private readonly host: ConnectionHost,
   ) {}
 
-  static async open(endpoint: CommandEndpoint, tools: Record<string, ToolSettings>, keeper: Keeper) {
-    const connection = new LinesConnection(endpoint, tools, keeper);
+  static async open(endpoint: CommandEndpoint, tools: Record<string, ToolSettings>, host: ConnectionHost) {
+    const connection = new LinesConnection(endpoint, tools, host);
     connection.#reply = deferred();
     connection.#start();
     await Promise.race([connection.#reply.promise, sleep(WARM_UP_MS)]);
@@ -65,7 +65,7 @@ export class LinesConnection implements Connection {
         this.#replace();
         throw error.with({ outcome: 'unknown' });
       });
-      return resultOf(reply, this.keeper);
+      return resultOf(reply, this.host);
     } finally {
       this.#reply = undefined;
       this.#busy = this.#turns.admitNext();
@@ -86,7 +86,7 @@ export class LinesConnection implements Connection {
   }
 
   #start(): Child {
-    const child = new Child(this.endpoint, this.keeper, {
+    const child = new Child(this.endpoint, this.host, {
       line: (text) => child === this.#child && this.#read(text),
       busy: () => this.#busy,
       unreadable: (what, { head }) => {
@@ -98,7 +98,7 @@ export class LinesConnection implements Connection {
         this.#replace();
         const failure = linkFailure(detail, this.#busy, diagnosis);
         if (this.#reply) this.#reply.reject(failure);
-        else this.keeper.lost(failure);
+        else this.host.lost(failure);
       },
     });
     this.#child = child;
@@ -110,7 +110,7 @@ export class LinesConnection implements Connection {
     if (!line || !('result' in line.fields || 'error' in line.fields)) return false;
     if (this.#reply) this.#reply.resolve(line);
     else {
-      this.keeper.notice('warn', 'The script sent a reply that nothing had asked for, so it is restarted.');
+      this.host.notice('warn', 'The script sent a reply that nothing had asked for, so it is restarted.');
       this.#replace();
     }
     this.#reply = undefined;
@@ -126,12 +126,12 @@ export class LinesConnection implements Connection {
   }
 }
 
-function resultOf(reply: Json, keeper: Keeper): Json {
+function resultOf(reply: Json, host: ConnectionHost): Json {
   const error = reply.member('error');
   const result = reply.member('result');
   if (result && !error?.value) return result;
   const { text, value, fields } = error as Json;
   const said = [value, fields.message, text].find((one) => typeof one === 'string') as string;
   const members = { content: JSON.stringify([{ type: 'text', text: typeof value === 'string' ? value : text }]) };
-  throw new GatewayError('tool-error', clip(keeper.redact(said), 2000), { outcome: 'ran', members });
+  throw new GatewayError('tool-error', clip(host.redact(said), 2000), { outcome: 'ran', members });
 }

@@ -1,9 +1,9 @@
 // Finds out which era of the protocol a server speaks, and opens the conversation.
-import type { Cancellation } from '../base/cancellation.js';
+import type { Cancellation } from '../async/cancellation.js';
+import { ignore, settlesWithin } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
-import { isObject, type Json, type JsonObject } from '../base/json.js';
 import { quote } from '../base/text.js';
-import { ignore, settlesWithin } from '../base/waiting.js';
+import { isObject, type Json, type JsonObject } from '../json/json.js';
 import type { ServerInfo } from './connection.js';
 import { HANDSHAKE_REVISIONS, INITIALIZE_PARAMS, metaKey, RpcCode, STATELESS_REVISION } from './protocol.js';
 import type { Rpc } from './rpc.js';

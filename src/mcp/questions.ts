@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { IdTable } from '../base/id-table.js';
-import { isObject, type JsonObject } from '../base/json.js';
+import { isObject, type JsonObject } from '../json/json.js';
 import { unanswerable, withoutMeta } from './failures.js';
 import { metaKey } from './protocol.js';
 import type { Pending } from './transport.js';

@@ -1,6 +1,6 @@
 import type { GatewayError } from '../base/errors.js';
 import type { IdTable } from '../base/id-table.js';
-import type { Json } from '../base/json.js';
+import type { Json } from '../json/json.js';
 import type { Requester } from './connection.js';
 import type { Abortable, Pending } from './transport.js';
 

@@ -1,13 +1,14 @@
 // 2026-07-28: a result may ask for input or hand over a task, and the request goes on from there.
+
+import { backoffMs } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
-import { type Json, oneLine } from '../base/json.js';
 import { quote } from '../base/text.js';
-import { backoffMs } from '../base/waiting.js';
+import { type Json, oneLine } from '../json/json.js';
 import { answerAll } from './answers.js';
 import type { Requester } from './connection.js';
 import { brokenReply } from './failures.js';
 import type { Rpc } from './rpc.js';
-import { followTask, midway } from './tasks.js';
+import { afterWorkBegan, followTask } from './tasks.js';
 import type { Routing } from './transport.js';
 
 export const isComplete = ({ fields }: Json): boolean => (fields.resultType ?? 'complete') === 'complete';
@@ -33,6 +34,6 @@ export async function completeRounds(
     if (isComplete(result)) return result;
     throw brokenReply(`a result of the unknown type ${quote(String(result.fields.resultType))}`);
   } catch (error) {
-    throw midway(GatewayError.from(error));
+    throw afterWorkBegan(GatewayError.from(error));
   }
 }

@@ -1,12 +1,12 @@
+import { ignore } from '../async/promises.js';
 import type { GatewayError } from '../base/errors.js';
 import { IdTable } from '../base/id-table.js';
-import { isObject, Json, type JsonObject, oneLine } from '../base/json.js';
-import { opensContainer } from '../base/json-scan.js';
-import { ignore } from '../base/waiting.js';
-import type { Keeper, Progress, Requester } from './connection.js';
+import { isObject, Json, type JsonObject, oneLine } from '../json/json.js';
+import { opensContainer } from '../json/scan.js';
+import type { ConnectionHost, Progress, Requester } from './connection.js';
 import { brokenReply, linkFailure, rpcFailure } from './failures.js';
+import { LivenessProbe } from './liveness-probe.js';
 import { membersOf, RpcCode, STATELESS_META } from './protocol.js';
-import { Pulse } from './pulse.js';
 import { QuestionRouter } from './questions.js';
 import { Request } from './request.js';
 import type { Inbox, Pending, Routing, Transport } from './transport.js';
@@ -39,14 +39,14 @@ export class Rpc implements Inbox {
   #nextId = 1;
   #ending: GatewayError | undefined;
   #openReplies = 0;
-  #pulse = new Pulse(
+  #liveness = new LivenessProbe(
     (cancellation) => this.request('tools/list', '', { cancellation }),
     (error) => this.onEnded(error),
   );
 
   constructor(
     open: (inbox: Inbox) => Transport,
-    readonly keeper: Keeper,
+    readonly host: ConnectionHost,
   ) {
     this.transport = open(this);
   }
@@ -110,7 +110,7 @@ export class Rpc implements Inbox {
       this.#reply(message, method, fields, via);
       return false;
     }
-    this.#pulse.heard();
+    this.#liveness.heard();
     // An error that names no id still answers the one request of an HTTP exchange.
     const named = idFrom(id);
     const request = this.pending.get(named || (error && via ? via.id : 0));
@@ -120,7 +120,7 @@ export class Rpc implements Inbox {
     }
     const result = message.member('result');
     if (error !== undefined && error !== null) {
-      const failure = rpcFailure(message.member('error') as Json, this.keeper);
+      const failure = rpcFailure(message.member('error') as Json, this.host);
       request.fail(this.transport.judge?.(failure, request) ?? failure);
     } else if (result) request.succeed(result);
     else request.fail(brokenReply('a response with neither a result nor an error'));
@@ -128,7 +128,7 @@ export class Rpc implements Inbox {
   }
 
   #notified(method: string, params: JsonObject): boolean {
-    if (method === 'notifications/tools/list_changed') this.keeper.toolsChanged();
+    if (method === 'notifications/tools/list_changed') this.host.toolsChanged();
     if (method === 'notifications/progress') {
       this.pending.get(idFrom(params.progressToken))?.requester.onProgress?.(progressFrom(params));
     }
@@ -160,6 +160,6 @@ export class Rpc implements Inbox {
     if (request.stateless && this.transport.kind === 'http') return;
     this.questions.abandoned(request);
     this.notify('notifications/cancelled', { requestId: request.id, reason: reason.code }).catch(ignore);
-    if (this.transport.kind !== 'http') this.#pulse.abandoned(reason);
+    if (this.transport.kind !== 'http') this.#liveness.abandoned(reason);
   }
 }

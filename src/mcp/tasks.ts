@@ -1,9 +1,9 @@
 // Follows work that a server runs as a task to its result: 2025-11-25's tasks and the 2026-07-28 extension.
-import { Cancellation } from '../base/cancellation.js';
+import { Cancellation } from '../async/cancellation.js';
+import { backoffMs, ignore } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
-import { isObject, type Json, type JsonObject } from '../base/json.js';
 import { clip } from '../base/text.js';
-import { backoffMs, ignore } from '../base/waiting.js';
+import { isObject, type Json, type JsonObject } from '../json/json.js';
 import { answerAll } from './answers.js';
 import type { Requester } from './connection.js';
 import { brokenReply, rpcFailure } from './failures.js';
@@ -16,7 +16,7 @@ const CANCEL_MS = 5000;
 const POLL_RETRIES = 6;
 
 /** Once a server has begun the work, no later refusal proves that it did not run, or makes it safe to send again. */
-export function midway(error: GatewayError): GatewayError {
+export function afterWorkBegan(error: GatewayError): GatewayError {
   return error.with({ outcome: error.outcome === 'ran' ? 'ran' : 'unknown', linkFailed: false });
 }
 
@@ -69,7 +69,7 @@ class Task {
 
   ended(): GatewayError {
     const { status, statusMessage = 'it gave no reason' } = this.state;
-    const detail = `The upstream's task ended as ${clip(String(status), 40)}: ${clip(this.rpc.keeper.redact(String(statusMessage)), 2000)}`;
+    const detail = `The upstream's task ended as ${clip(String(status), 40)}: ${clip(this.rpc.host.redact(String(statusMessage)), 2000)}`;
     return new GatewayError('upstream-error', detail);
   }
 
@@ -86,7 +86,7 @@ class Task {
           .within(CANCEL_MS, () => this.ended(), this.request('tasks/cancel', '', { cancellation }))
           .catch(ignore);
       }
-      throw midway(GatewayError.from(error));
+      throw afterWorkBegan(GatewayError.from(error));
     } finally {
       this.rpc.questions.tasks.delete(asker);
     }
@@ -102,7 +102,7 @@ export function followTask(rpc: Rpc, created: Json, requester: Requester): Promi
       const { status, inputRequests } = task.state;
       const [result, error] = [polled.member('result'), polled.member('error')];
       if (status === 'completed' && result) return result;
-      if (status === 'failed' && error) throw rpcFailure(error, rpc.keeper);
+      if (status === 'failed' && error) throw rpcFailure(error, rpc.host);
       if (status !== 'working' && status !== 'input_required') throw task.ended();
       const answers = await answerAll(inputRequests, requester, answered);
       if (answers) await task.request('tasks/update', `,"inputResponses":${answers}`);

@@ -1,15 +1,15 @@
 // Catalogs → an OpenAPI 3.1 document, with one POST operation for each tool and nothing else.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { forwardedHeaders } from '../auth/passthrough.js';
-import { exactText, exactValue } from '../base/exact-json.js';
-import { isObject, Json, type JsonObject } from '../base/json.js';
 import { product } from '../base/product.js';
 import { percentEncode } from '../base/text.js';
-import { bundle } from '../catalog/bundle.js';
 import type { Catalog } from '../catalog/catalog.js';
-import type { Schema } from '../catalog/keywords.js';
 import type { Tool } from '../catalog/tool.js';
-import type { ToolSchema } from '../catalog/tool-schema.js';
+import { exactText, exactValue } from '../json/exact.js';
+import { isObject, Json, type JsonObject } from '../json/json.js';
+import { bundle } from '../schema/bundle.js';
+import type { Schema } from '../schema/keywords.js';
+import type { ToolSchema } from '../schema/tool-schema.js';
 import { exampleFor } from './example.js';
 import { Names } from './names.js';
 import {

@@ -1,6 +1,6 @@
 // Compares a saved document with today's, and tells the changes that break a caller from those that do not.
-import { canonicalText, exactText } from '../base/exact-json.js';
-import { isObject, type JsonObject, valueAt } from '../base/json.js';
+import { canonicalText, exactText } from '../json/exact.js';
+import { isObject, type JsonObject, valueAt } from '../json/json.js';
 import { narrowedRules } from './narrowing.js';
 import { same, typeCovers, variantsOf } from './variants.js';
 

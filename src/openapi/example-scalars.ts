@@ -1,8 +1,9 @@
 // Strings and numbers that fit a schema. `nth` asks for another one, as a list of unique items needs.
-import type { JsonObject } from '../base/json.js';
+
 import { lazyRequire } from '../base/lazy.js';
-import { compilePattern } from '../catalog/rules.js';
-import { ifQuick } from '../catalog/watchdog.js';
+import type { JsonObject } from '../json/json.js';
+import { compilePattern } from '../schema/rules.js';
+import { ifQuick } from '../schema/watchdog.js';
 
 const randexp = lazyRequire<typeof import('randexp')>('randexp');
 

@@ -1,6 +1,6 @@
 // The smallest arguments that a schema accepts, for "Try it out" and the start-up hint.
-import { isObject, type JsonObject } from '../base/json.js';
-import type { Bundle } from '../catalog/bundle.js';
+import { isObject, type JsonObject } from '../json/json.js';
+import type { Bundle } from '../schema/bundle.js';
 import { bound, numberFor, stringFor } from './example-scalars.js';
 import { mergeSchemas, typeCovers, typeOfValue } from './variants.js';
 

@@ -1,5 +1,5 @@
 // Which rules of a schema refuse a value that an earlier version of it took.
-import type { JsonObject } from '../base/json.js';
+import type { JsonObject } from '../json/json.js';
 
 /** Whether an earlier value of a keyword, and today's, mean the same. */
 type Unchanged = (was: unknown, now: unknown) => boolean;

@@ -1,6 +1,7 @@
 // The document for the gateway's own routes.
-import type { JsonObject } from '../base/json.js';
+
 import { product } from '../base/product.js';
+import type { JsonObject } from '../json/json.js';
 import { gatewayKeyScheme, OPENAPI_VERSION, problemResponses, problemSchema } from './shared-parts.js';
 
 const text = { type: 'string' };

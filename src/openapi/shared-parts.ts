@@ -1,6 +1,6 @@
 // What every document has: the error responses and the ways to show a credential.
 import { errorCatalogue } from '../base/errors.js';
-import type { JsonObject } from '../base/json.js';
+import type { JsonObject } from '../json/json.js';
 
 export const OPENAPI_VERSION = '3.1.0';
 

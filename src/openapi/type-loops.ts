@@ -1,8 +1,8 @@
 // A schema for any JSON value holds an array of itself, with no object in between. openapi-typescript makes of that
 // a type that does not compile, and with it goes the whole client.
-import { isObject } from '../base/json.js';
-import type { Bundle } from '../catalog/bundle.js';
-import { mapKeyword, type Schema } from '../catalog/keywords.js';
+import { isObject } from '../json/json.js';
+import type { Bundle } from '../schema/bundle.js';
+import { mapKeyword, type Schema } from '../schema/keywords.js';
 
 const CHOICES = ['allOf', 'anyOf', 'oneOf'];
 const ITEMS = ['items', 'prefixItems'];

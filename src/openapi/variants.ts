@@ -1,5 +1,5 @@
-import { canonicalText, LongNumber } from '../base/exact-json.js';
-import { isObject, type JsonObject, jsonType, valueAt } from '../base/json.js';
+import { canonicalText, LongNumber } from '../json/exact.js';
+import { isObject, type JsonObject, jsonType, valueAt } from '../json/json.js';
 
 const MAX_VARIANTS = 200;
 const ALL_TYPES = ['object', 'array', 'string', 'number', 'boolean', 'null'];

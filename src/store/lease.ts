@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { ignore } from '../base/waiting.js';
+import { ignore } from '../async/promises.js';
 import type { Records } from './store.js';
 
 /** How long a dead process keeps others waiting. A live one renews several times within it. */

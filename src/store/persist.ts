@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { settlesWithin } from '../base/waiting.js';
+import { settlesWithin } from '../async/promises.js';
 
 const RETRY_MS = 500;
 const GIVE_UP_MS = 3_600_000;

@@ -1,6 +1,6 @@
 import { RateLimiterRedis } from 'rate-limiter-flexible';
+import { ignore } from '../async/promises.js';
 import type { Rate } from '../base/units.js';
-import { ignore } from '../base/waiting.js';
 import { LocalBudgets } from './budgets.js';
 import type { RedisClient, RedisLink } from './redis-link.js';
 import type { Spend } from './store.js';

@@ -1,7 +1,7 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
+import { ignore, settlesWithin, singleFlight } from '../async/promises.js';
 import { GatewayError, messageOf } from '../base/errors.js';
 import type { Events } from '../base/events.js';
-import { ignore, settlesWithin, singleFlight } from '../base/waiting.js';
 
 export type RedisClient = Redis | Cluster;
 

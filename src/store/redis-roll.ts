@@ -1,6 +1,6 @@
 // Which processes use this Redis. One that is missing after an outage may have taken unsent drops with it.
 import { randomUUID } from 'node:crypto';
-import { ignore } from '../base/waiting.js';
+import { ignore } from '../async/promises.js';
 import { type RedisLink, SETTLING_MS } from './redis-link.js';
 
 const ROLL = 'mcp-rest:replicas';

@@ -1,6 +1,6 @@
 // Tells every replica which servers have a write running. A mark ends with its process, as a lease does.
 import { randomUUID } from 'node:crypto';
-import { ignore } from '../base/waiting.js';
+import { ignore } from '../async/promises.js';
 import { LEASE_MS } from './lease.js';
 import type { RedisLink } from './redis-link.js';
 

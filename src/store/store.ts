@@ -1,5 +1,5 @@
+import type { Awaitable } from '../async/promises.js';
 import type { Rate } from '../base/units.js';
-import type { Awaitable } from '../base/waiting.js';
 
 /** One tool's share of the cache. */
 export interface CacheScope {

@@ -1,6 +1,7 @@
-import { Cancellation } from '../base/cancellation.js';
-import { GatewayError, isRefusal } from '../base/errors.js';
-import { backoffMs, settlesWithin, Usage } from '../base/waiting.js';
+import { Cancellation } from '../async/cancellation.js';
+import { backoffMs, settlesWithin } from '../async/promises.js';
+import { RefCount } from '../async/ref-count.js';
+import { GatewayError, isCredentialDenied } from '../base/errors.js';
 import type { Connection } from '../mcp/connection.js';
 
 /** For this long a connection counts as starting and calls wait for it. After that they fail at once. */
@@ -26,7 +27,7 @@ export interface LinkPlan {
 export interface OpenLink {
   readonly connection: Connection;
   /** A lost connection is closed when the last call on it has ended. */
-  readonly usage: Usage;
+  readonly refs: RefCount;
   readonly since: number;
   proved: boolean;
 }
@@ -100,7 +101,7 @@ export class Link {
     };
     try {
       const connection = await cancellation.within(openWithinMs, timedOut, open(cancellation, lost));
-      link = { connection, usage: new Usage(), since: Date.now(), proved: false };
+      link = { connection, refs: new RefCount(), since: Date.now(), proved: false };
       [this.current, this.failure, this.#attempt] = [link, undefined, undefined];
       this.plan.changed();
       if (lostEarly) lost(lostEarly);
@@ -134,7 +135,7 @@ export class Link {
     this.current = undefined;
     if (!link) return;
     this.#draining.add(link);
-    link.usage
+    link.refs
       .idle()
       .then(() => link.connection.close())
       .then(() => this.#draining.delete(link));
@@ -146,7 +147,7 @@ export class Link {
     const retryAfterMs = Math.max(0, this.#retryAt - Date.now());
     const unsent = { outcome: 'not-run', linkFailed: false } as const;
     if (code === 'rate-limited') return failure.with({ ...unsent, retryAfterMs });
-    if (isRefusal(failure)) return failure.with(unsent);
+    if (isCredentialDenied(failure)) return failure.with(unsent);
     return new GatewayError('upstream-unavailable', `The server is down. ${message}`, {
       retryAfterMs,
       diagnosis: facts.diagnosis,

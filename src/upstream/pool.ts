@@ -1,7 +1,7 @@
+import type { Cancellation } from '../async/cancellation.js';
+import type { Awaitable } from '../async/promises.js';
 import type { Credential } from '../auth/passthrough.js';
-import type { Cancellation } from '../base/cancellation.js';
-import { GatewayError, isRefusal } from '../base/errors.js';
-import type { Awaitable } from '../base/waiting.js';
+import { GatewayError, isCredentialDenied } from '../base/errors.js';
 import { stopped } from './link.js';
 import type { Session } from './session.js';
 
@@ -49,13 +49,13 @@ export class SessionPool {
     return this.#sessions.size;
   }
 
-  /** The caller must leave the session's `usage` when it is done. */
+  /** The caller must leave the session's `refs` when it is done. */
   hold(credential: Credential, cancellation: Cancellation): Awaitable<Session> {
     if (this.#closed) throw stopped();
     const session = this.#sessions.get(credential.id) ?? (this.#hasRoom() && this.#open(credential));
     if (!session) return this.#wait(credential, cancellation);
     this.#idle.delete(credential.id);
-    session.usage.enter();
+    session.refs.retain();
     return session;
   }
 
@@ -91,7 +91,7 @@ export class SessionPool {
         party.calls.delete(settle);
         if (party.calls.size === 0) this.#parties.delete(credential.id);
         if (outcome instanceof GatewayError) return reject(outcome);
-        outcome.usage.enter();
+        outcome.refs.retain();
         resolve(outcome);
       };
       cancellation.on(settle);
@@ -113,7 +113,7 @@ export class SessionPool {
     const link = this.#sessions.get(id)?.link;
     if (!link) return;
     // A credential that never got in has nothing worth a place.
-    if (link.failure && isRefusal(link.failure)) this.#evict(id);
+    if (link.failure && isCredentialDenied(link.failure)) this.#evict(id);
     else this.#idle.set(id, Date.now());
     if (this.waiting > 0) this.#makeRoom();
   }

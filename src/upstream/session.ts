@@ -1,14 +1,14 @@
+import { Cancellation } from '../async/cancellation.js';
+import { RefCount } from '../async/ref-count.js';
 import type { OwnCredential } from '../auth/own-credential.js';
 import { type Credential, withCredential } from '../auth/passthrough.js';
-import { Cancellation } from '../base/cancellation.js';
 import { GatewayError } from '../base/errors.js';
 import type { Notice } from '../base/events.js';
 import { redact, redactError } from '../base/secrets.js';
-import { Usage } from '../base/waiting.js';
 import type { ServerConfig } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
 import { connect } from '../mcp/connect.js';
-import type { Connection, Keeper } from '../mcp/connection.js';
+import type { Connection, ConnectionHost } from '../mcp/connection.js';
 import type { Catalogs } from './catalogs.js';
 import { Link } from './link.js';
 import { ToolWatch } from './tool-watch.js';
@@ -40,7 +40,7 @@ export interface SessionRole {
 /** The gateway's dealings with one server under one credential. Sessions share nothing. */
 export class Session {
   /** Calls that hold this session. It is not closed or evicted while there are any. */
-  readonly usage: Usage;
+  readonly refs: RefCount;
   readonly link: Link;
   readonly tools: ToolWatch;
   /** Until then the vendor has asked this credential to make no calls. */
@@ -53,7 +53,7 @@ export class Session {
     onIdle?: () => void,
   ) {
     const { endpoint, timeout } = host.config;
-    this.usage = new Usage(onIdle);
+    this.refs = new RefCount(onIdle);
     this.#forwarded = role.credential?.values ?? role.discovery;
     this.link = new Link({
       open: (cancellation, lost) => this.#open(cancellation, lost),
@@ -92,7 +92,7 @@ export class Session {
 
   async use<Result>(cancellation: Cancellation, work: (connection: Connection) => Promise<Result>): Promise<Result> {
     const link = this.link.current ?? (await this.link.acquire(cancellation));
-    link.usage.enter();
+    link.refs.retain();
     try {
       const result = await work(link.connection);
       link.proved = true;
@@ -103,7 +103,7 @@ export class Session {
       if (pauseMs) this.pausedUntil = Math.max(this.pausedUntil, Date.now() + pauseMs);
       throw error;
     } finally {
-      link.usage.leave();
+      link.refs.release();
     }
   }
 
@@ -112,9 +112,9 @@ export class Session {
     return [...config.secrets, ...Object.values(this.#forwarded ?? {}), ...(ownCredential?.secrets ?? [])];
   }
 
-  async #open(cancellation: Cancellation, lost: Keeper['lost']): Promise<Connection> {
+  async #open(cancellation: Cancellation, lost: ConnectionHost['lost']): Promise<Connection> {
     const { host, role } = this;
-    const keeper: Keeper = {
+    const connectionHost: ConnectionHost = {
       limits: host.limits,
       authorizer: host.ownCredential,
       redact: (text) => redact(text, this.#secrets()),
@@ -127,7 +127,7 @@ export class Session {
       connection = await connect(
         withCredential(host.config.endpoint, this.#forwarded),
         host.config.tools,
-        keeper,
+        connectionHost,
         cancellation,
       );
       if (!role.lists) return connection;

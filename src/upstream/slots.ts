@@ -1,5 +1,5 @@
-import type { Cancellation } from '../base/cancellation.js';
-import { Queue } from '../base/queue.js';
+import type { Cancellation } from '../async/cancellation.js';
+import { Queue } from '../async/queue.js';
 
 /** Lets so many calls run at once, and queues a bounded number of others in their order of arrival. */
 export class Slots {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Cancellation } from '../base/cancellation.js';
+import type { Cancellation } from '../async/cancellation.js';
+import { singleFlight } from '../async/promises.js';
 import { digest } from '../base/digest.js';
-import { singleFlight } from '../base/waiting.js';
 import type { ToolList } from '../catalog/catalog.js';
 import type { Connection, Listing } from '../mcp/connection.js';
 

@@ -1,14 +1,15 @@
+import type { Cancellation } from '../async/cancellation.js';
+import { type Awaitable, settlesWithin } from '../async/promises.js';
+import { RefCount } from '../async/ref-count.js';
 import { unauthenticated } from '../auth/caller.js';
 import type { OwnCredential } from '../auth/own-credential.js';
 import { type Credential, forwardedHeaders } from '../auth/passthrough.js';
-import type { Cancellation } from '../base/cancellation.js';
 import type { GatewayError } from '../base/errors.js';
 import type { Events, Notice, ServerState } from '../base/events.js';
-import { canonicalText } from '../base/exact-json.js';
-import { type Awaitable, settlesWithin, Usage } from '../base/waiting.js';
 import type { Catalog, ToolList } from '../catalog/catalog.js';
 import type { ServerConfig } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
+import { canonicalText } from '../json/exact.js';
 import { Catalogs } from './catalogs.js';
 import { SessionPool } from './pool.js';
 import { Session, type SessionHost } from './session.js';
@@ -25,7 +26,7 @@ const linkSettings = ({ endpoint, auth, tools }: ServerConfig) =>
 export class Upstream implements SessionHost {
   readonly slots: Slots;
   /** Calls that still need this server, even if a reload has replaced it. */
-  readonly usage = new Usage();
+  readonly refs = new RefCount();
   readonly pool: SessionPool | undefined;
   readonly own: Session;
   lastError: { error: GatewayError; at: Date } | undefined;
@@ -99,10 +100,10 @@ export class Upstream implements SessionHost {
     this.#reportFindings();
   }
 
-  /** The session for a caller's credential. The caller must leave its `usage` when it is done. */
+  /** The session for a caller's credential. The caller must leave its `refs` when it is done. */
   hold(credential: Credential | undefined, cancellation: Cancellation): Awaitable<Session> {
     if (!this.pool || !credential) {
-      this.own.usage.enter();
+      this.own.refs.retain();
       return this.own;
     }
     if (credential.id === '' && 'command' in this.config.endpoint) {
@@ -138,7 +139,7 @@ export class Upstream implements SessionHost {
     try {
       return await this.catalogFor(session, cancellation);
     } finally {
-      session.usage.leave();
+      session.refs.release();
     }
   }
 

@@ -1,7 +1,7 @@
 import { createPrivateKey, type KeyObject } from 'node:crypto';
 import type { OAuthClientProvider } from '@modelcontextprotocol/client';
+import type { Awaitable } from '../../async/promises.js';
 import type { GatewayError } from '../../base/errors.js';
-import type { Awaitable } from '../../base/waiting.js';
 import type { ClientCredentialsConfig } from '../../config/config.js';
 import type { OwnCredential } from '../own-credential.js';
 import { type Authority, discover, MetadataMismatch } from './discovery.js';

@@ -1,6 +1,6 @@
+import { type Awaitable, ignore, singleFlight } from '../../async/promises.js';
 import { GatewayError } from '../../base/errors.js';
 import { clip } from '../../base/text.js';
-import { type Awaitable, ignore, singleFlight } from '../../base/waiting.js';
 import type { OAuthConfig } from '../../config/config.js';
 import type { OwnCredential } from '../own-credential.js';
 import { isSameIssuer } from './discovery.js';

@@ -2,10 +2,10 @@ import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from 'node:
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ignore } from '../../async/promises.js';
 import { digest } from '../../base/digest.js';
 import { GatewayError } from '../../base/errors.js';
 import { lazy, lazyRequire } from '../../base/lazy.js';
-import { ignore } from '../../base/waiting.js';
 import type { Config, RemoteEndpoint, ServerConfig } from '../../config/config.js';
 import { LEASE_MS, pollDelayMs, tryLease } from '../../store/lease.js';
 import type { Records, Store } from '../../store/store.js';

@@ -1,5 +1,5 @@
+import { ignore, settlesWithin } from '../../async/promises.js';
 import type { GatewayError } from '../../base/errors.js';
-import { ignore, settlesWithin } from '../../base/waiting.js';
 
 /** For this long a failed renewal answers for the next, so that a struggling issuer is not asked on every call. */
 const RETRY_MS = 1000;

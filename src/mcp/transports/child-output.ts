@@ -1,10 +1,10 @@
 import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { scan } from '../../base/json-scan.js';
+import { ignore } from '../../async/promises.js';
 import { LineSplitter } from '../../base/line-splitter.js';
 import { clip, utf8 } from '../../base/text.js';
-import { ignore } from '../../base/waiting.js';
-import type { Keeper } from '../connection.js';
+import { scan } from '../../json/scan.js';
+import type { ConnectionHost } from '../connection.js';
 import { oversized } from '../failures.js';
 
 const STDERR = { lines: 10, lineBytes: 8192 };
@@ -50,7 +50,7 @@ export class ChildOutput {
   #logged = { second: 0, lines: 0 };
 
   constructor(
-    private readonly keeper: Keeper,
+    private readonly host: ConnectionHost,
     private readonly listener: OutputListener,
   ) {}
 
@@ -60,10 +60,10 @@ export class ChildOutput {
   }
 
   readMessages(stdout: Readable): Promise<void> {
-    const { listener, keeper } = this;
+    const { listener, host } = this;
     const wasted = floodGuard(stdout);
     let long = { head: '', tail: '', handled: false };
-    const lines = new LineSplitter(keeper.limits.resultSize, {
+    const lines = new LineSplitter(host.limits.resultSize, {
       line: (bytes) => {
         const text = utf8(bytes);
         if (text !== undefined && listener.line(text)) return;
@@ -72,12 +72,12 @@ export class ChildOutput {
       },
       overflow: (first) => {
         const head = headOf(first);
-        long = { head, tail: '', handled: listener.unreadable(oversized(keeper), { head }) };
+        long = { head, tail: '', handled: listener.unreadable(oversized(host), { head }) };
       },
       discarded: (piece, length, ended) => {
         long.tail = (long.tail + tailOf(piece)).slice(-EDGE_BYTES);
-        const endless = length > 2 * keeper.limits.resultSize + 2 ** 24;
-        if (endless || (ended && !long.handled)) listener.unreadable(oversized(keeper), { ...long, endless });
+        const endless = length > 2 * host.limits.resultSize + 2 ** 24;
+        if (endless || (ended && !long.handled)) listener.unreadable(oversized(host), { ...long, endless });
         if (endless) stdout.destroy();
       },
     });
@@ -94,7 +94,7 @@ export class ChildOutput {
     }
     if (!this.#mayLog()) return;
     const shown = this.listener.busy() ? `${bytes.length} bytes` : this.#clean(bytes);
-    this.keeper.notice('warn', `Skipped a line on stdout that is not a message: ${shown}`);
+    this.host.notice('warn', `Skipped a line on stdout that is not a message: ${shown}`);
   }
 
   readLog(stderr: Readable): Promise<void> {
@@ -103,14 +103,14 @@ export class ChildOutput {
       wasted(bytes.length);
       if (bytes.length === 0) return;
       if (this.#recentLog.push(bytes) > STDERR.lines) this.#recentLog.shift();
-      if (this.#mayLog()) this.keeper.notice('debug', `stderr: ${this.#clean(bytes)}`);
+      if (this.#mayLog()) this.host.notice('debug', `stderr: ${this.#clean(bytes)}`);
     };
     const discarded = (piece: Buffer) => wasted(piece.length);
     return consume(stderr, new LineSplitter(STDERR.lineBytes, { line: keep, overflow: keep, discarded }));
   }
 
   #clean(bytes: Buffer): string {
-    return clip(this.keeper.redact(bytes.toString('utf8', 0, STDERR.lineBytes)).trim(), 300);
+    return clip(this.host.redact(bytes.toString('utf8', 0, STDERR.lineBytes)).trim(), 300);
   }
 
   #mayLog(): boolean {

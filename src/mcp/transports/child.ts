@@ -1,11 +1,11 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
+import { deferred, settlesWithin } from '../../async/promises.js';
 import { lazyRequire } from '../../base/lazy.js';
 import { quote } from '../../base/text.js';
-import { deferred, settlesWithin } from '../../base/waiting.js';
 import type { CommandEndpoint } from '../../config/config.js';
-import type { Keeper } from '../connection.js';
+import type { ConnectionHost } from '../connection.js';
 import { linkFailure } from '../failures.js';
 import { ChildOutput, type OutputListener } from './child-output.js';
 import { ProcessTree, TAG } from './process-tree.js';
@@ -52,10 +52,10 @@ export class Child {
   #stopping: Promise<void> | undefined;
   #outbox = '';
 
-  constructor(endpoint: CommandEndpoint, keeper: Keeper, listener: ChildListener) {
+  constructor(endpoint: CommandEndpoint, host: ConnectionHost, listener: ChildListener) {
     const tag = randomUUID();
     const child = start({ ...endpoint, env: { ...endpoint.env, [TAG]: tag } });
-    const output = new ChildOutput(keeper, listener);
+    const output = new ChildOutput(host, listener);
     this.#process = child;
     this.#tree = child.pid === undefined ? undefined : new ProcessTree(child.pid, tag);
     const end = (how: string) => {

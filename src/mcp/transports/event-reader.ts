@@ -1,7 +1,7 @@
 import type { EventSourceParser } from 'eventsource-parser';
 import { lazyRequire } from '../../base/lazy.js';
 import { utf8 } from '../../base/text.js';
-import type { Keeper } from '../connection.js';
+import type { ConnectionHost } from '../connection.js';
 import { oversized } from '../failures.js';
 
 const eventSource = lazyRequire<typeof import('eventsource-parser')>('eventsource-parser');
@@ -18,20 +18,20 @@ export class EventReader {
   #endsInCr = false;
 
   constructor(
-    keeper: Keeper,
+    host: ConnectionHost,
     event: (data: string, name: string | undefined) => void,
     unreadable: (what: string) => void,
   ) {
-    const maxBytes = keeper.limits.resultSize;
+    const maxBytes = host.limits.resultSize;
     this.#parser = eventSource().createParser({
       maxBufferSize: maxBytes,
-      onError: ({ type }) => type === 'max-buffer-size-exceeded' && unreadable(oversized(keeper)),
+      onError: ({ type }) => type === 'max-buffer-size-exceeded' && unreadable(oversized(host)),
       onRetry: (ms) => {
         this.retryMs = ms;
       },
       onEvent: ({ id, event: name, data }) => {
         this.lastId = id ?? this.lastId;
-        if (data.length > maxBytes) return unreadable(oversized(keeper));
+        if (data.length > maxBytes) return unreadable(oversized(host));
         const text = /[\x80-\xff]/.test(data) ? utf8(Buffer.from(data, 'latin1')) : data;
         if (text === undefined) unreadable('a message that is not UTF-8');
         else if (text !== '') event(text, name);

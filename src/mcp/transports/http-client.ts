@@ -3,7 +3,7 @@ import { GatewayError } from '../../base/errors.js';
 import { callDispatcher, streamDispatcher } from '../../base/network.js';
 import { product } from '../../base/product.js';
 import type { RemoteEndpoint } from '../../config/config.js';
-import type { Keeper } from '../connection.js';
+import type { ConnectionHost } from '../connection.js';
 import { Exchange, type ExchangeListener } from './http-exchange.js';
 import { reportsLostSession, statusFailure } from './http-status.js';
 
@@ -42,7 +42,7 @@ export class HttpClient {
 
   constructor(
     endpoint: RemoteEndpoint,
-    private readonly keeper: Keeper,
+    private readonly host: ConnectionHost,
   ) {
     const url = new URL(endpoint.url);
     this.#origin = url.origin;
@@ -64,7 +64,7 @@ export class HttpClient {
 
   /** Resolves when the response has ended, well or badly. */
   async send(request: HttpRequest): Promise<Exchange> {
-    const { authorizer } = this.keeper;
+    const { authorizer } = this.host;
     let path = request.path ?? this.#path;
     for (let redirects = 0, refusals = 0; ; ) {
       const authorization = authorizer && (await authorizer.header());
@@ -75,7 +75,7 @@ export class HttpClient {
         if (path === this.#path && isLasting(status, path, target)) this.#path = target;
         path = target;
       } else if (authorizer && (status === 401 || status === 403) && request.method !== 'DELETE') {
-        const refusal = statusFailure(exchange, this.keeper);
+        const refusal = statusFailure(exchange, this.host);
         // No new token brings a session back.
         if (request.headers.includes('mcp-session-id') && reportsLostSession(refusal)) return exchange;
         await authorizer.recover(refusal, authorization, refusals++ > 0);
@@ -102,7 +102,7 @@ export class HttpClient {
     return new Promise((resolve) => {
       const { method, body, standing } = request;
       const done = standing ? (ended: Exchange) => this.#standing.delete(ended) && resolve(ended) : resolve;
-      const exchange = new Exchange(this.keeper, request, done);
+      const exchange = new Exchange(this.host, request, done);
       const headers = this.#headers.concat(request.headers);
       if (standing) this.#standing.add(exchange);
       request.made?.(exchange);

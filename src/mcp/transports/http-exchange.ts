@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Dispatcher } from 'undici';
 import { type GatewayError, messageOf } from '../../base/errors.js';
-import type { Keeper } from '../connection.js';
+import type { ConnectionHost } from '../connection.js';
 import { brokenReply, linkFailure, oversized } from '../failures.js';
 import { EventReader } from './event-reader.js';
 
@@ -28,7 +28,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   #controller: Dispatcher.DispatchController | undefined;
 
   constructor(
-    private readonly keeper: Keeper,
+    private readonly host: ConnectionHost,
     private readonly listener: ExchangeListener,
     private readonly done: (exchange: Exchange) => void,
   ) {}
@@ -71,7 +71,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.status = status;
     this.headers = headers;
     if (this.ok && /^text\/event-stream/i.test(String(headers['content-type']))) this.#events = this.#eventReader();
-    else if (Number(headers['content-length']) > this.keeper.limits.resultSize) return this.#refuseSize();
+    else if (Number(headers['content-length']) > this.host.limits.resultSize) return this.#refuseSize();
     this.listener.opened?.(this);
   }
 
@@ -80,7 +80,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     if (this.#events) return this.#events.push(chunk);
     this.#chunks.push(chunk);
     this.#bytes += chunk.length;
-    if (this.#bytes > this.keeper.limits.resultSize) this.#refuseSize();
+    if (this.#bytes > this.host.limits.resultSize) this.#refuseSize();
     else if (!this.ok && this.#bytes > ERROR_BODY_BYTES) {
       this.#end(undefined);
       this.#controller?.abort(ABORTED);
@@ -105,12 +105,12 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   #refuseSize(): void {
-    this.abort(brokenReply(oversized(this.keeper)));
+    this.abort(brokenReply(oversized(this.host)));
   }
 
   #eventReader(): EventReader {
     return new EventReader(
-      this.keeper,
+      this.host,
       (data, name) => this.ended || this.listener.event?.(data, name),
       (what) => this.abort(brokenReply(what)),
     );

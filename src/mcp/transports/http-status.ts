@@ -1,8 +1,8 @@
 // What an HTTP status from an upstream means.
 import { GatewayError } from '../../base/errors.js';
-import { Json } from '../../base/json.js';
 import { clip } from '../../base/text.js';
-import type { Keeper } from '../connection.js';
+import { Json } from '../../json/json.js';
+import type { ConnectionHost } from '../connection.js';
 import { rpcFailure } from '../failures.js';
 import { RpcCode } from '../protocol.js';
 import type { Exchange } from './http-exchange.js';
@@ -16,14 +16,14 @@ function retryAfterMs(header: unknown): number | undefined {
   return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), LONGEST_WAIT_MS);
 }
 
-export function statusFailure({ status, headers, body }: Exchange, keeper: Keeper): GatewayError {
+export function statusFailure({ status, headers, body }: Exchange, host: ConnectionHost): GatewayError {
   const text = body.toString();
   const error = Json.tryParse(text)?.member('error');
-  const inBody = typeof error?.fields.code === 'number' ? rpcFailure(error, keeper) : undefined;
+  const inBody = typeof error?.fields.code === 'number' ? rpcFailure(error, host) : undefined;
   const challenge = [headers['www-authenticate'] ?? []].flat().join(', ') || undefined;
   const upstream = { ...inBody?.facts.upstream, status, challenge };
   const words = /html/.test(String(headers['content-type'])) ? '' : String(error?.fields.message ?? text);
-  const said = clip(keeper.redact(words).replace(/\s+/g, ' ').trim(), 300);
+  const said = clip(host.redact(words).replace(/\s+/g, ' ').trim(), 300);
   const answered = `HTTP ${status}${said && `: ${said}`}`;
   const waitMs = retryAfterMs(headers['retry-after']);
 

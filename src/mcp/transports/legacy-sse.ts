@@ -1,7 +1,7 @@
+import { deferred, ignore } from '../../async/promises.js';
 import { GatewayError } from '../../base/errors.js';
-import { deferred, ignore } from '../../base/waiting.js';
 import type { RemoteEndpoint } from '../../config/config.js';
-import type { Keeper } from '../connection.js';
+import type { ConnectionHost } from '../connection.js';
 import { brokenReply } from '../failures.js';
 import type { Inbox, Pending, Transport } from '../transport.js';
 import { HttpClient, POSTING } from './http-client.js';
@@ -18,9 +18,9 @@ export class LegacySseTransport implements Transport {
   constructor(
     endpoint: RemoteEndpoint,
     private readonly inbox: Inbox,
-    private readonly keeper: Keeper,
+    private readonly host: ConnectionHost,
   ) {
-    this.#http = new HttpClient(endpoint, keeper);
+    this.#http = new HttpClient(endpoint, host);
     this.#postPath.promise.catch(ignore);
     this.#listen().catch(this.#postPath.reject);
   }
@@ -52,9 +52,9 @@ export class LegacySseTransport implements Transport {
     });
     if (exchange.failure) throw exchange.failure;
     if (exchange.ok) return;
-    const failure = statusFailure(exchange, this.keeper);
+    const failure = statusFailure(exchange, this.host);
     if (!reportsLostSession(failure)) throw failure;
-    this.keeper.lost(failure);
+    this.host.lost(failure);
     throw failure.with({ linkFailed: true });
   }
 
@@ -78,8 +78,7 @@ export class LegacySseTransport implements Transport {
     const { failure } = exchange;
     if (!hasPath) {
       throw (
-        failure ??
-        (exchange.ok ? brokenReply('no SSE endpoint event', 'not-run') : statusFailure(exchange, this.keeper))
+        failure ?? (exchange.ok ? brokenReply('no SSE endpoint event', 'not-run') : statusFailure(exchange, this.host))
       );
     }
     if (failure && !failure.facts.linkFailed) for (const pending of this.inbox.pending.values()) pending.fail(failure);

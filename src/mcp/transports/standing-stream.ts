@@ -1,8 +1,8 @@
 // Before 2026-07-28, messages that belong to no request come on a GET stream that stays open.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs, ignore } from '../../async/promises.js';
 import type { GatewayError } from '../../base/errors.js';
-import { backoffMs, ignore } from '../../base/waiting.js';
-import type { Keeper } from '../connection.js';
+import type { ConnectionHost } from '../connection.js';
 import type { HttpClient } from './http-client.js';
 import type { Exchange } from './http-exchange.js';
 import { statusFailure } from './http-status.js';
@@ -23,7 +23,7 @@ export interface StreamOwner {
 const isRefused = ({ status, isStream }: Exchange) => status > 0 && (status < 500 || status === 501) && !isStream;
 
 /** Opens the stream again whenever it ends, for as long as the connection lasts. Never rejects. */
-export async function keepListening(http: HttpClient, keeper: Keeper, owner: StreamOwner): Promise<void> {
+export async function keepListening(http: HttpClient, host: ConnectionHost, owner: StreamOwner): Promise<void> {
   let lastEventId: string | undefined;
   let everOpened = false;
   const open = () =>
@@ -34,7 +34,7 @@ export async function keepListening(http: HttpClient, keeper: Keeper, owner: Str
       made: (made) => owner.isOver() && made.abort(),
       opened: ({ isStream }) => {
         // A change may have gone by while nobody listened.
-        if (isStream && everOpened) keeper.toolsChanged();
+        if (isStream && everOpened) host.toolsChanged();
         everOpened ||= isStream;
         owner.opened();
       },
@@ -48,7 +48,7 @@ export async function keepListening(http: HttpClient, keeper: Keeper, owner: Str
     if (owner.isOver() || (exchange?.failure && owner.endsConnection(exchange.failure))) return;
     // At first a refusal only means that the server offers no such stream.
     if (!everOpened && (!exchange || isRefused(exchange))) return;
-    if (exchange && isRefused(exchange) && owner.endsConnection(statusFailure(exchange, keeper))) return;
+    if (exchange && isRefused(exchange) && owner.endsConnection(statusFailure(exchange, host))) return;
     lastEventId = exchange?.isStream ? (exchange.lastEventId ?? lastEventId) : undefined;
     if (exchange?.isStream && Date.now() - began > SOUND_MS) failures = 0;
     const waitMs = Math.max(exchange?.retryMs ?? 0, backoffMs(failures, 200, 30_000));

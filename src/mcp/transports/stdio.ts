@@ -1,6 +1,6 @@
 import { GatewayError } from '../../base/errors.js';
 import type { CommandEndpoint } from '../../config/config.js';
-import type { Keeper } from '../connection.js';
+import type { ConnectionHost } from '../connection.js';
 import { brokenReply } from '../failures.js';
 import type { Inbox, Pending, Transport } from '../transport.js';
 import { Child } from './child.js';
@@ -16,9 +16,9 @@ export class StdioTransport implements Transport {
   #child: Child;
   #maxBacklog: number;
 
-  constructor(endpoint: CommandEndpoint, inbox: Inbox, keeper: Keeper) {
-    this.#maxBacklog = 2 * keeper.limits.requestSize + 2 ** 20;
-    this.#child = new Child(endpoint, keeper, {
+  constructor(endpoint: CommandEndpoint, inbox: Inbox, host: ConnectionHost) {
+    this.#maxBacklog = 2 * host.limits.requestSize + 2 ** 20;
+    this.#child = new Child(endpoint, host, {
       line: (text) => inbox.receive(text),
       busy: () => inbox.pending.values().some(({ method }) => method === 'tools/call'),
       unreadable: (what, { head, tail = '', endless }) => {

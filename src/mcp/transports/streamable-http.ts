@@ -1,8 +1,8 @@
+import { ignore, settlesWithin } from '../../async/promises.js';
 import { GatewayError } from '../../base/errors.js';
 import { utf8 } from '../../base/text.js';
-import { ignore, settlesWithin } from '../../base/waiting.js';
 import type { RemoteEndpoint } from '../../config/config.js';
-import type { Keeper } from '../connection.js';
+import type { ConnectionHost } from '../connection.js';
 import { brokenReply, linkFailure } from '../failures.js';
 import { headerValue } from '../headers.js';
 import { RpcCode, STATELESS_REVISION } from '../protocol.js';
@@ -66,9 +66,9 @@ export class StreamableHttpTransport implements Transport {
   constructor(
     endpoint: RemoteEndpoint,
     private readonly inbox: Inbox,
-    private readonly keeper: Keeper,
+    private readonly host: ConnectionHost,
   ) {
-    this.#http = new HttpClient(endpoint, keeper);
+    this.#http = new HttpClient(endpoint, host);
   }
 
   request(pending: Pending): void {
@@ -94,7 +94,7 @@ export class StreamableHttpTransport implements Transport {
 
   listen(): void {
     this.#streamOpened ??= new Promise((opened) => {
-      keepListening(this.#http, this.keeper, {
+      keepListening(this.#http, this.host, {
         headers: (lastEventId) => this.#streamHeaders(lastEventId),
         isOver: () => this.#over,
         opened,
@@ -130,7 +130,7 @@ export class StreamableHttpTransport implements Transport {
     clearTimeout(delivery.linger);
     if (pending.settled) return;
     if (exchange.failure) throw exchange.failure;
-    if (!exchange.ok) throw statusFailure(exchange, this.keeper);
+    if (!exchange.ok) throw statusFailure(exchange, this.host);
     if (exchange.isStream) throw linkFailure('The upstream closed its response stream with no result.', true);
     const text = utf8(exchange.body);
     if (text !== undefined) this.inbox.receive(text, pending);
@@ -168,7 +168,7 @@ export class StreamableHttpTransport implements Transport {
   judge(error: GatewayError, pending: Pending): GatewayError {
     if (pending.settled) return error;
     // The schema that says which arguments go in headers may have changed.
-    if (error.facts.upstream?.code === RpcCode.headerMismatch) this.keeper.toolsChanged();
+    if (error.facts.upstream?.code === RpcCode.headerMismatch) this.host.toolsChanged();
     if (OPENING.has(pending.method)) return error;
     return this.#noticeLoss(error) ? error.with({ linkFailed: true }) : error;
   }
@@ -178,7 +178,7 @@ export class StreamableHttpTransport implements Transport {
     const lostSession = this.#sessionId !== undefined && reportsLostSession(error);
     if (!unreachable && !lostSession && !refusesAgreement(error)) return false;
     this.#over = true;
-    this.keeper.lost(error);
+    this.host.lost(error);
     return true;
   }
 }

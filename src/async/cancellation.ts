@@ -1,0 +1,64 @@
+import type { GatewayError } from '../base/errors.js';
+
+type Listener = (reason: GatewayError) => void;
+
+/** What AbortController does, at a cost that suits one per call: an AbortSignal takes microseconds to make. */
+export class Cancellation {
+  reason: GatewayError | undefined;
+  #listeners: Listener[] = [];
+  #deadline: { ms: number; reason: (ms: number) => GatewayError; timer: NodeJS.Timeout | undefined } | undefined;
+
+  cancel(reason: GatewayError): void {
+    if (this.reason) return;
+    this.reason = reason;
+    for (const listener of this.#listeners.splice(0)) listener(reason);
+  }
+
+  /** For a cancellation still to come: check `reason` first. */
+  on(listener: Listener): void {
+    this.#listeners.push(listener);
+    this.#startClock();
+  }
+
+  off(listener: Listener): void {
+    const index = this.#listeners.lastIndexOf(listener);
+    if (index >= 0) this.#listeners.splice(index, 1);
+  }
+
+  /** The clock starts once something waits, so a call that never does, such as a cache hit, costs no timer. */
+  setDeadline(ms: number, reason: (ms: number) => GatewayError): void {
+    this.clearDeadline();
+    this.#deadline = { ms, reason, timer: undefined };
+    if (this.#listeners.length > 0) this.#startClock();
+  }
+
+  clearDeadline(): void {
+    clearTimeout(this.#deadline?.timer);
+    this.#deadline = undefined;
+  }
+
+  /** Stops waiting for `work` on cancellation. The work itself goes on. */
+  race<Value>(work: Promise<Value>): Promise<Value> {
+    return new Promise((resolve, reject) => {
+      if (this.reason) reject(this.reason);
+      this.on(reject);
+      work.then(resolve, reject).finally(() => this.off(reject));
+    });
+  }
+
+  async sleep(ms: number): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    await this.race(new Promise((resolve) => (timer = setTimeout(resolve, ms)))).finally(() => clearTimeout(timer));
+  }
+
+  /** Waits for `work`, and cancels if that takes longer than `ms`. */
+  within<Value>(ms: number, reason: (ms: number) => GatewayError, work: Promise<Value>): Promise<Value> {
+    this.setDeadline(ms, reason);
+    return work.finally(() => this.clearDeadline());
+  }
+
+  #startClock(): void {
+    const deadline = this.#deadline;
+    if (deadline) deadline.timer ??= setTimeout(() => this.cancel(deadline.reason(deadline.ms)), deadline.ms);
+  }
+}

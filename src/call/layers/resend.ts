@@ -1,0 +1,16 @@
+import { GatewayError } from '../../base/errors.js';
+import type { Layer } from '../call.js';
+
+/** Sends a call once more after a broken link: if it provably never ran, or if the tool only reads. Never after a timeout. */
+export const resend: Layer = (next) => (call) =>
+  next(call).catch(async (caught) => {
+    const first = GatewayError.from(caught);
+    const harmless = first.outcome === 'not-run' || (call.tool.readOnly && !call.questioned);
+    if (!first.facts.linkFailed || !harmless || call.cancellation.reason) throw first;
+    try {
+      return await next(call);
+    } catch (again) {
+      // The second try's `not-run` must not hide that the first may have run.
+      throw first.outcome !== 'not-run' && GatewayError.from(again).outcome === 'not-run' ? first : again;
+    }
+  });

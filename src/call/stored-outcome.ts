@@ -1,0 +1,40 @@
+// How a call ended, as it is kept in idempotency and job records. This is part of both stored formats.
+import { type ErrorCode, type ErrorFacts, GatewayError } from '../base/errors.js';
+import { type CallResult, storedResult } from '../results/result.js';
+
+export type StoredOutcome =
+  | { answer: { body: string; result: string; omitted?: string } }
+  | {
+      error: {
+        code: ErrorCode;
+        detail: string;
+        facts: Pick<ErrorFacts, 'status' | 'outcome' | 'headers' | 'members' | 'retryAfterMs'>;
+      };
+    };
+
+export function toStoredOutcome(outcome: CallResult | GatewayError): StoredOutcome {
+  if (!(outcome instanceof GatewayError)) {
+    return { answer: { body: outcome.body.toString(), result: outcome.result.text, omitted: outcome.omitted } };
+  }
+  const { status, headers, members, retryAfterMs } = outcome.facts;
+  // A hang-up has no status that another request could be answered with.
+  const code = outcome.code === 'cancelled' ? 'upstream-error' : outcome.code;
+  return {
+    error: {
+      code,
+      detail: outcome.message,
+      facts: { status, outcome: outcome.outcome, headers, members, retryAfterMs },
+    },
+  };
+}
+
+/** Returns the answer or throws the error. */
+export function replay(ending: StoredOutcome): CallResult {
+  if ('error' in ending) throw new GatewayError(ending.error.code, ending.error.detail, ending.error.facts);
+  return storedResult(ending.answer);
+}
+
+export function abandonedByItsProcess(what: string): GatewayError {
+  const detail = `The gateway process that ran ${what} stopped before it ended. It is not run again; check with the upstream whether it took effect.`;
+  return new GatewayError('upstream-error', detail, { outcome: 'unknown' });
+}

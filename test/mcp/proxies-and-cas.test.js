@@ -1,0 +1,66 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream';
+import { createServer as createTlsServer } from 'node:tls';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { scratchFolder } from '../support/cleanup.js';
+import { runCli } from '../support/gateway.js';
+import { startHttpUpstream } from '../support/http-upstream.js';
+import { portOf } from '../support/links.js';
+import { findProgram } from '../support/programs.js';
+
+const openssl = findProgram('openssl');
+
+const splice = (socket, port) => pipeline(socket, connect(port, '127.0.0.1'), socket, () => {});
+
+describe.skipIf(!openssl)('an HTTPS upstream', () => {
+  let certificate;
+  let tlsPort;
+  let proxyUrl;
+  const tunnels = [];
+
+  beforeAll(async () => {
+    const folder = scratchFolder();
+    const request =
+      'req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+    execFileSync(openssl, request.split(' '), { cwd: folder, stdio: 'ignore' });
+    certificate = join(folder, 'cert.pem');
+    const { port } = await startHttpUpstream({ tools: { echo: {} } });
+    const identity = { key: readFileSync(join(folder, 'key.pem')), cert: readFileSync(certificate) };
+    tlsPort = await portOf(createTlsServer(identity, (socket) => splice(socket, port)));
+    const proxy = createServer().on('connect', ({ url, headers }, socket) => {
+      tunnels.push(`${url} ${atob(headers['proxy-authorization'].slice(6))}`);
+      socket.write('HTTP/1.1 200 OK\r\n\r\n');
+      splice(socket, tlsPort);
+    });
+    proxyUrl = `http://ann:pw@127.0.0.1:${await portOf(proxy)}`;
+  });
+
+  function callWith(env) {
+    tunnels.length = 0;
+    return runCli(['call', `https://127.0.0.1:${tlsPort}/mcp`, 'echo', '{"a":1}'], { env });
+  }
+
+  test('with an unknown certificate is refused', async () => {
+    expect(await callWith({})).toMatchObject({ code: 1, stderr: expect.stringMatching(/self.signed certificate/) });
+  });
+
+  test('is reached through HTTPS_PROXY, and trusted through NODE_EXTRA_CA_CERTS', async () => {
+    const { stdout } = await callWith({ NODE_EXTRA_CA_CERTS: certificate, HTTPS_PROXY: proxyUrl });
+    expect(JSON.parse(stdout)).toEqual({ a: 1 });
+    expect(new Set(tunnels)).toEqual(new Set([`127.0.0.1:${tlsPort} ann:pw`]));
+  });
+
+  test('is reached directly when NO_PROXY names it', async () => {
+    const { stdout } = await callWith({
+      NODE_EXTRA_CA_CERTS: certificate,
+      HTTPS_PROXY: proxyUrl,
+      NO_PROXY: '127.0.0.1',
+    });
+    expect(JSON.parse(stdout)).toEqual({ a: 1 });
+    expect(tunnels).toEqual([]);
+  });
+});

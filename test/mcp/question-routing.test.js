@@ -1,0 +1,101 @@
+// Before 2026-07-28, a question over stdio names no call.
+import { beforeAll, expect, test } from 'vitest';
+import { until } from '../support/gateway.js';
+import { ADA, eventually, NAME_QUESTION, perform, puppet, serve, startJob } from '../support/links.js';
+
+const ann = { 'x-api-key': 'key-of-ann' };
+const bob = { 'x-api-key': 'key-of-bob' };
+const asks = (more) => `ask('elicitation/create', ${JSON.stringify({ ...NAME_QUESTION, ...more })})`;
+/** Stands for a question of someone else's: it comes while this call is in flight. */
+const OVERHEARS = `const reply = await ${asks()}; return reply.result ?? 'refused'`;
+const children = {};
+let gateway;
+
+const beginsTask = (status, onceBegun = '') => `
+  methods['tasks/get'] = ({ id }) => send({ id, result: { taskId: 't1', status: '${status}' } });
+  send({ id, result: { task: { taskId: 't1', status: 'working', pollInterval: 200 } } });
+  ${onceBegun}`;
+
+async function running(name, tool, script, caller) {
+  const job = await startJob(gateway, `/${name}/${tool}`, { script }, caller);
+  await until(() => children[name].seen('tools/call').some(({ params }) => params.arguments.script === script));
+  return job;
+}
+
+beforeAll(async () => {
+  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'busy', 'patient', 'polite'])
+    children[name] = puppet();
+  const keys = { ann: { key: ann['x-api-key'] }, bob: { key: bob['x-api-key'] } };
+  gateway = await serve(children, { callers: { keys } });
+  for (const name in children) await eventually(() => perform(gateway, `/${name}/write`, undefined, ann));
+});
+
+const bobHears = async (name) => {
+  const job = await running(name, 'write', OVERHEARS, bob);
+  return (await job.question()) ?? (await job.result()).body.value;
+};
+
+test('a question reaches nobody while two calls are in flight', async () => {
+  await running('crowded', 'write', 'await never', ann);
+  expect(await bobHears('crowded')).toBe('refused');
+});
+
+test("a question reaches nobody while another caller's cancelled call may still run", async () => {
+  const job = await running('abandoned', 'write', 'await never', ann);
+  await job.cancel();
+  const { params } = await until(() => children.abandoned.seen('notifications/cancelled')[0]);
+  expect(await bobHears('abandoned')).toBe('refused');
+
+  await perform(gateway, '/abandoned/write', `send({ id: ${params.requestId}, result: {} }); return 1`, ann);
+  expect(await bobHears('abandoned')).toMatchObject(NAME_QUESTION);
+});
+
+const FOR_ANN = asks({ message: 'For Ann' });
+const refuseAnn = async (name, script) =>
+  expect((await perform(gateway, `/${name}/write`, script, ann)).body.question.message).toBe('For Ann');
+
+test('a tool that meets the refusal of its question by asking again reaches no other caller', async () => {
+  await refuseAnn('insistent', `for (let tries = 0; tries < 100; tries++) { await ${FOR_ANN}; await sleep(100) }`);
+  const job = await running('insistent', 'write', 'await sleep(300); return 1', bob);
+  expect(await job.question()).toBeUndefined();
+  expect((await perform(gateway, '/insistent/write', 'await sleep(300); return 2', bob)).value).toBe(2);
+});
+
+test('a tool that goes on asking while other calls are in flight reaches no other caller', async () => {
+  await refuseAnn('busy', `await ${FOR_ANN}; globalThis.again = () => ${FOR_ANN}; await never`);
+  const crowding = await running('busy', 'write', 'await new Promise((go) => (globalThis.go = go)); return 1', ann);
+  const asksOn = 'for (let tries = 0; tries < 15; tries++) { await again(); await sleep(100) } go(); return 2';
+  await perform(gateway, '/busy/write', `while (!globalThis.go) await sleep(5); ${asksOn}`, ann);
+  await crowding.result();
+  expect((await perform(gateway, '/busy/write', 'await again(); return 3', bob)).text).not.toContain('For Ann');
+});
+
+test('a second try that falls within a plain call is not shown to its caller', async () => {
+  await refuseAnn('patient', `await ${FOR_ANN}; globalThis.again = () => ${FOR_ANN}; await never`);
+  const { status, text } = await perform(gateway, '/patient/write', 'await again(); await never', bob);
+  expect([status, text.includes('For Ann')]).toEqual([409, false]);
+});
+
+test("a job gets its own question straight after another caller's was refused", async () => {
+  await refuseAnn('polite', `await ${FOR_ANN}; await never`);
+  expect(await bobHears('polite')).toMatchObject(NAME_QUESTION);
+});
+
+test("a question reaches nobody while another caller's task runs between two polls", async () => {
+  await running('tasked', 'task', beginsTask('working'), ann);
+  await until(() => children.tasked.seen('tasks/get')[0]);
+  expect(await bobHears('tasked')).toBe('refused');
+});
+
+test('a question that names its task reaches that job, whatever else is in flight', async () => {
+  await running('named', 'write', 'await never', bob);
+  const script = beginsTask(
+    'completed',
+    `const reply = ${asks({ _meta: { 'io.modelcontextprotocol/related-task': { taskId: 't1' } } })};
+    methods['tasks/result'] = async ({ id }) => send({ id, result: { structuredContent: (await reply).result } })`,
+  );
+  const job = await running('named', 'task', script, ann);
+  expect(await job.question()).toMatchObject(NAME_QUESTION);
+  await job.answer(ADA);
+  expect((await job.result()).body).toEqual(ADA);
+});

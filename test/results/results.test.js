@@ -1,0 +1,160 @@
+import { beforeAll, describe, expect, test } from 'vitest';
+import { startGateway } from '../support/gateway.js';
+import { startHttpUpstream } from '../support/http-upstream.js';
+import { integer, object } from '../support/schemas.js';
+
+const MCP_RESULT = 'application/vnd.mcp.result+json';
+const bytes = Buffer.from([0x89, 0, 0xff, 0x0a]);
+const data = bytes.toString('base64');
+const text = (value) => ({ type: 'text', text: value });
+const image = { type: 'image', data, mimeType: 'image/png' };
+const audio = { type: 'audio', data, mimeType: 'audio/wav' };
+const link = { type: 'resource_link', uri: 'file:///a.csv', name: 'a' };
+const embedded = { type: 'resource', resource: { uri: 'file:///a.csv', mimeType: 'text/csv', text: 'a,b' } };
+const blocks = (...content) => ({ content });
+const json = JSON.stringify;
+
+let gateway;
+
+beforeAll(async () => {
+  const plain = { run: ({ result }) => result };
+  const typed = { ...plain, outputSchema: object({ n: integer }, { required: ['n'] }) };
+  const { url } = await startHttpUpstream({ tools: { plain, typed, rows: plain } });
+  const { url: old } = await startHttpUpstream({ tools: { plain }, revision: null });
+  const mcpServers = {
+    s: { url, tools: { rows: { result: 'list' } } },
+    lax: { url, validateOutput: false },
+    old: { url: old },
+  };
+  gateway = await startGateway({ config: { mcpServers } });
+});
+
+/** Has the tool return `result`, which is raw JSON if it is a string. */
+const returning = (result, { path = '/s/plain', accept = '*/*' } = {}) => gateway.post(path, { result }, { accept });
+
+describe('the JSON body', () => {
+  test.each([
+    ['structured content', { ...blocks(text('prose')), structuredContent: { n: 1 } }, '{"n":1}'],
+    ['structured content and no blocks', { content: [], structuredContent: { n: 1 } }, '{"n":1}'],
+    ['structured content that is falsy', { content: [], structuredContent: 0 }, '0'],
+    ['long numbers', '{"structuredContent":{"id":9007199254740993,"p":1.10}}', '{"id":9007199254740993,"p":1.10}'],
+    ['a null in place of structured content', { ...blocks(text('a')), structuredContent: null }, '"a"'],
+    ['an object as text', blocks(text('{"id": 9007199254740993}')), '{"id": 9007199254740993}'],
+    ['an array as text', blocks(text('[1.10]')), '[1.10]'],
+    ...['007', '1.10', 'true', 'null', '"a"', '', '{"a":', '[1] and more', '['.repeat(200)].map((one) => [
+      `the text ${one.slice(0, 12)}`,
+      blocks(text(one)),
+      json(one),
+    ]),
+    ['half a surrogate pair', blocks(text('["\ud800"]')), '["\\ud800"]'],
+    ['an image', blocks(image), `"data:image/png;base64,${data}"`],
+    ['audio', blocks(audio), `"data:audio/wav;base64,${data}"`],
+    ['a resource link', blocks(link), json(link)],
+    [
+      'a new kind of block',
+      '{"content":[{"type":"row","id":9007199254740993}]}',
+      '{"type":"row","id":9007199254740993}',
+    ],
+    ['no blocks', blocks(), '[]'],
+    ['no blocks, as Go writes it', { content: null }, '[]'],
+    ['text and an embedded resource', blocks(text('a'), embedded), json(['a', embedded])],
+    [
+      'several blocks',
+      blocks(text('{"a":1}'), text('2'), audio),
+      json([{ a: 1 }, '2', `data:audio/wav;base64,${data}`]),
+    ],
+  ])('of %s', async (_, result, body) => {
+    expect(await returning(result)).toMatchObject({ status: 200, text: body });
+  });
+
+  test('names the blocks that structured content leaves out', async () => {
+    const structuredContent = { n: 1 };
+    const { headers } = await returning({ ...blocks(text('a'), image, link), structuredContent });
+    expect(headers['omitted-content']).toBe('image, resource_link');
+    expect((await returning({ ...blocks(text('a')), structuredContent })).headers).not.toHaveProperty(
+      'omitted-content',
+    );
+  });
+
+  test.each([0, 1, 2])('is an array of %i rows with "result": "list"', async (length) => {
+    const rows = Array.from({ length }, (_, n) => ({ n }));
+    expect((await returning(blocks(...rows.map((row) => text(json(row)))), { path: '/s/rows' })).body).toEqual(rows);
+  });
+
+  test.each(['"hi"', '9007199254740993', '[1]', '{"a":null}', '{"content":[],"page":2}'])(
+    'is the bare value %s from a server that named no revision',
+    async (value) => {
+      expect(await returning(value, { path: '/old/plain' })).toMatchObject({ status: 200, text: value });
+    },
+  );
+
+  test.each(['"hi"', '{"a":1}', '{"content":"hi"}', '{"content":[{"type":"text"}]}'])(
+    'is a 502 for %s from any other server',
+    async (value) => {
+      expect((await returning(value)).body).toMatchObject({ status: 502, code: 'upstream-error' });
+    },
+  );
+});
+
+describe('Accept', () => {
+  test.each([
+    ['text/plain', blocks(text('a "b"')), 'text/plain', 'a "b"'],
+    ['text/plain', blocks(text('a'), text('b')), 'text/plain', 'a\nb'],
+    ['text/plain', { content: [], structuredContent: { n: 1 } }, 'text/plain', '{"n":1}'],
+    ['text/plain, application/json;q=0.5', blocks(text('a')), 'text/plain', 'a'],
+    ['text/plain, application/json', blocks(text('a')), 'application/json', '"a"'],
+    ['text/plain, */*', blocks(text('a')), 'application/json', '"a"'],
+    ['text/html, */*;q=0.8', blocks(text('a')), 'application/json', '"a"'],
+    ['image/png', blocks(text('a'), image), 'image/png', bytes],
+    ['audio/*', blocks(audio), 'audio/wav', bytes],
+    ['text/csv', blocks(embedded), 'text/csv', 'a,b'],
+    [MCP_RESULT, '{"content":[], "_meta":{"n":1.10}}', MCP_RESULT, '{"content":[], "_meta":{"n":1.10}}'],
+  ])('%s (case %#)', async (accept, result, type, body) => {
+    const answer = await returning(result, { accept });
+    expect(answer.headers['content-type'].split(';')[0]).toBe(type);
+    expect(answer.bytes).toEqual(Buffer.from(body));
+  });
+
+  test.each([
+    ['application/xml', blocks(text('a'))],
+    ['image/jpeg', blocks(image)],
+    ['text/plain', blocks(image)],
+    ['image/png', blocks(image, image)],
+  ])('%s that no one form fits is a 406 (case %#)', async (accept, result) => {
+    expect((await returning(result, { accept })).body).toMatchObject({ status: 406, code: 'not-acceptable' });
+  });
+
+  test('raw bytes cannot run as a page', async () => {
+    const svg = { ...image, mimeType: 'image/svg+xml' };
+    expect((await returning(blocks(svg), { accept: 'image/*' })).headers).toMatchObject({
+      'content-security-policy': expect.stringContaining('sandbox'),
+      'x-content-type-options': 'nosniff',
+    });
+  });
+});
+
+describe('outputSchema', () => {
+  const wrong = { content: [], structuredContent: { n: 'x' } };
+
+  test('lets a fitting result through whole', async () => {
+    const structuredContent = { n: 1, more: null };
+    expect((await returning({ content: [], structuredContent }, { path: '/s/typed' })).body).toEqual(structuredContent);
+  });
+
+  test.each([
+    [wrong, '/n'],
+    [blocks(text('prose')), ''],
+  ])('makes a result that breaks it a 502 (case %#)', async (result, pointer) => {
+    const { body } = await returning(result, { path: '/s/typed' });
+    expect(body).toMatchObject({ status: 502, code: 'invalid-result', outcome: 'ran', errors: [{ pointer }] });
+  });
+
+  test('is not enforced with validateOutput off', async () => {
+    expect((await returning(wrong, { path: '/lax/typed' })).body).toEqual({ n: 'x' });
+  });
+
+  test("does not hide the tool's own error", async () => {
+    const { body } = await returning({ ...blocks(text('No such id'), link), isError: true }, { path: '/s/typed' });
+    expect(body).toMatchObject({ status: 422, detail: 'No such id', content: [text('No such id'), link] });
+  });
+});

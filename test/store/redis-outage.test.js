@@ -1,0 +1,136 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { LEASE_MS } from '../../dist/store/lease.js';
+import { until } from '../support/gateway.js';
+import { redisServer, startRedis } from '../support/redis.js';
+import { ASYNC, gist, jobAt, redisClient, startSite } from '../support/vendor.js';
+
+const servers = { v: { cache: { ttl: '1h' } }, metered: { rateLimit: '2/1h' }, plain: {} };
+const KEYED = { 'idempotency-key': 'order-1' };
+
+const cachesAgain = (gateway) => until(async () => gist(await gateway.post('/v/other')).startsWith('hit'));
+
+const outages = {
+  'down, and comes back from a snapshot': {
+    async begin(redis) {
+      await redisClient(redis).save();
+      await redis.stop();
+    },
+    end: (redis) => redis.start(),
+  },
+  frozen: { begin: (redis) => redis.child.kill('SIGSTOP'), end: (redis) => redis.child.kill('SIGCONT') },
+};
+
+describe.skipIf(!redisServer)('trouble with Redis', () => {
+  test.each(Object.keys(outages))('while it is %s, plain calls go on and nothing purged returns', async (kind) => {
+    const { vendor, gateway, replica, redis } = await startSite('redis', servers);
+    const [read, order] = [vendor.topic(), vendor.topic()];
+    await replica.post('/v/read', read.args);
+    await gateway.post('/metered/read');
+    await outages[kind].begin(redis);
+
+    for (const headers of [KEYED, ASYNC]) {
+      expect(gist(await gateway.post('/plain/write', order.args, headers))).toBe('503 overloaded not-run');
+    }
+    expect(gist(await replica.post('/v/read', read.args))).toBe('fwd=bypass 2');
+    expect([(await gateway.post('/metered/read')).status, (await gateway.post('/metered/read')).status]).toEqual([
+      200, 429,
+    ]);
+    expect((await gateway.delete('/-/cache/v/read')).status).toBe(202);
+
+    await outages[kind].end(redis);
+    await Promise.all([gateway, replica].map(cachesAgain));
+    expect(gist(await replica.post('/v/read', read.args))).toBe('fwd=miss 3');
+    expect((await replica.post('/plain/write', order.args, KEYED)).body).toEqual({ run: 1 });
+  });
+
+  const lastWords = {
+    'is kept if every replica comes back': { end: () => {}, expected: 'hit 1' },
+    'is dropped if one was killed with a purge unsent': {
+      end: (replica) => replica.delete('/-/cache/v').then(() => replica.stop('SIGKILL')),
+      expected: 'fwd=miss 2',
+    },
+  };
+
+  test.each(Object.keys(lastWords))('after an outage the cache %s', async (kind) => {
+    const { vendor, gateway, replica, redis, start } = await startSite('redis', servers);
+    const { args } = vendor.topic();
+    await gateway.post('/v/read', args);
+    await (await start()).stop();
+    const outage = outages['down, and comes back from a snapshot'];
+    await outage.begin(redis);
+    await lastWords[kind].end(replica);
+    await outage.end(redis);
+    await cachesAgain(gateway);
+    expect(gist(await gateway.post('/v/read', args))).toBe(lastWords[kind].expected);
+  });
+
+  test('a gateway that stops with a purge unsent says so', async () => {
+    const { gateway, replica, redis } = await startSite('redis', servers);
+    await redis.stop();
+    await gateway.delete('/-/cache');
+    const stopped = await Promise.all([gateway.stop(), replica.stop()]);
+    expect(stopped.map(({ stderr }) => stderr.includes('Purge the cache'))).toEqual([true, false]);
+  });
+
+  test('a full Redis still serves what it holds', async () => {
+    const { vendor, gateway, redis } = await startSite('redis', servers);
+    const { args } = vendor.topic();
+    await gateway.post('/v/read', args);
+    await redisClient(redis).config('SET', 'maxmemory', '100kb');
+    await sleep(1200);
+    expect(gist(await gateway.post('/v/read', args))).toBe('hit 1');
+  });
+
+  test('a gateway starts without it, and takes it up when it appears', async () => {
+    const redis = await startRedis();
+    await redis.stop();
+    const { vendor, gateway } = await startSite('redis', servers, { redis });
+    expect(gist(await gateway.post('/v/read', vendor.topic().args))).toBe('fwd=bypass 1');
+    await redis.start();
+    expect(await cachesAgain(gateway)).toBe(true);
+  });
+
+  test('work that outlasts a long outage is not taken for dead, and records its end', async () => {
+    const { vendor, gateway, replica, redis } = await startSite('redis', servers);
+    const topic = vendor.topic();
+    const gate = topic.hold();
+    const { location } = (await gateway.post('/plain/write', topic.args, { ...ASYNC, ...KEYED })).headers;
+    await gate.reached;
+    outages.frozen.begin(redis);
+    await replica.get(location);
+    await sleep(LEASE_MS);
+    outages.frozen.end(redis);
+    const { body } = await until(async () => {
+      const answer = await replica.get(location);
+      return answer.status === 200 && answer;
+    });
+    expect(body.status).toBe('working');
+    const repeat = replica.post('/plain/write', topic.args, KEYED);
+    gate.open();
+    await jobAt(replica, location, 'completed');
+    expect((await repeat).body).toEqual({ run: 1 });
+  });
+
+  test('a call during which it restarts empty is still run once', async () => {
+    const { vendor, gateway, replica, redis } = await startSite('redis', servers);
+    const topic = vendor.topic();
+    const gate = topic.hold();
+    const first = gateway.post('/plain/write', topic.args, KEYED);
+    await gate.reached;
+    await redisClient(redis).flushall();
+    gate.open();
+    await first;
+    expect((await replica.post('/plain/write', topic.args, KEYED)).body).toEqual({ run: 1 });
+  });
+
+  test('cache pressure on a Redis that evicts costs no idempotency record', async () => {
+    const redis = await startRedis(['--maxmemory', '6mb', '--maxmemory-policy', 'allkeys-lru']);
+    const { vendor, gateway } = await startSite('redis', servers, { redis });
+    const { args } = vendor.topic();
+    await gateway.post('/plain/write', args, KEYED);
+    for (let row = 0; row < 80; row++) await gateway.post('/v/read', { row, pad: 'x'.repeat(50_000) });
+    expect(await redisClient(redis).info('stats')).toMatch(/^evicted_keys:0\b/m);
+    expect((await gateway.post('/plain/write', args, KEYED)).body).toEqual({ run: 1 });
+  });
+});
