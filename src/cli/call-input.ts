@@ -1,4 +1,4 @@
-// `mcp-rest call --input`: rows of arguments in, a batch's lines out.
+// `mcp-rest call --input` reads rows of arguments, sends them as one batch, and prints the batch's line for each row.
 import { constants } from 'node:buffer';
 import { open } from 'node:fs/promises';
 import { type Readable, Writable } from 'node:stream';
@@ -20,7 +20,7 @@ const MAX_ROW_BYTES = constants.MAX_STRING_LENGTH / 2;
 
 export interface Rows {
   stream: Readable;
-  /** For a file: its size in bytes. */
+  /** The size in bytes, if the input is a regular file. */
   size: number | undefined;
 }
 
@@ -36,16 +36,17 @@ export async function openRows(path: string): Promise<Rows> {
   }
 }
 
-/** A row that is not JSON is sent on as it is, so that the batch refuses it under its own index. */
+/** Wraps arguments as a row of a batch. What is not JSON is sent too, so that the batch refuses it under its own index. */
 function batchRow(row: Buffer, opening: string): Buffer {
   const text = utf8(row);
   if (text !== undefined && scan(text, text.length) >= 0) return Buffer.from(`${opening}${oneLine(text)}}\n`);
-  // It must stay one line, stay invalid (a tab is no more allowed in a string), and not pass for an array of rows.
+  // The row must stay one line and stay invalid. A tab, like a line break, is not allowed inside a JSON string.
+  // A leading bracket is masked, or the batch would take the row for the start of an array of rows.
   const bytes = row.toString('latin1').replaceAll('\n', '\t');
   return Buffer.from(`${bytes.replace(/^\s*\[/, '?[')}\n`, 'latin1');
 }
 
-/** A fault in the input ends the rows in good order, so that those already sent still get their answers. */
+/** Yields the batch's body. If the input is broken, the body ends normally, so the rows already sent get their results. */
 async function* batchRows(stream: Readable, target: Target, bar: ProgressBar, onFault: (fault: unknown) => void) {
   const opening = `${JSON.stringify(target).slice(0, -1)},"arguments":`;
   try {
@@ -70,7 +71,7 @@ export async function callRows(backend: CallBackend, target: Target, rows: Rows)
   let summary: Summary | undefined;
   let inputFault: unknown;
   let ready: string[] = [];
-  // A batch that waits for its next row would not notice.
+  // A batch that is waiting for its next row would not notice the interruption, so the input is ended too.
   backend.interrupted?.on((reason) => rows.stream.destroy(reason));
   const lines = new LineSplitter(Number.POSITIVE_INFINITY, {
     overflow: ignore,
@@ -100,7 +101,7 @@ export async function callRows(backend: CallBackend, target: Target, rows: Rows)
     bar.clear();
   }
   if (!summary)
-    throw new Error('The answer was cut off before its summary. Rows that are not in the output may have run.');
+    throw new Error('The response was cut off before its summary. Rows that are not in the output may have run.');
   const { total, succeeded, failed, complete } = summary;
   const seconds = bar.elapsedSeconds.toFixed(1);
   say(`${plural(total, 'row')}: ${succeeded} succeeded, ${failed} failed, in ${seconds} s.`);

@@ -1,11 +1,11 @@
 import { printable } from '../base/text.js';
 
-/** A line for the person, on stderr. Data goes to stdout. */
+/** Writes a message for the user. It goes to stderr, so that stdout holds nothing but data. */
 export function say(line: string): void {
   process.stderr.write(`${printable(line)}\n`);
 }
 
-/** JSON may hold control characters above ASCII as they are, and some terminals obey those. */
+/** Prints JSON. It may hold unescaped C1 control characters, which some terminals obey, so there they are escaped. */
 export function printJson(text: string): void {
   const safe = process.stdout.isTTY ? text.replace(/[\x7f-\x9f]/g, printable) : text;
   process.stdout.write(`${safe}\n`);

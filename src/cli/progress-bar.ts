@@ -1,8 +1,8 @@
-const MOST_CELLS = 30;
+const MAX_CELLS = 30;
 const REDRAW_MS = 100;
 const ERASE_LINE = '\r\x1b[K';
 
-/** Drawn on stderr, and only where that is a terminal. */
+/** Shows how many rows are done. It is drawn on stderr, and only if that is a terminal. */
 export class ProgressBar {
   #started = Date.now();
   #drawnAt = 0;
@@ -21,7 +21,7 @@ export class ProgressBar {
     this.#read.bytes += bytes;
   }
 
-  /** Call it before printing: where results go to the same terminal, the bar makes way and returns below them. */
+  /** Call this just before printing results. If they go to the same terminal, the bar is erased and redrawn below them. */
   advance(rows: number, failed: number): void {
     this.#done += rows;
     this.#failed += failed;
@@ -41,9 +41,9 @@ export class ProgressBar {
   #line(width: number): string {
     const counts = `${this.#done} done, ${this.#failed} failed, ${Math.round(this.#done / Math.max(this.elapsedSeconds, 0.1))}/s`;
     if (!this.totalBytes || this.#read.rows === 0) return counts;
-    // The rows still unread are taken to be as long as those so far.
+    // The estimate assumes that the unread rows are as long, on average, as those read so far.
     const share = Math.min(1, (this.#done / this.#read.rows) * (this.#read.bytes / this.totalBytes));
-    const cells = Math.min(MOST_CELLS, Math.floor(width / 3));
+    const cells = Math.min(MAX_CELLS, Math.floor(width / 3));
     return `${'█'.repeat(Math.round(share * cells)).padEnd(cells, '░')} ${Math.floor(share * 100)}%  ${counts}`;
   }
 }

@@ -1,3 +1,4 @@
+// `mcp-rest tools` lists the tools of the configured servers, as a table or as JSON.
 import { clip } from '../base/text.js';
 import { formatDuration } from '../base/units.js';
 import type { Tool } from '../catalog/tool.js';
@@ -6,7 +7,7 @@ import type { CommandLine } from './arguments.js';
 import { catalogsOf, narrowedConfig, withGateway } from './local.js';
 import { printJson, printTable } from './output.js';
 
-/** The definition as the server gave it, with what the gateway makes of it. */
+/** Returns the server's own definition of a tool, with the gateway's settings for it as further members. */
 function asJson({ definition, server, readOnly, cache }: Tool): string {
   const ours = JSON.stringify({ server, readOnly, cached: cache !== undefined });
   return `${oneLine(definition.text).slice(0, -1)},${ours.slice(1)}`;

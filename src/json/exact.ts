@@ -1,4 +1,6 @@
-// The slow path, for the few places that must rebuild JSON which holds numbers that a double would round.
+// Parses and serialises JSON without rounding any number. Most code passes JSON on as text (see json.ts) and needs none
+// of this. It is for the few places that must take a value apart and write it again, such as cache keys and documents.
+// A value from `exactValue` may hold LongNumbers, so it must be written with `exactText` or `canonicalText`.
 import { randomUUID } from 'node:crypto';
 import { configure } from 'safe-stable-stringify';
 import { lazyRequire } from '../base/lazy.js';
@@ -7,14 +9,17 @@ import { Json, type JsonObject } from './json.js';
 const lossless = lazyRequire<typeof import('lossless-json')>('lossless-json');
 const sorted = configure({ deterministic: true });
 
-/** Sixteen digits or a three-digit exponent. A match inside a string only costs time. */
+/** A double may round a number with sixteen digits or a three-digit exponent. A match inside a string only costs time. */
 const MAY_ROUND = /\d[\d.]{15}|\d[eE][+-]?\d{3}/;
 
 export const mayRound = (text: string): boolean => MAY_ROUND.test(text);
 
-/** Unguessable, so that no string in the data can pass for a number. */
-const MARK = randomUUID();
-const MARKED = new RegExp(`"${MARK}([^"]+)"`, 'g');
+/**
+ * JSON.stringify cannot write raw digits, so a LongNumber is written as a string with this prefix, and unquoted
+ * afterwards. The prefix is random so that no string in the data can be mistaken for one.
+ */
+const NUMBER_PREFIX = randomUUID();
+const PREFIXED_NUMBER = new RegExp(`"${NUMBER_PREFIX}([^"]+)"`, 'g');
 
 /** A number that a double cannot hold. Arithmetic sees the nearest double; `exactText` writes every digit. */
 export class LongNumber {
@@ -25,11 +30,11 @@ export class LongNumber {
   }
 
   toJSON(): string {
-    return MARK + this.digits;
+    return NUMBER_PREFIX + this.digits;
   }
 }
 
-function parseSlowly(text: string, parseNumber: (digits: string) => unknown): unknown {
+function parseLossless(text: string, parseNumber: (digits: string) => unknown): unknown {
   return lossless().parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
 }
 
@@ -39,24 +44,30 @@ function hasBackslashName(value: unknown): boolean {
   return Object.keys(value).some((name) => name.includes('\\') || hasBackslashName((value as JsonObject)[name]));
 }
 
-/** Node 24's JSON.parse can read a name with an escape as one with a backslash that it has seen before. */
+/**
+ * Works round a bug in Node 24's JSON.parse, which can read a member name such as "x\n" as "x\\" if it has parsed that
+ * name before. A value that has a backslash in any name is therefore parsed again by another parser.
+ */
 export function withTrueNames(json: Json): Json {
   const { text, value } = json;
-  return text.includes('\\') && hasBackslashName(value) ? new Json(parseSlowly(text, Number), text) : json;
+  return text.includes('\\') && hasBackslashName(value) ? new Json(parseLossless(text, Number), text) : json;
 }
 
+/** Returns the value with a LongNumber in place of each number that a double might round. */
 export function exactValue(json: Json): unknown {
   if (!mayRound(json.text)) return withTrueNames(json).value;
-  return parseSlowly(json.text, (digits) => (mayRound(digits) ? new LongNumber(digits) : Number(digits)));
+  return parseLossless(json.text, (digits) => (mayRound(digits) ? new LongNumber(digits) : Number(digits)));
 }
 
-const unmark = (text: string): string => (text.includes(MARK) ? text.replace(MARKED, '$1') : text);
+const unquoteNumbers = (text: string): string =>
+  text.includes(NUMBER_PREFIX) ? text.replace(PREFIXED_NUMBER, '$1') : text;
 
+/** Serialises like JSON.stringify, but writes every digit of a LongNumber. */
 export function exactText(value: unknown): string {
-  return unmark(JSON.stringify(value));
+  return unquoteNumbers(JSON.stringify(value));
 }
 
-/** One spelling for equal values: names sorted, no spaces, every digit kept. */
+/** Serialises equal values to the same text, by sorting member names. Every digit is kept. */
 export function canonicalText(value: unknown, indent?: number): string {
-  return unmark(sorted(value, undefined, indent) ?? 'null');
+  return unquoteNumbers(sorted(value, undefined, indent) ?? 'null');
 }

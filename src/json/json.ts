@@ -1,3 +1,5 @@
+// JSON.parse rounds 64-bit integers and long decimals, so the gateway never serialises a parsed value in order to pass
+// it on. It keeps each value together with its source text: code decides by looking at the value, and forwards the text.
 import { itemTexts, namesAtMost, repeatedPath, scan, TOO_DEEP, textAt } from './scan.js';
 
 export type JsonObject = Record<string, unknown>;
@@ -9,12 +11,10 @@ export function isObject(value: unknown): value is JsonObject {
 export const jsonType = (value: unknown): string =>
   value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
 
-/**
- * A parsed value together with the text it came from. Decisions read `value`; what is passed on is `text`,
- * because JSON.parse rounds 64-bit integers and long decimals.
- */
+/** A parsed value together with the text that it came from. */
 export class Json<Value = unknown> {
   #source: string;
+  /** Where the value lies in `#source`. Finding it takes a pass over the source, so that waits until `text` is read. */
   #path: readonly string[] | undefined;
 
   constructor(
@@ -82,13 +82,16 @@ function memberCount(value: unknown): number {
   return count;
 }
 
-/** The pointer to a name that an object holds twice. Counting nearly always shows that parsing has dropped none. */
+/**
+ * Returns the pointer to a name that one object holds twice. Parsing drops a repeated name, so the slow search is needed
+ * only when the text may hold more names than the value does.
+ */
 export function repeatedName({ value, text }: Json): string | undefined {
   const path = namesAtMost(text) > memberCount(value) ? repeatedPath(text) : undefined;
   return path?.map((name) => `/${pointerToken(name)}`).join('');
 }
 
-/** Valid JSON has line breaks only between tokens, so this changes no value. */
+/** Puts JSON text on one line. Valid JSON has line breaks only between tokens, so this changes no value. */
 export function oneLine(text: string): string {
   return text.includes('\n') || text.includes('\r') ? text.replace(/[\r\n]+/g, ' ') : text;
 }

@@ -1,4 +1,6 @@
-// Reads JSON text without building values: to learn that it is JSON, or where a value lies in it.
+// Reads JSON text without building any value, to check that it is JSON or to find where a value lies in it. `scan`
+// accepts exactly the texts that JSON.parse accepts. The other functions assume that their text is valid JSON.
+// A function named `skip…` takes the position where something starts and returns the position just after it.
 
 export const INVALID = -1;
 export const TOO_DEEP = -2;
@@ -11,30 +13,31 @@ const OPEN_OBJECT = 0x7b;
 /** `]` and `}` each stand two code points after their opening bracket. */
 const TO_CLOSER = 2;
 
-// V8 runs a regular expression several times faster than a loop over characters, so the grammar is given as one.
-// Each repeated group has a bound, because each repetition takes room on the engine's stack.
+// V8 runs a regular expression several times faster than a loop over characters, so the flat parts of the grammar are
+// regular expressions, and `skipValue` follows only the nesting. Each repeated group has an upper bound, because every
+// repetition takes room on the engine's stack.
 const SPACE = String.raw`[ \t\n\r]*`;
 const PLAIN = String.raw`[^"\\\x00-\x1f]*`;
 const CHARACTERS = String.raw`${PLAIN}(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})${PLAIN}){0,16}`;
 const SCALAR = String.raw`"${CHARACTERS}"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null`;
 
-/** Entries whose values fit `value`, from the first one's value to the next value or the closing bracket. */
-function run(value: string, name: string, closer: string): string {
+/** Builds a pattern for up to 32 entries of a container. It ends at the next entry's value, or at the closing bracket. */
+function entries(value: string, name: string, closer: string): string {
   return `(?:(?:${value})${SPACE}(?:,${SPACE}${name}(?![\\s${closer}])|(?=${closer}))){0,32}`;
 }
 
 const NAME = `"${CHARACTERS}"${SPACE}:${SPACE}`;
-const CELL = String.raw`${SCALAR}|\[${SPACE}${run(SCALAR, '', '\\]')}\]`;
-const CELLS = String.raw`${NAME}(?![\s}])${run(CELL, NAME, '\\}')}`;
-const ROW = String.raw`${SCALAR}|\{${SPACE}${CELLS}\}`;
+const FLAT_VALUE = String.raw`${SCALAR}|\[${SPACE}${entries(SCALAR, '', '\\]')}\]`;
+const FLAT_MEMBERS = String.raw`${NAME}(?![\s}])${entries(FLAT_VALUE, NAME, '\\}')}`;
+const FLAT_ITEM = String.raw`${SCALAR}|\{${SPACE}${FLAT_MEMBERS}\}`;
 
 const SCALAR_VALUE = new RegExp(SCALAR, 'y');
 const STRING_PIECE = new RegExp(CHARACTERS, 'y');
-/** These two pass over the plain entries of an object or an array, and stop at one that nests further. */
-const MEMBERS = new RegExp(CELLS, 'y');
-const ITEMS = new RegExp(`(?!\\])${run(ROW, '', '\\]')}`, 'y');
-/** The levels that they may pass over. */
-const RUN_DEPTH = 2;
+/** MEMBERS and ITEMS skip the flat entries of an object or an array, and stop at an entry that nests further. */
+const MEMBERS = new RegExp(FLAT_MEMBERS, 'y');
+const ITEMS = new RegExp(`(?!\\])${entries(FLAT_ITEM, '', '\\]')}`, 'y');
+/** An entry that they skip nests at most this deep. */
+const FLAT_DEPTH = 2;
 
 function skipMatch(pattern: RegExp, text: string, from: number): number {
   pattern.lastIndex = from;
@@ -60,7 +63,7 @@ function skipString(text: string, opening: number): number {
   }
 }
 
-/** From a member's name to its value. */
+/** Skips a member's name and the colon after it. */
 function skipName(text: string, from: number): number {
   const end = codeAt(text, from) === QUOTE ? skipString(text, from) : INVALID;
   if (end < 0) return INVALID;
@@ -68,17 +71,18 @@ function skipName(text: string, from: number): number {
   return codeAt(text, colon) === COLON ? skipSpace(text, colon + 1) : INVALID;
 }
 
-/** Where the value that starts at `from` ends, or INVALID or TOO_DEEP. It uses no recursion. */
+/** Skips one value, or returns INVALID or TOO_DEEP. It does not recurse, so no input can overflow the stack. */
 function skipValue(text: string, from: number, maxDepth: number): number {
+  // `inside` is the opening bracket of the current container, or 0 at the top. `open` holds those of the outer ones.
   const open: number[] = [];
   let inside = 0;
   let at = from;
   for (;;) {
-    const afterRun =
-      inside && open.length + RUN_DEPTH <= maxDepth
+    const afterFlat =
+      inside && open.length + FLAT_DEPTH <= maxDepth
         ? skipMatch(inside === OPEN_OBJECT ? MEMBERS : ITEMS, text, at)
         : INVALID;
-    if (afterRun >= 0) at = afterRun;
+    if (afterFlat >= 0) at = afterFlat;
     else if (inside === OPEN_OBJECT) at = skipName(text, at);
     if (at < 0) return INVALID;
     const code = codeAt(text, at);
@@ -91,10 +95,11 @@ function skipValue(text: string, from: number, maxDepth: number): number {
         continue;
       }
       at++;
-    } else if (afterRun < 0 || code !== inside + TO_CLOSER) {
+    } else if (afterFlat < 0 || code !== inside + TO_CLOSER) {
       at = code === QUOTE ? skipString(text, at) : skipMatch(SCALAR_VALUE, text, at);
       if (at < 0) return INVALID;
     }
+    // A value has ended here. Close each container that ends with it.
     for (;;) {
       if (inside === 0) return at;
       at = skipSpace(text, at);
@@ -109,7 +114,7 @@ function skipValue(text: string, from: number, maxDepth: number): number {
 
 const NO_LIMIT = 2 ** 30 - 1;
 
-/** Not negative when the whole text is one JSON value within `maxDepth`; else INVALID or TOO_DEEP. */
+/** Returns a position, never negative, if the whole text is one JSON value within `maxDepth`. Else INVALID or TOO_DEEP. */
 export function scan(text: string, maxDepth: number): number {
   const end = skipValue(text, skipSpace(text, 0), maxDepth);
   return end < 0 || skipSpace(text, end) === text.length ? end : INVALID;
@@ -120,7 +125,7 @@ export function opensContainer(text: string): boolean {
   return code === OPEN_OBJECT || code === OPEN_ARRAY;
 }
 
-/** Calls `read` at each entry of a container in valid JSON; `read` says where the entry ends. Returns the end. */
+/** Calls `read` at the start of each entry of a container, and returns the container's end. `read` skips the entry. */
 function eachEntry(text: string, opening: number, read: (at: number) => number): number {
   const closer = codeAt(text, opening) + TO_CLOSER;
   let at = skipSpace(text, opening + 1);
@@ -136,7 +141,7 @@ function nameAt(text: string, opening: number): string {
   return name.includes('\\') ? JSON.parse(`"${name}"`) : name;
 }
 
-/** The text at a path of member names, in one pass over valid JSON. A repeated name means its last value. */
+/** Returns the text at a path of member names, in one pass. Of a repeated name, the last counts, as in JSON.parse. */
 export function textAt(text: string, path: readonly string[]): string {
   const found = { start: 0, end: 0 };
   const descend = (start: number, depth: number): number => {
@@ -154,7 +159,7 @@ export function textAt(text: string, path: readonly string[]): string {
   return text.slice(found.start, found.end);
 }
 
-/** The text of each item of a valid JSON array. */
+/** Returns the text of each item of an array. */
 export function itemTexts(text: string): string[] {
   const items: string[] = [];
   eachEntry(text, skipSpace(text, 0), (start) => {
@@ -165,7 +170,7 @@ export function itemTexts(text: string): string[] {
   return items;
 }
 
-/** The path of the first name that an object holds twice, in valid JSON of bounded depth. */
+/** Returns the path of the first name that one object holds twice. It recurses, so check the text's depth first. */
 export function repeatedPath(text: string): string[] | undefined {
   const path: string[] = [];
   let found: string[] | undefined;
@@ -188,7 +193,10 @@ export function repeatedPath(text: string): string[] | undefined {
   return found;
 }
 
-/** No fewer than the names in valid JSON: each has a colon after a quote or a space, as a string may too. */
+/**
+ * Returns an upper bound on the number of member names. Every name is followed by a colon that stands after a quote or
+ * white space. Such a colon inside a string is counted too, which is why the count may be too high.
+ */
 export function namesAtMost(text: string): number {
   let count = 0;
   for (let at = text.indexOf(':'); at >= 0; at = text.indexOf(':', at + 1)) {
