@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { CacheEntry } from './store.js';
 
-/** What V8 and the list spend on an entry beyond its text. */
+/** The bytes that V8 and lru-cache use for an entry, beyond its text. */
 const ENTRY_OVERHEAD = 512;
 
 /** V8 keeps a string in two bytes a character unless all of it is Latin-1. */
@@ -16,9 +16,10 @@ export function entryCache(maxBytes: number): LRUCache<string, CacheEntry> {
   });
 }
 
-/** Below this a Buffer would pin a slab of Node's shared pool, and Node writes a string with its headers anyway. */
+/** A smaller Buffer would keep a whole slab of Node's shared pool alive, and Node sends a short string just as fast. */
 const OWN_BUFFER_BYTES = 8192;
 
+/** Encodes a large body once, so that each hit does not have to. */
 export function readyBody(body: string | Buffer): string | Buffer {
   return typeof body === 'string' && body.length >= OWN_BUFFER_BYTES ? Buffer.from(body) : body;
 }

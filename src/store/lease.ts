@@ -1,3 +1,5 @@
+// A lease is a lock that ends with its holder's process: a short-lived record that the holder keeps renewing. Other
+// processes use it both to take turns and to tell whether the process that began some work is still alive.
 import { randomUUID } from 'node:crypto';
 import { ignore } from '../async/promises.js';
 import type { Records } from './store.js';
@@ -9,7 +11,7 @@ export interface Lease {
   release(): Promise<void>;
 }
 
-/** A lock that ends with its holder's process. Returns `undefined` if another holds it. */
+/** Returns `undefined` if another holder has the lease. */
 export async function tryLease(records: Records, name: string): Promise<Lease | undefined> {
   const key = `lease:${name}`;
   const token = randomUUID();
@@ -17,7 +19,7 @@ export async function tryLease(records: Records, name: string): Promise<Lease | 
   if (!(await records.swap(key, undefined, token, LEASE_MS))) return undefined;
   let held = true;
   const renew = async () => {
-    // A lease that ran out while the store was away is taken up again.
+    // If the lease expired while the store was unreachable, its holder takes it again.
     if (!(await records.swap(key, token, token, LEASE_MS)) && held) await records.swap(key, undefined, token, LEASE_MS);
   };
   const timer = setInterval(() => renew().catch(ignore), LEASE_MS / 5).unref();
@@ -30,10 +32,10 @@ export async function tryLease(records: Records, name: string): Promise<Lease | 
   };
 }
 
-/** False only once the holder has let go or died: an outage of the store also lets a lease run out. */
+/** False only if the holder has released the lease or died. Just after an outage, a live holder's lease may have expired. */
 export async function mayBeLeased(records: Records, name: string): Promise<boolean> {
-  return (await records.get(`lease:${name}`)) !== undefined || records.settling;
+  return (await records.get(`lease:${name}`)) !== undefined || records.justRecovered;
 }
 
-/** How long to wait before looking again at what another process is doing: briefly at first, then less often. */
-export const pollDelayMs = (looks: number): number => Math.min(200, 5 * 2 ** looks);
+/** The wait before the next poll of another process's work. It is short at first, and then grows. */
+export const pollDelayMs = (polls: number): number => Math.min(200, 5 * 2 ** polls);

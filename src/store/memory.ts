@@ -1,3 +1,4 @@
+// The store of one process. Everything in it ends with the process.
 import { GatewayError } from '../base/errors.js';
 import { formatSize } from '../base/units.js';
 import type { Limits } from '../config/schema.js';
@@ -36,8 +37,8 @@ class MemoryCache implements CacheStore {
   }
 
   save(scope: CacheScope, key: string, entry: CacheEntry): boolean {
-    const { stamp, entry: rival } = this.lookup(scope, key);
-    if (entry.stamp !== stamp || (rival && rival.askedAt > entry.askedAt)) return false;
+    const { stamp, entry: existing } = this.lookup(scope, key);
+    if (entry.stamp !== stamp || (existing && existing.askedAt > entry.askedAt)) return false;
     return this.#entries.set(key, entry).has(key);
   }
 
@@ -65,7 +66,7 @@ class MemoryCache implements CacheStore {
 class MemoryRecords implements Records {
   #records = new Map<string, { value: string; expiresAt: number }>();
   #bytes = 0;
-  readonly settling = false;
+  readonly justRecovered = false;
   readonly sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
 
   constructor(private readonly maxBytes: number) {}

@@ -6,8 +6,8 @@ const GIVE_UP_MS = 3_600_000;
 const CALLER_WAITS_MS = 1000;
 
 /**
- * For a write that records work already done: it is tried until the store is back, and the caller is held up
- * only briefly.
+ * Makes a write that records work already done, which must not be lost to a short outage. The write is retried in the
+ * background until the store is back, and the caller waits for it only briefly. `afterwards` runs when the retries end.
  */
 export async function persist(write: () => Promise<unknown>, afterwards?: () => Promise<void>): Promise<void> {
   const keepTrying = async () => {

@@ -1,16 +1,26 @@
+// What the gateway remembers, behind one interface: cache entries, records and budgets. One contract suite holds every
+// store to it.
+//
+// A cache entry may be evicted at any time. A record is never evicted, because a forgotten idempotency record would let
+// a write run twice.
+//
+// Entries are dropped by stamps. The whole cache, each server and each tool has a counter of its drops, and a tool's
+// stamp is those three counters together. An entry carries the stamp from before its call began, and is served only
+// while that is still the tool's stamp. So a drop costs the same for any number of entries, and also catches the
+// results of calls that were still running.
 import type { Awaitable } from '../async/promises.js';
 import type { Rate } from '../base/units.js';
 
-/** One tool's share of the cache. */
+/** The server and tool that an entry belongs to. */
 export interface CacheScope {
   readonly server: string;
   readonly name: string;
 }
 
 export interface CacheEntry {
-  /** The scope's stamp from before the call began. The entry is dead once the scope has another. */
+  /** The scope's stamp from before the call began. */
   stamp: string;
-  /** When the call began. Of two overlapping calls, the later one's answer is the one to keep. */
+  /** When the call began. Of two overlapping calls, the result of the later one is kept. */
   askedAt: number;
   storedAt: number;
   etag: string;
@@ -25,9 +35,8 @@ export interface CacheLookup {
   entry: CacheEntry | undefined;
 }
 
-/** Results that may be evicted at any time. Dropping changes a stamp, so it costs the same for any number of entries. */
 export interface CacheStore {
-  /** `undefined` while the store cannot vouch for its entries. */
+  /** Returns `undefined` while the store cannot tell whether its entries are current. */
   lookup(scope: CacheScope, key: string): Awaitable<CacheLookup | undefined>;
   /** Says whether the entry was kept. */
   save(scope: CacheScope, key: string, entry: CacheEntry, keepMs: number): Awaitable<boolean>;
@@ -35,6 +44,8 @@ export interface CacheStore {
   drop(server?: string, tool?: string): Awaitable<boolean>;
   /** In a shared store: drops a server's entries and keeps no new ones, until the function it gives is called. */
   suspend?(server: string): Promise<() => Promise<void>>;
+  /** Set by the gateway. It names the servers whose entries a write can outdate, which an outage of the store drops. */
+  serversWithWrites?: () => string[];
   readonly bytes: number;
 }
 
@@ -47,7 +58,7 @@ export interface Records {
   /** Throws if new work should not start. Work that has started can always record its end. */
   assertRoom(): void;
   /** The store has only just come back, so live processes may not have renewed their leases yet. */
-  readonly settling: boolean;
+  readonly justRecovered: boolean;
 }
 
 export type Spend = { granted: true; refund(): void } | { granted: false; retryAfterMs: number };

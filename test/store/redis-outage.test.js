@@ -44,25 +44,20 @@ describe.skipIf(!redisServer)('trouble with Redis', () => {
     expect((await replica.post('/plain/write', order.args, KEYED)).body).toEqual({ run: 1 });
   });
 
-  const lastWords = {
-    'is kept if every replica comes back': { end: () => {}, expected: 'hit 1' },
-    'is dropped if one was killed with a purge unsent': {
-      end: (replica) => replica.delete('/-/cache/v').then(() => replica.stop('SIGKILL')),
-      expected: 'fwd=miss 2',
-    },
-  };
-
-  test.each(Object.keys(lastWords))('after an outage the cache %s', async (kind) => {
-    const { vendor, gateway, replica, redis, start } = await startSite('redis', servers);
-    const { args } = vendor.topic();
-    await gateway.post('/v/read', args);
-    await (await start()).stop();
+  test('an outage drops the entries that a write could have outdated, and no others', async () => {
+    const readOnly = { ...servers.v, disabledTools: ['write'] };
+    const { vendor, gateway, replica, redis } = await startSite('redis', { ...servers, readOnly });
+    const reads = { v: vendor.topic().args, readOnly: vendor.topic().args };
+    const readBoth = () =>
+      Promise.all(Object.entries(reads).map(([server, args]) => gateway.post(`/${server}/read`, args).then(gist)));
+    await readBoth();
     const outage = outages['down, and comes back from a snapshot'];
     await outage.begin(redis);
-    await lastWords[kind].end(replica);
+    await replica.post('/v/write');
+    await replica.stop('SIGKILL');
     await outage.end(redis);
     await cachesAgain(gateway);
-    expect(gist(await gateway.post('/v/read', args))).toBe(lastWords[kind].expected);
+    expect(await readBoth()).toEqual(['fwd=miss 2', 'hit 1']);
   });
 
   test('a gateway that stops with a purge unsent says so', async () => {

@@ -1,73 +1,80 @@
+// Cache entries in Redis, with copies in this process's memory. Every lookup asks Redis for the scope's stamp and the
+// entry's head (all of it but the result), so a drop or a refresh on one replica is seen by the next call on any other.
+// The copy only saves transferring the result again.
+//
+// During an outage, any replica may have run a write that it could not report, and may have died since. So a process
+// that comes through an outage drops the entries of every server that has a write, before it uses the cache again.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { digest } from '../base/digest.js';
-import { entryCache, readyBody } from './entries.js';
-import type { RedisClient, RedisLink } from './redis-link.js';
-import { Roll } from './redis-roll.js';
-import { isBeingWritten, markWrite } from './redis-writes.js';
-import { type CacheEntry, type CacheLookup, type CacheScope, type CacheStore, scopeName, scopeNames } from './store.js';
+import { digest } from '../../base/digest.js';
+import { entryCache, readyBody } from '../entries.js';
+import {
+  type CacheEntry,
+  type CacheLookup,
+  type CacheScope,
+  type CacheStore,
+  scopeName,
+  scopeNames,
+} from '../store.js';
+import type { RedisClient, RedisConnection } from './connection.js';
+import { isBeingWritten, markWrite } from './running-writes.js';
 
 const DROPS = 'mcp-rest:drops';
 
 /**
- * Entries stay out of the last quarter of `maxmemory`. A full Redis would evict or refuse idempotency and job records,
- * whatever its policy.
+ * Saves an entry, unless the one there comes from a later call. Entries stay out of the last quarter of `maxmemory`,
+ * because a full Redis would evict or refuse idempotency and job records.
  */
 const SAVE = `
 local memory = tostring(redis.pcall('INFO', 'memory'))
 local used = tonumber(memory:match('used_memory:(%d+)') or 0)
-local most = tonumber(memory:match('maxmemory:(%d+)') or 0)
-local rival = redis.call('HGET', KEYS[1], 'head')
-if rival then
-  local theirs, ours = cjson.decode(rival), cjson.decode(ARGV[1])
+local limit = tonumber(memory:match('maxmemory:(%d+)') or 0)
+local existing = redis.call('HGET', KEYS[1], 'head')
+if existing then
+  local theirs, ours = cjson.decode(existing), cjson.decode(ARGV[1])
   if theirs.stamp == ours.stamp and theirs.askedAt > ours.askedAt then return 0 end
   redis.call('DEL', KEYS[1])
 end
-if most > 0 and used + #ARGV[2] + #ARGV[3] > most * 0.75 then return 0 end
+if limit > 0 and used + #ARGV[2] + #ARGV[3] > limit * 0.75 then return 0 end
 redis.call('HSET', KEYS[1], 'head', ARGV[1], 'body', ARGV[2], 'result', ARGV[3])
 return redis.call('PEXPIRE', KEYS[1], ARGV[4])`;
 
-/** A counter moves to the time of the drop at least, so that it never repeats a value from before a data loss. */
-const COUNT = `
+/** Raises a drop counter to at least the current time, so that it cannot repeat a value after Redis has lost data. */
+const INCREMENT = `
 local count = math.max(tonumber(redis.call('HGET', KEYS[1], ARGV[1]) or 0) + 1, tonumber(ARGV[2]))
 redis.call('HSET', KEYS[1], ARGV[1], string.format('%d', count))
 return count`;
 
 type Head = Omit<CacheEntry, 'body' | 'result'> & { bytes: number };
 
-/** The 1 is the entry's format: another release's entries are simply missed. */
+/** The 1 is the entry's format, so the entries of a release with another format are never found. */
 const entryKey = (key: string) => `mcp-rest:cache:1:${digest(key)}`;
 
-/**
- * Entries in Redis, with copies in memory. Each lookup asks Redis for the stamp and the entry's head, so a drop or a
- * refresh on one replica is seen by the very next call on any other; a copy saves moving the body.
- */
 export class RedisCache implements CacheStore {
-  readonly roll: Roll;
+  serversWithWrites?: () => string[];
   #copies;
   #unsentDrops = new Set<string>();
   #highestCounts = new Map<string, number>();
   #nextLookups = new Map<string, Promise<CacheLookup | undefined>>();
 
   constructor(
-    private readonly link: RedisLink,
+    private readonly redis: RedisConnection,
     maxBytes: number,
   ) {
     this.#copies = entryCache(maxBytes);
-    this.roll = new Roll(link, () => this.drop());
-    link.onRecovery = (client) => this.#sendDrops(client);
+    redis.onRecovery = (client) => this.#dropAfterOutage(client);
   }
 
   get bytes(): number {
     return this.#copies.calculatedSize;
   }
 
-  get owesDrops(): boolean {
+  get hasUnsentDrops(): boolean {
     return this.#unsentDrops.size > 0;
   }
 
   /** Lookups of one key in one turn of the event loop share a read, which starts after the last of them asked. */
   lookup(scope: CacheScope, key: string) {
-    if (!this.link.reachable || !this.roll.complete) return undefined;
+    if (!this.redis.reachable) return undefined;
     let lookup = this.#nextLookups.get(key);
     if (!lookup) {
       lookup = nextTurn().then(() => {
@@ -83,10 +90,10 @@ export class RedisCache implements CacheStore {
     const { body, result, ...rest } = entry;
     const head: Head = { ...rest, bytes: body.length + result.length };
     try {
-      const [stamp, written] = await Promise.all([this.#stampOf(scope), isBeingWritten(this.link, scope.server)]);
+      const [stamp, written] = await Promise.all([this.#stampOf(scope), isBeingWritten(this.redis, scope.server)]);
       if (entry.stamp !== stamp || written) return false;
       const values = [JSON.stringify(head), body, result, Math.max(1, keepMs)];
-      const kept = await this.link.run((client) => client.eval(SAVE, 1, entryKey(key), ...values), head.bytes);
+      const kept = await this.redis.run((client) => client.eval(SAVE, 1, entryKey(key), ...values), head.bytes);
       if (kept) this.#copies.set(key, entry);
       return kept === 1;
     } catch {
@@ -97,7 +104,7 @@ export class RedisCache implements CacheStore {
   async drop(server?: string, tool?: string): Promise<boolean> {
     const name = scopeName(server, tool);
     try {
-      await this.link.run((client) => this.#count(client, name));
+      await this.redis.run((client) => this.#increment(client, name));
       return true;
     } catch {
       this.#unsentDrops.add(name);
@@ -106,8 +113,8 @@ export class RedisCache implements CacheStore {
   }
 
   async suspend(server: string): Promise<() => Promise<void>> {
-    // In this order, no read can find the new stamp without the mark.
-    const resume = await markWrite(this.link, server);
+    // The mark comes first, so that a read which sees the new stamp also sees that a write is running.
+    const resume = await markWrite(this.redis, server);
     await this.drop(server);
     return resume;
   }
@@ -116,14 +123,14 @@ export class RedisCache implements CacheStore {
     const stored = entryKey(key);
     const [stamp, headText] = await Promise.all([
       this.#stampOf(scope),
-      this.link.run((client) => client.hget(stored, 'head')),
+      this.redis.run((client) => client.hget(stored, 'head')),
     ]);
     const head: Head | undefined = headText ? JSON.parse(headText) : undefined;
     if (head?.stamp !== stamp) return { stamp, entry: undefined };
     const copy = this.#copies.get(key);
     if (copy?.stamp === stamp && copy.storedAt === head.storedAt && copy.etag === head.etag)
       return { stamp, entry: copy };
-    const [sameHead, body, result] = await this.link.run(
+    const [sameHead, body, result] = await this.redis.run(
       (client) => client.hmget(stored, 'head', 'body', 'result'),
       head.bytes,
     );
@@ -136,33 +143,36 @@ export class RedisCache implements CacheStore {
   async #stampOf(scope: CacheScope): Promise<string> {
     const names = scopeNames(scope);
     const known = names.map((name) => this.#highestCounts.get(name) ?? 0);
-    const counts = (await this.link.run((client) => client.hmget(DROPS, ...names))).map(Number);
+    const counts = (await this.redis.run((client) => client.hmget(DROPS, ...names))).map(Number);
     // Redis is new, or came back from an older snapshot and has forgotten drops that this process saw.
     const forgotten = names.filter((_, index) => (counts[index] as number) < (known[index] as number));
     if (forgotten.length > 0 || counts[0] === 0) {
-      await this.link.run(async (client) => {
-        await Promise.all(forgotten.map((name) => this.#count(client, name)));
+      await this.redis.run(async (client) => {
+        await Promise.all(forgotten.map((name) => this.#increment(client, name)));
         await client.hsetnx(DROPS, scopeName(), Date.now());
       });
       return this.#stampOf(scope);
     }
-    for (const [index, name] of names.entries()) this.#note(name, counts[index] as number);
+    for (const [index, name] of names.entries()) this.#rememberCount(name, counts[index] as number);
     return counts.join('.');
   }
 
-  async #count(client: RedisClient, name: string): Promise<void> {
+  async #increment(client: RedisClient, name: string): Promise<void> {
     const atLeast = Math.max(Date.now(), (this.#highestCounts.get(name) ?? 0) + 1);
-    this.#note(name, (await client.eval(COUNT, 1, DROPS, name, atLeast)) as number);
+    this.#rememberCount(name, (await client.eval(INCREMENT, 1, DROPS, name, atLeast)) as number);
   }
 
-  #note(name: string, count: number): void {
+  #rememberCount(name: string, count: number): void {
     if (count > (this.#highestCounts.get(name) ?? 0)) this.#highestCounts.set(name, count);
   }
 
-  async #sendDrops(client: RedisClient): Promise<void> {
+  async #dropAfterOutage(client: RedisClient): Promise<void> {
+    for (const name of this.serversWithWrites?.().map((server) => scopeName(server)) ?? [scopeName()]) {
+      this.#unsentDrops.add(name);
+    }
     for (const name of this.#unsentDrops) {
       this.#unsentDrops.delete(name);
-      await this.#count(client, name).catch((error) => {
+      await this.#increment(client, name).catch((error) => {
         this.#unsentDrops.add(name);
         throw error;
       });

@@ -1,15 +1,17 @@
+// The connection to Redis, behind a circuit breaker. After one command has failed or been slow, every command is
+// refused at once until a probe succeeds, so that an outage of Redis never makes calls wait.
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
-import { ignore, settlesWithin, singleFlight } from '../async/promises.js';
-import { GatewayError, messageOf } from '../base/errors.js';
-import type { Events } from '../base/events.js';
+import { ignore, settlesWithin, singleFlight } from '../../async/promises.js';
+import { GatewayError, messageOf } from '../../base/errors.js';
+import type { Events } from '../../base/events.js';
 
 export type RedisClient = Redis | Cluster;
 
 const PROBE_MS = 250;
-/** After an outage, other replicas get this long to renew their leases and report the drops that they could not send. */
-export const SETTLING_MS = 2000;
-/** Redis counts as slow, and is left alone, once a command has waited this long. */
-const PATIENCE_MS = 500;
+/** After an outage, other replicas get this long to renew their leases before they are taken for dead. */
+const LEASE_GRACE_MS = 2000;
+/** A command that takes longer than this opens the breaker. */
+const COMMAND_TIMEOUT_MS = 500;
 const CONNECT_MS = 2000;
 /** A large value, and whatever queues behind it, gets one more millisecond for each so many bytes. */
 const BYTES_PER_MS = 10_000;
@@ -50,15 +52,13 @@ async function connect(url: string): Promise<RedisClient> {
   }
 }
 
-/** The connection to Redis, with a breaker: after one failure nothing waits for Redis until a probe succeeds. */
-export class RedisLink {
+export class RedisConnection {
   reachable = false;
-  /** When the last outage ended, if there has been one. */
-  recoveredAt = 0;
-  /** Runs before Redis counts as reachable again. */
+  /** Runs at the end of an outage, before Redis counts as reachable again. */
   onRecovery: (client: RedisClient) => Promise<void> = async () => {};
   #client: RedisClient | undefined;
-  #bytesUnderWay = 0;
+  #recoveredAt = 0;
+  #bytesInFlight = 0;
   #failure: string | undefined;
   #closed = false;
   #prober = setInterval(() => this.reachable || this.#probe(), PROBE_MS).unref();
@@ -68,8 +68,8 @@ export class RedisLink {
     private readonly events: Events,
   ) {}
 
-  get settling(): boolean {
-    return Date.now() - this.recoveredAt < SETTLING_MS;
+  get justRecovered(): boolean {
+    return Date.now() - this.#recoveredAt < LEASE_GRACE_MS;
   }
 
   async start(): Promise<void> {
@@ -78,22 +78,22 @@ export class RedisLink {
 
   run<Value>(command: (client: RedisClient) => Promise<Value>, bytes = 0): Promise<Value> {
     if (!this.reachable || !this.#client) return Promise.reject(this.unreachable());
-    const answer = command(this.#client);
-    this.#bytesUnderWay += bytes;
+    const reply = command(this.#client);
+    this.#bytesInFlight += bytes;
     return new Promise((resolve, reject) => {
       let settled = false;
       const fail = (error: unknown) => {
         if (!settled) this.#fail(error);
         reject(this.unreachable());
       };
-      // One more turn of the event loop lets in an answer that our own busy spell held up.
+      // If this process was busy, the reply may have arrived unread. One more turn of the event loop reads it.
       const timer = setTimeout(
         () => setImmediate(() => settled || fail(new Error('it answers too slowly'))),
-        PATIENCE_MS + this.#bytesUnderWay / BYTES_PER_MS,
+        COMMAND_TIMEOUT_MS + this.#bytesInFlight / BYTES_PER_MS,
       );
-      answer.then(resolve, fail).finally(() => {
+      reply.then(resolve, fail).finally(() => {
         settled = true;
-        this.#bytesUnderWay -= bytes;
+        this.#bytesInFlight -= bytes;
         clearTimeout(timer);
       });
     });
@@ -107,7 +107,7 @@ export class RedisLink {
   async close(): Promise<void> {
     this.#closed = true;
     clearInterval(this.#prober);
-    if (this.reachable && this.#client) await settlesWithin(this.#client.quit(), PATIENCE_MS);
+    if (this.reachable && this.#client) await settlesWithin(this.#client.quit(), COMMAND_TIMEOUT_MS);
     this.reachable = false;
     this.#client?.disconnect();
   }
@@ -118,12 +118,12 @@ export class RedisLink {
       if (this.#closed) return this.#client.disconnect();
       const asked = Date.now();
       await this.#client.ping();
-      if (Date.now() - asked > PATIENCE_MS) throw new Error('it answers too slowly');
-      await this.onRecovery(this.#client);
+      if (Date.now() - asked > COMMAND_TIMEOUT_MS) throw new Error('it answers too slowly');
+      if (this.#failure !== undefined) await this.onRecovery(this.#client);
       this.reachable = true;
       if (this.#failure === undefined) return;
       this.#failure = undefined;
-      this.recoveredAt = Date.now();
+      this.#recoveredAt = Date.now();
       this.events.emit('notice', { level: 'info', message: 'Redis is back.' });
     } catch (error) {
       this.#fail(error);
