@@ -1,4 +1,4 @@
-// The config's JSON Schema → the tables of docs/config.md.
+// Turns the config's JSON Schema into the tables of docs/config.md.
 
 const branches = (schema) => schema.anyOf?.flatMap(branches) ?? schema.oneOf?.flatMap(branches) ?? [schema];
 

@@ -1,3 +1,6 @@
+// Decides who is calling, from an API key or a JWT. It also recognises the gateway's own credentials in any header, so
+// that passthrough never forwards one to an upstream.
+
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Awaitable } from '../async/promises.js';
 import { digest } from '../base/digest.js';
@@ -7,9 +10,8 @@ import { JwtCallers } from './jwt.js';
 
 export const withoutBearer = (value: string): string => value.replace(/^bearer +/i, '');
 
-/** The gateway's own check of who is calling. */
 export class Callers {
-  /** By the key's SHA-256, so that the time a lookup takes says nothing of how near a guess was. */
+  /** Keys are looked up by their SHA-256, so that the time a lookup takes does not show how near a guess was. */
   #byKey: Map<string, Caller>;
 
   private constructor(
@@ -26,17 +28,18 @@ export class Callers {
 
   authenticate(headers: IncomingHttpHeaders): Awaitable<Caller> {
     if (!this.settings) return ANYONE;
-    const shown = [headers['x-api-key'], headers.authorization].flatMap((value) => value ?? []).map(withoutBearer);
-    for (const credential of shown) {
-      const caller = this.#byKey.get(digest(credential)) ?? this.jwt?.known(credential);
+    const presented = [headers['x-api-key'], headers.authorization].flatMap((value) => value ?? []).map(withoutBearer);
+    for (const credential of presented) {
+      const caller = this.#byKey.get(digest(credential)) ?? this.jwt?.cached(credential);
       if (caller) return caller;
       if (this.jwt?.isAddressedToUs(credential)) return this.jwt.verify(credential);
     }
-    const lead = shown.length > 0 ? 'The gateway does not know this credential.' : 'The gateway needs a credential.';
+    const lead =
+      presented.length > 0 ? 'The gateway does not know this credential.' : 'The gateway needs a credential.';
     throw unauthenticated(`${lead} Send yours as "X-API-Key: …" or "Authorization: Bearer …".`);
   }
 
-  /** True for any key, and for any token that is addressed to the gateway, valid or not. */
+  /** Whether the header holds one of our keys, or a token that is addressed to the gateway, even an invalid one. */
   isGatewayCredential(headerValue: string): boolean {
     if (!this.settings) return false;
     // Commas join repeated headers, and may also be part of a key.

@@ -1,3 +1,6 @@
+// Checks callers' JWTs against one issuer. A bad token is a 401. When the issuer's keys cannot be fetched the answer is
+// a 503, so that a caller does not throw away a good token during an outage.
+
 import type { JWTPayload, JWTVerifyGetKey, JWTVerifyOptions } from 'jose';
 import { LRUCache } from 'lru-cache';
 import { singleFlight } from '../async/promises.js';
@@ -11,11 +14,11 @@ type Jose = typeof import('jose');
 type JwtSettings = NonNullable<CallerSettings['jwt']>;
 
 /** A signature costs more to check than a whole call, so a good token is remembered for a while. */
-const REMEMBER_MS = 60_000;
-/** The least time between two fetches of the keys for a key id that we do not know. */
+const CACHE_MS = 60_000;
+/** An unknown key id makes us fetch the issuer's keys again, but at most this often. */
 const KEYS_COOLDOWN_MS = 1000;
 
-async function findKeys({ issuer, jwksUri }: JwtSettings): Promise<URL> {
+async function findJwksUri({ issuer, jwksUri }: JwtSettings): Promise<URL> {
   if (jwksUri) return new URL(jwksUri);
   const { origin, pathname } = new URL(issuer);
   const path = pathname.replace(/\/$/, '');
@@ -31,7 +34,7 @@ function scopesOf({ scope, scp }: JWTPayload): string[] {
   return [scope, scp].flat().flatMap((claim) => (typeof claim === 'string' ? claim.split(' ') : []));
 }
 
-/** A token with no key id may be signed by any of the keys, as while the issuer rotates them. */
+/** A token with no key id may be signed by any of the keys, and an issuer has several while it rotates them. */
 async function verifiedClaims(
   { jwtVerify, errors }: Jose,
   token: string,
@@ -45,8 +48,8 @@ async function verifiedClaims(
     for await (const key of error) {
       try {
         return (await jwtVerify(token, key, expected)).payload;
-      } catch (refusal) {
-        if (!(refusal instanceof errors.JWSSignatureVerificationFailed)) throw refusal;
+      } catch (failure) {
+        if (!(failure instanceof errors.JWSSignatureVerificationFailed)) throw failure;
       }
     }
     throw new errors.JWSSignatureVerificationFailed();
@@ -66,7 +69,7 @@ export class JwtCallers {
     return new JwtCallers(settings, await import('jose'));
   }
 
-  known(token: string): Caller | undefined {
+  cached(token: string): Caller | undefined {
     const entry = this.#verified.get(digest(token));
     return entry && entry.until > Date.now() ? entry.caller : undefined;
   }
@@ -90,7 +93,7 @@ export class JwtCallers {
     const caller = callerWith(`jwt:${subject}`, rights);
     this.#verified.set(digest(token), {
       caller,
-      until: Math.min((claims.exp as number) * 1000, Date.now() + REMEMBER_MS),
+      until: Math.min((claims.exp as number) * 1000, Date.now() + CACHE_MS),
     });
     return caller;
   }
@@ -99,9 +102,9 @@ export class JwtCallers {
     try {
       return await verifiedClaims(this.jose, token, this.#keys ?? (await this.#loadKeys()), expected);
     } catch (error) {
-      const aboutTheKeys =
+      const keysUnavailable =
         !(error instanceof this.jose.errors.JOSEError) || /JWKS_(TIMEOUT|INVALID)|JOSE_GENERIC/.test(error.code);
-      if (!aboutTheKeys) throw unauthenticated(`The token is not valid: ${messageOf(error)}.`);
+      if (!keysUnavailable) throw unauthenticated(`The token is not valid: ${messageOf(error)}.`);
       const detail = `The token cannot be checked, because the issuer's keys are out of reach: ${messageOf(error)}.`;
       throw new GatewayError('upstream-unavailable', detail, { retryAfterMs: 1000 });
     }
@@ -110,7 +113,7 @@ export class JwtCallers {
   #loadKeys = singleFlight(async () => {
     const { createRemoteJWKSet, customFetch } = this.jose;
     const options = { [customFetch]: boundedFetch, cooldownDuration: KEYS_COOLDOWN_MS };
-    this.#keys = createRemoteJWKSet(await findKeys(this.settings), options);
+    this.#keys = createRemoteJWKSet(await findJwksUri(this.settings), options);
     return this.#keys;
   });
 }

@@ -1,3 +1,6 @@
+// Takes a caller's vendor credential from its request, to be forwarded to one server. Only the headers that the config
+// names are taken, and never one that holds a credential for the gateway itself.
+
 import type { IncomingHttpHeaders } from 'node:http';
 import { digest } from '../base/digest.js';
 import type { Endpoint, ServerConfig } from '../config/config.js';
@@ -5,9 +8,9 @@ import { type Callers, withoutBearer } from './callers.js';
 
 /** What one caller forwards to one server. */
 export interface Credential {
-  /** Safe to store: a digest of the values, or empty when there are none. */
+  /** A digest of the values, and so safe to store. It is empty when the caller sent none. */
   readonly id: string;
-  /** By the upstream's header or variable. */
+  /** The values, under the name of the upstream's header or variable. */
   readonly values: Record<string, string>;
 }
 
@@ -26,7 +29,7 @@ export function forwardedCredential(
   for (const [name, header] of Object.entries(auth.forward)) {
     const value = headers[header];
     if (typeof value !== 'string' || value === '' || callers.isGatewayCredential(value)) continue;
-    // Only an Authorization header has a use for the scheme.
+    // "Bearer " is taken off a value that goes to a variable, or to another header that is not an Authorization.
     values[name] = 'url' in endpoint && (name === header || /authorization$/.test(name)) ? value : withoutBearer(value);
   }
   const text = JSON.stringify(values);

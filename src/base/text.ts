@@ -32,7 +32,7 @@ export const shellQuote = (word: string): string =>
 
 export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
-/** The candidate that `name` is most likely a slip for. */
+/** Returns the candidate that `name` is most likely a misspelling of. */
 export function nearest(name: string, candidates: Iterable<string>): string | undefined {
   if (name.length > 128) return undefined;
   let best: string | undefined;
@@ -50,5 +50,5 @@ export function didYouMean(name: string, candidates: Iterable<string>): string |
   return match === undefined ? undefined : `Did you mean ${quote(match)}?`;
 }
 
-/** RFC 9110 §5.1. */
+/** The characters that RFC 9110 §5.1 allows in the name of a header. */
 export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;

@@ -25,7 +25,7 @@ export interface Rate {
   windowMs: number;
 }
 
-/** `100/1m`, or `100/m`. */
+/** Reads a rate such as `100/1m` or `100/m`. */
 export function parseRate(text: string): Rate | undefined {
   const [, calls, count, unit] = /^(\d+) ?\/ ?(\d*)([smhd])$/.exec(text.trim()) ?? [];
   const windowMs = parseDuration(`${count || 1}${unit}`);

@@ -6,7 +6,7 @@ import { FLAGS } from './help.js';
 
 const SUBCOMMANDS = ['tools', 'call', 'openapi', 'login', 'check'] as const;
 
-/** mcpo's flags that have no equal here. */
+/** Advice for people who type one of mcpo's flags that we do not have. */
 const FROM_MCPO = new Map([
   ['hot-reload', 'The config is always reloaded when it changes.'],
   ['strict-auth', '--api-key always covers the documents too.'],

@@ -14,7 +14,7 @@ import { awaitRedirect } from './redirect.js';
 
 const DEADLINE_MS = 300_000;
 
-/** How the server refuses a gateway with no token. That names its metadata and the scopes that it wants. */
+/** Connects with no token to get the server's 401, which names its metadata and the scopes that it wants. */
 async function challengeOf(server: ServerConfig, { limits }: Config): Promise<string | undefined> {
   const upstream = new Upstream({ ...server, auth: undefined }, limits, undefined, new Events());
   await upstream.start();

@@ -1,4 +1,5 @@
-// The command line and the environment → the config's input.
+// Turns the command line and the environment into a config. A flag beats the environment, which beats the file.
+
 import { resolve } from 'node:path';
 import { UsageError } from '../base/errors.js';
 import { type Config, SOLE_SERVER } from '../config/config.js';

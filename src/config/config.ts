@@ -1,7 +1,10 @@
+// The config as the rest of the gateway sees it: checked, with units parsed, defaults applied and paths resolved. It is
+// frozen, so a reload builds a new one and never changes the one that running calls hold.
+
 import type { AuthSettings, CallerSettings, FileSettings, Limits, Listen, ServerSettings } from './schema.js';
 
 export type OAuthConfig = Extract<AuthSettings, { type: 'oauth' }> & {
-  /** For a bare URL: use a grant if `mcp-rest login` has made one, and otherwise send nothing. */
+  /** Set for a URL on the command line, which uses a grant if `mcp-rest login` has made one and needs none otherwise. */
   optional?: boolean;
 };
 
@@ -9,9 +12,9 @@ export type ClientCredentialsConfig = Extract<AuthSettings, { type: 'client_cred
 
 export interface PassthroughConfig {
   type: 'passthrough';
-  /** The upstream's header or variable ← the caller's header, in lower case. */
+  /** Maps each of the upstream's headers or variables to the caller's header that fills it, in lower case. */
   forward: Record<string, string>;
-  /** Values for listing tools alone. */
+  /** The values that are sent to list tools. They are never sent with a call. */
   discovery: Record<string, string> | undefined;
 }
 
@@ -32,21 +35,21 @@ export interface RemoteEndpoint {
 
 export type Endpoint = CommandEndpoint | RemoteEndpoint;
 
-type LinkSettings = 'type' | 'command' | 'args' | 'env' | 'envFile' | 'cwd' | 'url' | 'headers' | 'auth' | 'disabled';
+type ResolvedKeys = 'type' | 'command' | 'args' | 'env' | 'envFile' | 'cwd' | 'url' | 'headers' | 'auth' | 'disabled';
 
-export interface ServerConfig extends Omit<ServerSettings, LinkSettings> {
+export interface ServerConfig extends Omit<ServerSettings, ResolvedKeys> {
   name: string;
   endpoint: Endpoint;
   auth: PassthroughConfig | OAuthConfig | ClientCredentialsConfig | undefined;
   timeout: number;
   /** Whether any of its tools can be cached. */
   caches: boolean;
-  /** Configured values that must not show in errors or logs. */
+  /** The configured values that must not show in errors or logs. */
   secrets: string[];
 }
 
 export interface Config {
-  /** Absent when one server was named on the command line; routes then have no `/{server}`. */
+  /** This is absent when one server was named on the command line, and routes then have no `/{server}`. */
   file: string | undefined;
   listen: Listen;
   redis: string | undefined;

@@ -5,13 +5,13 @@ import { isObject, type JsonObject } from '../json/json.js';
 import { fileSchema } from './schema.js';
 import { type Path, SettingError } from './source.js';
 
-/** Keys of a server that matter only to an editor or a chat client. */
-const PASSED_OVER = new Set([
+/** These keys of a server matter only to an editor or a chat client. */
+const IGNORED_KEYS = new Set([
   ...['autoApprove', 'alwaysAllow', 'trust', 'description', 'name', 'icon', 'gallery', 'version', 'dev'],
   ...['source', 'watchPaths', 'isActive', 'fromGalleryId', 'comment', '_comment', '$comment', '//'],
 ]);
 
-const RENAMED = new Map(
+const RENAMED_KEYS = new Map(
   Object.entries({
     serverUrl: 'url',
     httpUrl: 'url',
@@ -24,8 +24,8 @@ const RENAMED = new Map(
 );
 
 const OUR_TOP_KEYS = Object.keys(fileSchema.shape);
-/** Settings of ours that would do nothing at the top of the file. */
-const MISPLACED = /^(host|port|rootPath|api_?Key|keys|jwt|auth|cache|timeout|rateLimit|concurrency|headers)$/i;
+/** These are our settings, but not at the top of the file, where ignoring one could leave the gateway open. */
+const MISPLACED_KEY = /^(host|port|rootPath|api_?Key|keys|jwt|auth|cache|timeout|rateLimit|concurrency|headers)$/i;
 
 function fromHeaderForwarding(setting: unknown, path: Path): JsonObject | undefined {
   if (!isObject(setting) || !setting.enabled) return undefined;
@@ -74,14 +74,14 @@ function adaptServer(written: JsonObject, path: Path): JsonObject {
     else if (key === 'auth' && typeof value === 'string') set(key, { type: value }, key);
     else if (key === 'auth' && isObject(value) && 'CLIENT_ID' in value) set(key, fromCursorAuth(value), key);
     else if (key === 'tools' && Array.isArray(value)) set('enabledTools', value, key);
-    else if (key !== 'enabled' && !PASSED_OVER.has(key)) set(RENAMED.get(key) ?? key, value, key);
+    else if (key !== 'enabled' && !IGNORED_KEYS.has(key)) set(RENAMED_KEYS.get(key) ?? key, value, key);
   }
   if (typeof server.type === 'string') server.type = transportName(server.type);
   if (isObject(server.env)) server.env = Object.fromEntries(Object.entries(server.env).filter(([, v]) => v !== null));
   return server;
 }
 
-/** Where the servers stand: our key and most programs', VS Code's mcp.json, or VS Code's settings.json. */
+/** Most programs keep their servers under `mcpServers`, as we do. The other two places are VS Code's. */
 function findServers(file: JsonObject): { servers: unknown; path: Path } {
   const found = [
     { servers: file.mcpServers, path: ['mcpServers'] },
@@ -92,19 +92,19 @@ function findServers(file: JsonObject): { servers: unknown; path: Path } {
   return found[0] ?? { servers: undefined, path: ['mcpServers'] };
 }
 
-const isOff = (server: unknown) => isObject(server) && (server.disabled === true || server.enabled === false);
+const isDisabled = (server: unknown) => isObject(server) && (server.disabled === true || server.enabled === false);
 
 /** Returns settings in our own shape, and the path under which the file keeps its servers. */
 export function adaptDialects(file: JsonObject): { settings: JsonObject; serversPath: Path } {
   const { servers, path: serversPath } = findServers(file);
-  // Other programs keep their own settings at the top, so only a key that resembles ours is held against the file.
+  // Other programs keep their own settings at the top, so a key there is checked only if it resembles ours.
   const ours = Object.entries(file).filter(
-    ([key, value]) => value !== null && key !== 'servers' && (MISPLACED.test(key) || nearest(key, OUR_TOP_KEYS)),
+    ([key, value]) => value !== null && key !== 'servers' && (MISPLACED_KEY.test(key) || nearest(key, OUR_TOP_KEYS)),
   );
   const adapted =
     isObject(servers) &&
     Object.entries(servers)
-      .filter(([, server]) => !isOff(server))
+      .filter(([, server]) => !isDisabled(server))
       .map(([name, server]) => [name, isObject(server) ? adaptServer(server, ['mcpServers', name]) : server]);
   const mcpServers = adapted ? Object.fromEntries(adapted) : servers;
   return { settings: { ...Object.fromEntries(ours), mcpServers }, serversPath };

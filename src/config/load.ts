@@ -1,3 +1,7 @@
+// Builds the config in fixed steps: read the file, rewrite other programs' dialects, fill in variables, apply flags and
+// environment variables, check against the schema, and resolve each server. The outcome is a whole, frozen config or a
+// UsageError that names the line or the flag at fault. Nothing is ever applied in part.
+
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { UsageError } from '../base/errors.js';
@@ -5,8 +9,8 @@ import { likelySecrets } from '../base/secrets.js';
 import { isObject, type JsonObject } from '../json/json.js';
 import type { Config, ServerConfig } from './config.js';
 import { adaptDialects } from './dialects.js';
-import { mistakesIn } from './mistakes.js';
 import { type FileSettings, fileSchema } from './schema.js';
+import { schemaErrors } from './schema-errors.js';
 import { resolveServer } from './server.js';
 import { type Path, readSource, SettingError } from './source.js';
 import { type Environment, Variables } from './variables.js';
@@ -23,19 +27,19 @@ export interface Override {
 
 export interface ConfigInput {
   file: string | undefined;
-  /** Later ones win. */
+  /** Where two overrides set the same path, the later one wins. */
   overrides: Override[];
   environment: Environment;
 }
 
-function apply(settings: JsonObject, [key = '', ...rest]: string[], override: Override): void {
+function applyOverride(settings: JsonObject, [key = '', ...rest]: string[], override: Override): void {
   const { value, onlyWith } = override;
-  const concerned = (name: string) => !onlyWith || onlyWith in Object(settings[name]);
-  for (const name of key === '*' ? Object.keys(settings).filter(concerned) : [key]) {
+  const isTarget = (name: string) => !onlyWith || onlyWith in Object(settings[name]);
+  for (const name of key === '*' ? Object.keys(settings).filter(isTarget) : [key]) {
     if (rest.length === 0) settings[name] = structuredClone(value);
     else {
       settings[name] ||= {};
-      if (isObject(settings[name])) apply(settings[name], rest, override);
+      if (isObject(settings[name])) applyOverride(settings[name], rest, override);
     }
   }
 }
@@ -97,13 +101,13 @@ function assemble(settings: FileSettings, { file, environment }: ConfigInput, se
   };
 }
 
-/** Reads, checks and freezes the config. Every mistake is a UsageError that says where it is. */
+/** Reads, checks and freezes the config. Every error is a UsageError that says where it is. */
 export function loadConfig(input: ConfigInput): Config {
   const { file, overrides, environment } = input;
   const source = file === undefined ? undefined : readSource(file);
   let serversPath: Path = ['mcpServers'];
 
-  const describe = ({ path, message }: SettingError): string => {
+  const locate = ({ path, message }: SettingError): string => {
     const override = overrides.findLast((one) => one.path.every((key, index) => key === '*' || key === path[index]));
     if (override?.origin) return `${override.origin} ${message}`;
     if (!source) return `${path.slice(2).join('.') || 'The server'} ${message}`;
@@ -120,12 +124,12 @@ export function loadConfig(input: ConfigInput): Config {
       serversPath = adapted.serversPath;
       settings = variables.expand(adapted.settings) as JsonObject;
     }
-    for (const override of overrides) apply(settings, override.path, override);
+    for (const override of overrides) applyOverride(settings, override.path, override);
     // Compiling a parser would take longer than the one parse that it serves.
     const { data, error } = fileSchema.safeParse(settings, { jitless: true });
-    if (error) throw new UsageError(mistakesIn(error.issues).map(describe).join('\n'));
+    if (error) throw new UsageError(schemaErrors(error.issues).map(locate).join('\n'));
     return deepFreeze(assemble(data, input, likelySecrets(variables.used)));
   } catch (error) {
-    throw error instanceof SettingError ? new UsageError(describe(error)) : error;
+    throw error instanceof SettingError ? new UsageError(locate(error)) : error;
   }
 }

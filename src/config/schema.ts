@@ -1,4 +1,5 @@
-// The config file's shape. The JSON Schema for editors and the reference page are held to it by tests.
+// The config file's shape. The JSON Schema for editors and the tables of docs/config.md are generated from it.
+
 import * as z from 'zod';
 import * as is from './values.js';
 

@@ -1,4 +1,5 @@
-// One server's settings → what the rest of the gateway needs, with the rules that span several settings.
+// Resolves one server's settings into a ServerConfig, and checks the rules that span several settings.
+
 import { resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 import { likelySecrets } from '../base/secrets.js';
@@ -8,7 +9,7 @@ import { readText, SettingError } from './source.js';
 
 type Fail = (message: string, ...path: string[]) => never;
 
-/** Headers that frame a request or carry the protocol. The transport owns them. */
+/** These headers frame a request or carry the protocol, so only the transport may set them. */
 const RESERVED_HEADER = /^(content-length|transfer-encoding|connection|keep-alive|upgrade|expect|mcp-session-id)$/;
 
 const lowerKeys = (record: Record<string, string>) =>
@@ -52,12 +53,12 @@ function passthrough(auth: Extract<AuthSettings, { type: 'passthrough' }>, endpo
   const mapping = Object.entries(auth.env ?? lowerKeys(auth.headers ?? { authorization: 'authorization' }));
   if (mapping.length === 0) fail('forwards nothing. Name a header.', 'auth');
   // A static value under a forwarded name must never stand in for a caller's missing credential.
-  const statics = remote ? endpoint.headers : endpoint.env;
+  const staticValues = remote ? endpoint.headers : endpoint.env;
   const discovery = lowerKeys(auth.discoveryHeaders ?? {});
   for (const [name] of mapping) {
     if (remote && RESERVED_HEADER.test(name)) fail(`cannot set ${name}: the transport does that.`, 'auth', 'headers');
-    if (statics[name] !== undefined) discovery[name] ??= statics[name];
-    delete statics[name];
+    if (staticValues[name] !== undefined) discovery[name] ??= staticValues[name];
+    delete staticValues[name];
   }
   return {
     type: 'passthrough',
@@ -89,15 +90,15 @@ function checkTools({ type, tools, cache }: ServerSettings, fail: Fail): void {
 }
 
 function secretsOf({ auth, headers, args, url }: ServerSettings, env: Record<string, string>): string[] {
-  const link = url === undefined ? undefined : new URL(url);
+  const address = url === undefined ? undefined : new URL(url);
   return likelySecrets([
     ...Object.entries({ ...headers, ...env }),
     ...args.map((arg, index): [string, string] => {
       const [, name, value] = /^(--[\w-]+)=(.*)$/s.exec(arg) ?? [];
       return value === undefined ? [args[index - 1]?.match(/^--.*/)?.[0] ?? '', arg] : [name as string, value];
     }),
-    ...(link?.searchParams ?? []),
-    ...(link?.pathname.split('/').map((part): [string, string] => ['', part]) ?? []),
+    ...(address?.searchParams ?? []),
+    ...(address?.pathname.split('/').map((part): [string, string] => ['', part]) ?? []),
     ['secret', (auth?.type !== 'passthrough' && auth?.clientSecret) || ''],
   ]);
 }

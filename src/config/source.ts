@@ -1,4 +1,6 @@
-// Config text → plain values, and a way back from a path to its line.
+// Parses a config file into plain values, and remembers the line of each one so that an error can point at it. A key
+// that appears twice is an error, because parsers would silently keep only one of the two.
+
 import { readFileSync } from 'node:fs';
 import { extname } from 'node:path';
 import type { Node, ParseError } from 'jsonc-parser';
@@ -17,7 +19,7 @@ export interface Source {
   lineOf(path: Path): number | undefined;
 }
 
-/** A mistake in one setting. */
+/** An error in one setting. The message continues a sentence that starts with the name of the setting. */
 export class SettingError extends Error {
   constructor(
     readonly path: Path,
@@ -39,14 +41,14 @@ export function readText(file: string, what: string): string {
   return text;
 }
 
-/** Places that hold text, where `007` or `1.10` written without quotes must keep its spelling. */
+/** Whether the setting holds text, so that `007` or `1.10` written without quotes must keep its spelling. */
 function holdsText(path: Path): boolean {
   if (path.includes('inputSchema') || path.includes('outputSchema')) return false;
   const within = path.length > 3 && /^(args|env|headers|discoveryHeaders)$/.test(String(path.at(-2)));
   return within || /^(key|secret|clientId|clientSecret|audience)$/.test(String(path.at(-1)));
 }
 
-class Lines {
+class LineIndex {
   #offsets = new Map<string, number>();
 
   constructor(
@@ -54,7 +56,7 @@ class Lines {
     private readonly text: string,
   ) {}
 
-  note(path: Path, offset: number): void {
+  add(path: Path, offset: number): void {
     const key = JSON.stringify(path);
     const isComment = /^(\/\/|[_$]?comment)$/.test(String(path.at(-1)));
     if (this.#offsets.has(key) && !isComment)
@@ -89,12 +91,12 @@ function jsonAdvice(text: string, { error, offset, length }: ParseError): string
   return name.replace(/\B[A-Z]/g, ' $&').toLowerCase();
 }
 
-function parseJson(text: string, lines: Lines): unknown {
+function parseJson(text: string, lines: LineIndex): unknown {
   const errors: ParseError[] = [];
   const root = jsonc().parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
   if (errors[0]) throw lines.error(errors[0].offset, `not valid JSON: ${jsonAdvice(text, errors[0])}.`);
   const read = (node: Node, path: Path, offset: number): unknown => {
-    lines.note(path, offset);
+    lines.add(path, offset);
     const children = node.children ?? [];
     if (node.type === 'array') return children.map((item, index) => read(item, [...path, index], item.offset));
     if (node.type === 'object') {
@@ -103,26 +105,26 @@ function parseJson(text: string, lines: Lines): unknown {
         pairs.map(([name, value]) => [name.value, read(value, [...path, name.value], name.offset)]),
       );
     }
-    const spelt = (node.type === 'number' || node.type === 'boolean') && holdsText(path);
-    return spelt ? text.slice(node.offset, node.offset + node.length) : node.value;
+    const keepsSpelling = (node.type === 'number' || node.type === 'boolean') && holdsText(path);
+    return keepsSpelling ? text.slice(node.offset, node.offset + node.length) : node.value;
   };
   return root && read(root, [], 0);
 }
 
-function parseYaml(text: string, lines: Lines): unknown {
+function parseYaml(text: string, lines: LineIndex): unknown {
   const { parseDocument, isMap, isSeq, isScalar, isNode } = yaml();
   const document = parseDocument(text, { merge: true, logLevel: 'error', prettyErrors: false, uniqueKeys: false });
   const [error] = document.errors;
   if (error) throw lines.error(error.pos[0], `not valid YAML: ${error.message}.`);
   const visit = (node: unknown, path: Path, start: unknown): void => {
-    lines.note(path, (isNode(start) && start.range?.[0]) || 0);
+    lines.add(path, (isNode(start) && start.range?.[0]) || 0);
     if (isMap(node)) for (const { key, value } of node.items) visit(value, [...path, String(key)], key);
     else if (isSeq(node)) for (const [index, item] of node.items.entries()) visit(item, [...path, index], item);
     else if (isScalar(node) && node.value !== null && holdsText(path)) node.value = node.source;
   };
   visit(document.contents, [], document.contents);
   try {
-    // This also refuses an alias that holds itself.
+    // The round trip copies what aliases share, and throws on an alias that holds itself.
     return JSON.parse(JSON.stringify(document.toJS()));
   } catch (cause) {
     throw lines.error(0, `not valid YAML: ${messageOf(cause).split('\n')[0]}.`);
@@ -133,6 +135,6 @@ export function readSource(file: string): Source {
   const text = readText(file, 'config file').replace(/\r\n?/g, '\n');
   const extension = extname(file).toLowerCase();
   const isJson = extension.startsWith('.json') || (!/^\.ya?ml$/.test(extension) && /^\s*[{/]/.test(text));
-  const lines = new Lines(file, text);
+  const lines = new LineIndex(file, text);
   return { value: (isJson ? parseJson : parseYaml)(text, lines), lineOf: lines.lineOf };
 }

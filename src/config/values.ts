@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { HEADER_NAME } from '../base/text.js';
 import { parseDuration, parseRate, parseSize } from '../base/units.js';
 
-/** Timers overflow a little past this. */
+/** Node's timers overflow at about 24.8 days. */
 const LONGEST_MS = 24 * 86_400_000;
 
 function parsed<Value>(parse: (text: string) => Value | undefined, error: string) {
@@ -31,7 +31,7 @@ export const rate = parsed(parseRate, 'must be calls per period, such as "600/1m
   'must have a period of at most "24d"',
 );
 
-/** Also as digits in a string, which is what `${PORT}` expands to. */
+/** Digits in a string are accepted too, because that is what `${PORT}` expands to. */
 export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER) {
   const error = `must be a whole number ${max < Number.MAX_SAFE_INTEGER ? `from ${min} to ${max}` : `of ${min} or more`}`;
   return z

@@ -17,20 +17,20 @@ export class Variables {
     private readonly file: string,
   ) {}
 
-  /** `childOwn` names the variables that the config gives to the child whose arguments these are. */
-  expand(value: unknown, path: Path = [], childOwn: string[] = []): unknown {
+  /** `childVariables` names the variables that the config gives to the child whose arguments these are. */
+  expand(value: unknown, path: Path = [], childVariables: string[] = []): unknown {
     if (typeof value === 'string') {
       return value.replace(REFERENCE, (whole, escaped, name) => {
         // Programs such as mcp-remote fill in their own arguments from their own environment.
-        if (!escaped && childOwn.includes(name) && this.#lookUp(name) === undefined) return whole;
+        if (!escaped && childVariables.includes(name) && this.#lookUp(name) === undefined) return whole;
         return escaped ? whole.slice(1) : this.#valueOf(name, path);
       });
     }
-    if (Array.isArray(value)) return value.map((item, index) => this.expand(item, [...path, index], childOwn));
+    if (Array.isArray(value)) return value.map((item, index) => this.expand(item, [...path, index], childVariables));
     if (!isObject(value)) return value;
-    const ownFor = (key: string) => (key === 'args' && isObject(value.env) ? Object.keys(value.env) : []);
+    const childVariablesFor = (key: string) => (key === 'args' && isObject(value.env) ? Object.keys(value.env) : []);
     return Object.fromEntries(
-      Object.entries(value).map(([key, item]) => [key, this.expand(item, [...path, key], ownFor(key))]),
+      Object.entries(value).map(([key, item]) => [key, this.expand(item, [...path, key], childVariablesFor(key))]),
     );
   }
 
@@ -57,7 +57,7 @@ export class Variables {
     return value;
   }
 
-  /** An editor's config lies in a folder of its own at the top of the workspace. Elsewhere it would be a guess. */
+  /** An editor keeps its config in a folder at the top of the workspace. For any other file, the workspace is unknown. */
   #workspace(path: Path): string {
     const folder = dirname(resolve(this.file));
     if (['.vscode', '.cursor'].includes(basename(folder))) return dirname(folder);

@@ -1,20 +1,23 @@
+// Gets tokens with the client credentials grant, which needs no person. Nothing is stored, because any process can get
+// a token of its own at any time.
+
 import { createPrivateKey, type KeyObject } from 'node:crypto';
 import type { OAuthClientProvider } from '@modelcontextprotocol/client';
 import type { Awaitable } from '../../async/promises.js';
 import type { GatewayError } from '../../base/errors.js';
 import type { ClientCredentialsConfig } from '../../config/config.js';
 import type { OwnCredential } from '../own-credential.js';
-import { type Authority, discover, MetadataMismatch } from './discovery.js';
-import { Renewal } from './renewal.js';
+import { type AuthorizationServer, discover, MetadataMismatch } from './discovery.js';
+import { Refresher } from './refresher.js';
 import { tokenFetch } from './token-fetch.js';
 import {
   bearer,
-  isDue,
   isExpired,
+  isRefreshDue,
   oauthHelpers,
   readChallenge,
   type Token,
-  tokenFailure,
+  tokenError,
   tokenFrom,
 } from './tokens.js';
 
@@ -49,17 +52,16 @@ async function providerFor(auth: ClientCredentialsConfig, expectedIssuer: string
   });
 }
 
-/** Tokens that need no person. Nothing is stored: any process can get one of its own at any time. */
 export class ClientCredentials implements OwnCredential {
   readonly identity = '';
   secrets: string[] = [];
   #token: Token | undefined;
-  #found: { authority: Authority; scope: string | undefined } | undefined;
-  /** Absent until the server has refused a request. */
+  #discovered: { authority: AuthorizationServer; scope: string | undefined } | undefined;
+  /** The `WWW-Authenticate` header of the last request that the server denied. */
   #challenge: string | undefined;
-  /** Metadata that is at no well-known URL is named only by the server's refusal of a bare request. */
-  #awaitsChallenge = false;
-  #renewal = new Renewal(() => this.#renew(), tokenFailure);
+  /** The metadata is at no well-known URL, so one request goes without a token to get the 401 that names it. */
+  #needsChallenge = false;
+  #refresher = new Refresher(() => this.#refresh(), tokenError);
 
   constructor(
     private readonly serverUrl: string,
@@ -68,41 +70,42 @@ export class ClientCredentials implements OwnCredential {
 
   header(): Awaitable<string | undefined> {
     const token = this.#token;
-    if (token && !isDue(token)) return bearer(token);
-    return this.#awaitsChallenge ? undefined : this.#freshHeader();
+    if (token && !isRefreshDue(token)) return bearer(token);
+    return this.#needsChallenge ? undefined : this.#freshHeader();
   }
 
-  async recover(refusal: GatewayError, used: string | undefined, again: boolean): Promise<void> {
-    const challenge = refusal.facts.upstream?.challenge ?? '';
+  async recover(denial: GatewayError, sentHeader: string | undefined, isRetry: boolean): Promise<void> {
+    const challenge = denial.facts.upstream?.challenge ?? '';
     const { error, scope } = await readChallenge(challenge);
-    if (again || (refusal.status !== 401 && error !== 'insufficient_scope')) throw refusal;
+    if (isRetry || (denial.status !== 401 && error !== 'insufficient_scope')) throw denial;
     this.#challenge = challenge;
-    this.#awaitsChallenge = false;
-    if (!used) this.#renewal.forgetFailure();
-    if (this.#found) this.#found.scope = (await oauthHelpers()).computeScopeUnion(this.#found.scope, scope);
-    if (this.#token && bearer(this.#token) === used) this.#token = undefined;
+    this.#needsChallenge = false;
+    if (!sentHeader) this.#refresher.clearFailure();
+    if (this.#discovered)
+      this.#discovered.scope = (await oauthHelpers()).computeScopeUnion(this.#discovered.scope, scope);
+    if (this.#token && bearer(this.#token) === sentHeader) this.#token = undefined;
   }
 
   async #freshHeader(): Promise<string | undefined> {
-    await this.#renewal.ensure(() => this.#token !== undefined && !isExpired(this.#token));
+    await this.#refresher.ensure(() => this.#token !== undefined && !isExpired(this.#token));
     return this.#token && bearer(this.#token);
   }
 
-  async #renew(): Promise<void> {
-    this.#found ??= await this.#discover();
-    this.#awaitsChallenge = !this.#found;
-    if (!this.#found) return;
-    const { authority, scope } = this.#found;
+  async #refresh(): Promise<void> {
+    this.#discovered ??= await this.#discover();
+    this.#needsChallenge = !this.#discovered;
+    if (!this.#discovered) return;
+    const { authority, scope } = this.#discovered;
     const { clientId: client_id, clientSecret: client_secret } = this.auth;
     const provider = await providerFor(this.auth, authority.issuer);
     const { fetchToken } = await oauthHelpers();
-    const askedAt = Date.now();
+    const requestedAt = Date.now();
     const request = { ...authority, scope, fetchFn: tokenFetch({ client_id, client_secret }) };
-    this.#token = tokenFrom(await fetchToken(provider, authority.url, request), askedAt);
+    this.#token = tokenFrom(await fetchToken(provider, authority.url, request), requestedAt);
     this.secrets = [this.#token.access, ...this.secrets.slice(0, 2)];
   }
 
-  /** Finds nothing where only a challenge can tell. An outage is an error, and no reason to call without a token. */
+  /** Returns undefined if a challenge is needed first. An outage throws, as it is no reason to call without a token. */
   async #discover() {
     if (this.#challenge !== undefined) return discover(this.serverUrl, this.#challenge, this.auth);
     const found = await discover(this.serverUrl, undefined, this.auth).catch((error) => {

@@ -1,29 +1,32 @@
+// Finds the authorization server of an MCP server (RFC 9728 and RFC 8414), and the scopes to ask it for. Metadata that
+// describes another resource, or names another issuer than the configured one, is an error.
+
 import type { AuthorizationServerMetadata } from '@modelcontextprotocol/client';
 import { boundedFetch } from '../../base/network.js';
 import { oauthHelpers, readChallenge } from './tokens.js';
 
 /** Who issues a server's tokens, and what to ask them for. */
-export interface Authority {
+export interface AuthorizationServer {
   issuer: string;
   url: string;
   metadata: AuthorizationServerMetadata | undefined;
-  /** RFC 8707: the server as its own metadata names it. */
+  /** The MCP server's name for itself, which is sent as the `resource` parameter (RFC 8707). */
   resource: string | undefined;
 }
 
-export interface Wish {
+export interface DiscoverySettings {
   /** The only issuer to accept. */
   issuer?: string;
   scopes: readonly string[];
 }
 
-/** The metadata was read, and is not for this server or this config. */
+/** The metadata could be read, but does not match this server or its config. */
 export class MetadataMismatch extends Error {}
 
 export const isSameIssuer = (one: string, other: string): boolean =>
   one.replace(/\/$/, '') === other.replace(/\/$/, '');
 
-export async function discover(serverUrl: string, challenge: string | undefined, wish: Wish) {
+export async function discover(serverUrl: string, challenge: string | undefined, settings: DiscoverySettings) {
   const helpers = await oauthHelpers();
   const { resourceMetadataUrl, scope: challenged } = await readChallenge(challenge);
   const found = await helpers.discoverOAuthServerInfo(serverUrl, { resourceMetadataUrl, fetchFn: boundedFetch });
@@ -34,12 +37,12 @@ export async function discover(serverUrl: string, challenge: string | undefined,
     throw new MetadataMismatch(`the server's metadata describes another resource, ${resource}`);
   }
   const issuer = metadata?.issuer ?? url;
-  if (wish.issuer && !isSameIssuer(wish.issuer, issuer)) {
-    throw new MetadataMismatch(`the server names the issuer ${issuer}, and auth.issuer allows only ${wish.issuer}`);
+  if (settings.issuer && !isSameIssuer(settings.issuer, issuer)) {
+    throw new MetadataMismatch(`the server names the issuer ${issuer}, and auth.issuer allows only ${settings.issuer}`);
   }
-  // With no word from the challenge or the config, the specification asks for all that the server lists.
+  // If neither the challenge nor the config names a scope, the specification says to ask for all that are listed.
   const scope =
-    helpers.computeScopeUnion(challenged, ...wish.scopes) ??
+    helpers.computeScopeUnion(challenged, ...settings.scopes) ??
     (resourceMetadata?.scopes_supported?.join(' ') || undefined);
-  return { authority: { issuer, url, metadata, resource } satisfies Authority, scope };
+  return { authority: { issuer, url, metadata, resource } satisfies AuthorizationServer, scope };
 }

@@ -1,3 +1,6 @@
+// Stores OAuth grants, in a file that only its owner can read or encrypted in Redis. A write replaces the whole grant
+// or nothing. No error quotes a stored grant, since it holds tokens.
+
 import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from 'node:crypto';
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -18,7 +21,7 @@ const writeAtomically = lazyRequire<typeof import('write-file-atomic')>('write-f
 const LOCK_WAIT_MS = 30_000;
 
 export interface GrantStore {
-  /** Where the grant is kept, in words. */
+  /** Where the grant is kept, for messages to the user. */
   readonly place: string;
   read(): Promise<Grant | undefined>;
   write(grant: Grant): Promise<void>;
@@ -30,10 +33,10 @@ type Unlock = () => Promise<void>;
 
 async function exclusively<Value>(tryLock: () => Promise<Unlock | undefined>, work: () => Promise<Value>) {
   const giveUpAt = Date.now() + LOCK_WAIT_MS;
-  for (let looks = 0; Date.now() < giveUpAt; looks++) {
+  for (let attempt = 0; Date.now() < giveUpAt; attempt++) {
     const unlock = await tryLock();
     if (unlock) return work().finally(() => unlock().catch(ignore));
-    await sleep(pollDelayMs(looks));
+    await sleep(pollDelayMs(attempt));
   }
   throw new GatewayError('overloaded', 'Another process is still refreshing the grant.', { retryAfterMs: 1000 });
 }
@@ -50,35 +53,37 @@ function parseGrant(text: string | undefined): Grant | undefined {
   throw new GatewayError('login-required', 'The stored grant is damaged.');
 }
 
-function inFile(folder: string, name: string): GrantStore {
+function fileGrantStore(folder: string, name: string): GrantStore {
   const file = join(folder, `${name}.json`);
-  const unless = (code: string) => (error: NodeJS.ErrnoException) =>
+  const ignoring = (code: string) => (error: NodeJS.ErrnoException) =>
     error.code === code ? undefined : Promise.reject(error);
   const tryLock = async () => {
     await mkdir(folder, { recursive: true, mode: 0o700 });
-    return lockfile().lock(file, { realpath: false, stale: LEASE_MS, onCompromised: ignore }).catch(unless('ELOCKED'));
+    return lockfile()
+      .lock(file, { realpath: false, stale: LEASE_MS, onCompromised: ignore })
+      .catch(ignoring('ELOCKED'));
   };
   return {
     place: file,
-    read: async () => parseGrant(await readFile(file, 'utf8').catch(unless('ENOENT'))),
+    read: async () => parseGrant(await readFile(file, 'utf8').catch(ignoring('ENOENT'))),
     write: (grant) => writeAtomically()(file, JSON.stringify(grant, null, 2), { mode: 0o600 }),
     exclusively: (work) => exclusively(tryLock, work),
   };
 }
 
-interface Sealed {
+interface EncryptedGrant {
   version: 1;
   nonce: string;
   tag: string;
   data: string;
 }
 
-/** AES-256-GCM under a key that is the record's own, so that one grant cannot be put in another's place. */
-function inRedis(records: Records, name: string, secret: string): GrantStore {
+/** The AES-256-GCM key is derived from the record's name too, so that one grant cannot be put in another's place. */
+function redisGrantStore(records: Records, name: string, secret: string): GrantStore {
   const record = `grant:${name}`;
   const key = lazy(() => scryptSync(secret, `mcp-rest:${record}`, 32));
-  const open = (text: string): string => {
-    const { nonce, tag, data } = readVersioned<Sealed>(text, 1, 'OAuth grant');
+  const decrypt = (text: string): string => {
+    const { nonce, tag, data } = readVersioned<EncryptedGrant>(text, 1, 'OAuth grant');
     try {
       const cipher = createDecipheriv('aes-256-gcm', key(), Buffer.from(nonce, 'base64'), { authTagLength: 16 });
       return Buffer.concat([
@@ -93,19 +98,19 @@ function inRedis(records: Records, name: string, secret: string): GrantStore {
     place: 'Redis',
     async read() {
       const text = await records.get(record);
-      return parseGrant(text && open(text));
+      return parseGrant(text && decrypt(text));
     },
     write(grant) {
       const nonce = randomBytes(12);
       const cipher = createCipheriv('aes-256-gcm', key(), nonce);
       const data = Buffer.concat([cipher.update(JSON.stringify(grant)), cipher.final()]).toString('base64');
-      const sealed: Sealed = {
+      const encrypted: EncryptedGrant = {
         version: 1,
         nonce: nonce.toString('base64'),
         tag: cipher.getAuthTag().toString('base64'),
         data,
       };
-      return records.set(record, JSON.stringify(sealed));
+      return records.set(record, JSON.stringify(encrypted));
     },
     exclusively: (work) => exclusively(async () => (await tryLease(records, record))?.release, work),
   };
@@ -114,5 +119,7 @@ function inRedis(records: Records, name: string, secret: string): GrantStore {
 /** A grant belongs to a server's name and URL together: a changed URL is never sent the old one's token. */
 export function grantStore({ name, endpoint }: ServerConfig, { secret, stateDir }: Config, store: Store): GrantStore {
   const id = `${name.replace(/\W/g, '_').slice(0, 40)}-${digest(`${name}\n${(endpoint as RemoteEndpoint).url}`).slice(0, 22)}`;
-  return store.shared && secret ? inRedis(store.records, id, secret) : inFile(join(stateDir, 'grants'), id);
+  return store.shared && secret
+    ? redisGrantStore(store.records, id, secret)
+    : fileGrantStore(join(stateDir, 'grants'), id);
 }

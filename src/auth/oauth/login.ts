@@ -1,3 +1,6 @@
+// Signs a person in with the authorization code flow and PKCE, and saves the grant. It holds the grant's lock only
+// while it saves, so a running gateway is not held up while the person signs in.
+
 import { randomUUID } from 'node:crypto';
 import type { OAuthClientInformationMixed } from '@modelcontextprotocol/client';
 import { GatewayError, messageOf } from '../../base/errors.js';
@@ -5,7 +8,7 @@ import { boundedFetch } from '../../base/network.js';
 import { product } from '../../base/product.js';
 import { clip } from '../../base/text.js';
 import type { OAuthConfig } from '../../config/config.js';
-import { type Authority, discover, isSameIssuer } from './discovery.js';
+import { type AuthorizationServer, discover, isSameIssuer } from './discovery.js';
 import type { Grant } from './grant.js';
 import type { GrantStore } from './grant-store.js';
 import { tokenFetch } from './token-fetch.js';
@@ -18,14 +21,14 @@ export interface Login {
   serverUrl: string;
   auth: OAuthConfig;
   store: GrantStore;
-  /** The `WWW-Authenticate` with which the server refused a request that had no token. */
+  /** The `WWW-Authenticate` with which the server denied a request that had no token. */
   challenge: string | undefined;
   redirectUri: string;
   /** Takes a person to the sign-in page, and resolves to the address that their browser was sent back to. */
   visit(page: URL, state: string): Promise<URL>;
 }
 
-async function clientFor({ auth, redirectUri }: Login, authority: Authority, scope: string | undefined) {
+async function clientFor({ auth, redirectUri }: Login, authority: AuthorizationServer, scope: string | undefined) {
   const { metadata } = authority;
   if (auth.clientId) return { client_id: auth.clientId };
   if (auth.clientMetadataUrl && metadata?.client_id_metadata_document_supported)
@@ -55,31 +58,30 @@ async function clientFor({ auth, redirectUri }: Login, authority: Authority, sco
 }
 
 /** A grant that cannot be read is replaced, unless a later release wrote it. */
-function unlessDamaged(error: unknown): undefined {
+function ignoreDamagedGrant(error: unknown): undefined {
   if (error instanceof GatewayError && error.code === 'login-required') return undefined;
   throw error;
 }
 
-async function readRedirect({ searchParams: answer }: URL, state: string, { metadata }: Authority) {
-  if (answer.get('state') !== state) throw new Error('that address belongs to another sign-in: its state differs');
-  const iss = answer.get('iss') ?? undefined;
-  // RFC 9207: an error from the wrong issuer is not to be believed either.
+async function readRedirect({ searchParams: query }: URL, state: string, { metadata }: AuthorizationServer) {
+  if (query.get('state') !== state) throw new Error('that address belongs to another sign-in: its state differs');
+  const iss = query.get('iss') ?? undefined;
+  // The issuer is checked before the error is read, since an error from the wrong issuer is forged too (RFC 9207).
   const issParameterSupported = metadata?.authorization_response_iss_parameter_supported === true;
   const { validateAuthorizationResponseIssuer } = await oauthHelpers();
   validateAuthorizationResponseIssuer({ iss, expectedIssuer: metadata?.issuer, issParameterSupported });
-  const authorizationCode = answer.get('code');
+  const authorizationCode = query.get('code');
   if (authorizationCode) return { authorizationCode, iss };
-  const reason = `${answer.get('error')} ${answer.get('error_description') ?? ''}`;
+  const reason = `${query.get('error')} ${query.get('error_description') ?? ''}`;
   throw new Error(`the sign-in was refused: ${clip(reason.trim())}`);
 }
 
-/** The authorization code flow with PKCE. It holds the grant's lock only to save, so it blocks nothing. */
 export async function logIn(login: Login): Promise<Grant> {
   const { serverUrl, auth, store, challenge, redirectUri } = login;
   const helpers = await oauthHelpers();
   const { authority, scope: needed } = await discover(serverUrl, challenge, auth);
   const { metadata } = authority;
-  const earlier = await store.read().catch(unlessDamaged);
+  const earlier = await store.read().catch(ignoreDamagedGrant);
   const sameIssuer = earlier && isSameIssuer(earlier.authority.issuer, authority.issuer);
   // A configured client, and above all its secret, belongs to the issuer that it was registered with.
   if (earlier && !sameIssuer && earlier.client.client_id === auth.clientId && !auth.issuer) {
@@ -101,7 +103,7 @@ export async function logIn(login: Login): Promise<Grant> {
   const redirect = await login.visit(authorizationUrl, state);
   const { authorizationCode, iss } = await readRedirect(redirect, state, authority);
 
-  const askedAt = Date.now();
+  const requestedAt = Date.now();
   const exchange = {
     ...authority,
     clientInformation,
@@ -117,7 +119,7 @@ export async function logIn(login: Login): Promise<Grant> {
     id: randomUUID(),
     authority,
     client,
-    token: tokenFrom(tokens, askedAt),
+    token: tokenFrom(tokens, requestedAt),
     refreshToken: tokens.refresh_token,
     scope,
     wantedScope,

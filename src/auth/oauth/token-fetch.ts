@@ -9,8 +9,8 @@ interface Client {
 const SECRET_PARAMETERS = ['code', 'code_verifier', 'refresh_token', 'client_secret', 'client_assertion'];
 
 /**
- * The fetch for a client's token requests. Issuers disagree on whether a secret in a Basic header is form-encoded,
- * and many list a method that a given client may not use, so a refused header is followed by the secret in the body.
+ * Returns the fetch for a client's token requests. If the issuer denies the secret in a Basic header, it is sent again
+ * in the body: issuers disagree on how that header is encoded, and many list a method that a client may not use.
  */
 export function tokenFetch({ client_id, client_secret = '' }: Client): typeof boundedFetch {
   return async (url, init) => {
@@ -20,12 +20,12 @@ export function tokenFetch({ client_id, client_secret = '' }: Client): typeof bo
     const secrets = sent.filter((secret) => secret !== null);
     const send = async () => {
       const response = await boundedFetch(url, { ...init, headers, body });
-      // A refusal may quote the request, and its words end up in errors and logs.
-      const refusal = response.status < 400 ? '' : await response.text();
-      return { refusal, response: refusal ? new Response(redact(refusal, secrets), response) : response };
+      // A denial may quote the request, and its words end up in errors and logs.
+      const denial = response.status < 400 ? '' : await response.text();
+      return { denial, response: denial ? new Response(redact(denial, secrets), response) : response };
     };
-    const { refusal, response } = await send();
-    if (!headers.has('authorization') || !/"invalid_(client|request)"/.test(refusal)) return response;
+    const { denial, response } = await send();
+    if (!headers.has('authorization') || !/"invalid_(client|request)"/.test(denial)) return response;
     headers.delete('authorization');
     body.set('client_id', client_id);
     body.set('client_secret', client_secret);

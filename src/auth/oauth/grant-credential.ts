@@ -1,3 +1,7 @@
+// Keeps the access token of a login fresh. Many issuers accept each refresh token only once, and revoke the whole grant
+// if it is sent again. So a refresh runs under a lock that all processes share, reads the stored grant again first, and
+// saves the new grant before its token is used.
+
 import { type Awaitable, ignore, singleFlight } from '../../async/promises.js';
 import { GatewayError } from '../../base/errors.js';
 import { clip } from '../../base/text.js';
@@ -6,33 +10,32 @@ import type { OwnCredential } from '../own-credential.js';
 import { isSameIssuer } from './discovery.js';
 import type { Grant } from './grant.js';
 import type { GrantStore } from './grant-store.js';
-import { Renewal } from './renewal.js';
+import { Refresher } from './refresher.js';
 import { tokenFetch } from './token-fetch.js';
 import {
   bearer,
-  isDue,
   isExpired,
-  isFinalRefusal,
+  isPermanentDenial,
+  isRefreshDue,
   oauthHelpers,
   readChallenge,
-  tokenFailure,
+  tokenError,
   tokenFrom,
 } from './tokens.js';
 
 const WATCH_MS = 500;
 
-/** Keeps a login's access token fresh, with one refresh however many calls and processes need it. */
-export class GrantKeeper implements OwnCredential {
+export class GrantCredential implements OwnCredential {
   secrets: string[] = [];
   #grant: Grant | undefined;
   #loaded = false;
-  /** A refresh that could not be saved. Its refresh token is the only one that still works. */
+  /** A refreshed grant that could not be saved yet. It is kept because no other refresh token still works. */
   #unsaved: Grant | undefined;
   /** The header that the upstream last answered with 401. */
-  #refused: string | undefined;
-  #renewal = new Renewal(
+  #deniedHeader: string | undefined;
+  #refresher = new Refresher(
     () => this.store.exclusively(() => this.#refresh()),
-    (cause) => this.#explain(cause),
+    (cause) => this.#toGatewayError(cause),
   );
   #changed: () => void = ignore;
 
@@ -52,47 +55,47 @@ export class GrantKeeper implements OwnCredential {
     return !grant && this.#loaded && this.auth.optional ? undefined : this.#freshHeader();
   }
 
-  async recover(refusal: GatewayError, used: string | undefined, again: boolean): Promise<void> {
-    if (!used) throw refusal;
-    const { error, scope } = await readChallenge(refusal.facts.upstream?.challenge);
+  async recover(denial: GatewayError, sentHeader: string | undefined, isRetry: boolean): Promise<void> {
+    if (!sentHeader) throw denial;
+    const { error, scope } = await readChallenge(denial.facts.upstream?.challenge);
     if (error === 'insufficient_scope') {
-      await this.#noteWanted(scope);
+      await this.#saveWantedScope(scope);
       throw this.#loginRequired(`The upstream wants more scopes${scope ? ` (${clip(scope, 200)})` : ''}.`);
     }
-    if (refusal.status !== 401) throw refusal;
-    if (again) throw this.#loginRequired('The upstream refuses even a fresh token.');
-    if (this.#grant && bearer(this.#grant.token) === used) this.#refused = used;
+    if (denial.status !== 401) throw denial;
+    if (isRetry) throw this.#loginRequired('The upstream refuses even a fresh token.');
+    if (this.#grant && bearer(this.#grant.token) === sentHeader) this.#deniedHeader = sentHeader;
   }
 
   watch(changed: () => void): () => Promise<void> {
     this.#changed = changed;
-    const look = () => (this.#unsaved ? this.#renewal.ensure(() => false) : this.#load());
-    const timer = setInterval(() => look().catch(ignore), WATCH_MS).unref();
+    const poll = () => (this.#unsaved ? this.#refresher.ensure(() => false) : this.#load());
+    const timer = setInterval(() => poll().catch(ignore), WATCH_MS).unref();
     return () => {
       clearInterval(timer);
       // Exiting between a refresh and its saving would lose a rotating grant.
-      return this.#renewal.ended();
+      return this.#refresher.ended();
     };
   }
 
-  #serves(): boolean {
+  #hasUsableToken(): boolean {
     const token = this.#grant?.token;
-    return token !== undefined && !isExpired(token) && bearer(token) !== this.#refused;
+    return token !== undefined && !isExpired(token) && bearer(token) !== this.#deniedHeader;
   }
 
   #needsRefresh({ token, refreshToken, revoked }: Grant): boolean {
-    return bearer(token) === this.#refused || (refreshToken && !revoked ? isDue(token) : isExpired(token));
+    return bearer(token) === this.#deniedHeader || (refreshToken && !revoked ? isRefreshDue(token) : isExpired(token));
   }
 
   async #freshHeader(): Promise<string | undefined> {
-    if (!this.#grant) await this.#load().catch((error) => Promise.reject(this.#explain(error)));
-    if (this.#grant && this.#needsRefresh(this.#grant)) await this.#renewal.ensure(() => this.#serves());
+    if (!this.#grant) await this.#load().catch((error) => Promise.reject(this.#toGatewayError(error)));
+    if (this.#grant && this.#needsRefresh(this.#grant)) await this.#refresher.ensure(() => this.#hasUsableToken());
     if (this.#grant) return bearer(this.#grant.token);
     if (this.auth.optional) return undefined;
     throw this.#loginRequired('The gateway has not signed in to this server.');
   }
 
-  /** A grant from before `auth.issuer` was set to another counts as none. */
+  /** A stored grant from another issuer than `auth.issuer` is treated as absent. */
   async #read(): Promise<Grant | undefined> {
     const grant = await this.store.read();
     return grant && isSameIssuer(grant.authority.issuer, this.auth.issuer ?? grant.authority.issuer)
@@ -103,7 +106,7 @@ export class GrantKeeper implements OwnCredential {
   #load = singleFlight(async () => {
     const before = this.#grant;
     const stored = await this.#read();
-    // A refresh that ended during the read has the later word.
+    // If a refresh ended during the read, its grant is newer than the one that was read.
     if (this.#grant === before) this.#adopt(stored);
   });
 
@@ -112,7 +115,7 @@ export class GrantKeeper implements OwnCredential {
     if (grant && grant.token.access !== this.#grant?.token.access) {
       const fresh = [grant.token.access, grant.refreshToken ?? '', grant.client.client_secret ?? ''];
       this.secrets = [...fresh, ...this.secrets.slice(0, 6)];
-      this.#renewal.forgetFailure();
+      this.#refresher.clearFailure();
     }
     this.#grant = grant;
     this.#loaded = true;
@@ -127,7 +130,7 @@ export class GrantKeeper implements OwnCredential {
     if (this.#unsaved) {
       await this.store.write(this.#unsaved);
       // An issuer may answer a refresh with the same access token.
-      this.#refused = undefined;
+      this.#deniedHeader = undefined;
     }
     this.#adopt(this.#unsaved ?? stored);
     this.#unsaved = undefined;
@@ -139,7 +142,7 @@ export class GrantKeeper implements OwnCredential {
     const { refreshAuthorization } = await oauthHelpers();
     const clientInformation =
       client.client_id === this.auth.clientId ? { ...client, client_secret: this.auth.clientSecret } : client;
-    const askedAt = Date.now();
+    const requestedAt = Date.now();
     try {
       const tokens = await refreshAuthorization(authority.url, {
         ...authority,
@@ -147,16 +150,16 @@ export class GrantKeeper implements OwnCredential {
         refreshToken,
         fetchFn: tokenFetch(clientInformation),
       });
-      return { ...grant, token: tokenFrom(tokens, askedAt), refreshToken: tokens.refresh_token };
+      return { ...grant, token: tokenFrom(tokens, requestedAt), refreshToken: tokens.refresh_token };
     } catch (error) {
-      if (!isFinalRefusal(error)) throw error;
+      if (!isPermanentDenial(error)) throw error;
       const { code } = error as { code: string };
       if (code === 'invalid_grant') await this.store.write({ ...grant, revoked: true });
       throw this.#loginRequired(`The authorization server refused to refresh the grant (${code}).`);
     }
   }
 
-  async #noteWanted(scope: string | undefined): Promise<void> {
+  async #saveWantedScope(scope: string | undefined): Promise<void> {
     const { computeScopeUnion } = await oauthHelpers();
     const union = (grant: Grant | undefined) => computeScopeUnion(grant?.wantedScope, scope);
     if (union(this.#grant) === this.#grant?.wantedScope) return;
@@ -166,8 +169,8 @@ export class GrantKeeper implements OwnCredential {
     });
   }
 
-  #explain(cause: unknown): GatewayError {
-    const error = tokenFailure(cause);
+  #toGatewayError(cause: unknown): GatewayError {
+    const error = tokenError(cause);
     const lacksRemedy = error.code === 'login-required' && !error.message.includes(this.loginCommand);
     return lacksRemedy ? this.#loginRequired(error.message) : error;
   }

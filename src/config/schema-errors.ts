@@ -1,4 +1,4 @@
-// Turns the validator's findings into one plain sentence for each wrong setting.
+// Turns Zod's issues into one plain sentence for each wrong setting.
 import type * as z from 'zod';
 import { didYouMean } from '../base/text.js';
 import { isObject, type JsonObject } from '../json/json.js';
@@ -20,7 +20,7 @@ function keysAllowedAt(path: Path): string[] {
   return [...new Set(schemas.flatMap((schema) => Object.keys(propertiesOf(schema))))];
 }
 
-export function mistakesIn(issues: readonly z.core.$ZodIssue[], base: Path = []): SettingError[] {
+export function schemaErrors(issues: readonly z.core.$ZodIssue[], base: Path = []): SettingError[] {
   return issues.flatMap((issue) => {
     const path = [...base, ...issue.path];
     if (issue.code === 'unrecognized_keys') {
@@ -30,12 +30,12 @@ export function mistakesIn(issues: readonly z.core.$ZodIssue[], base: Path = [])
         return new SettingError([...path, key], `is not a setting. ${advice}`);
       });
     }
-    if (issue.code === 'invalid_key') return mistakesIn(issue.issues, path);
-    // Of a choice between `false` and an object, the object's own findings say the most.
+    if (issue.code === 'invalid_key') return schemaErrors(issue.issues, path);
+    // Where a setting may be `false` or an object, the issues inside the object say more than "neither matched".
     const closest =
       issue.code === 'invalid_union' &&
       issue.errors.find((found) => found.some((one) => one.path.length > 0 || one.code === 'unrecognized_keys'));
-    if (closest) return mistakesIn(closest, path);
+    if (closest) return schemaErrors(closest, path);
     const message = issue.message
       .replace(/^Invalid input: expected (record|object),.*/, 'must be an object')
       .replace(/^Invalid input: expected/, 'must be')
