@@ -17,13 +17,13 @@ import { Upstream } from './upstream/upstream.js';
 /** Settings that a running process cannot change. */
 const FIXED = ['listen', 'redis', 'limits'] as const;
 /** Time for the calls that a shutdown cuts off to record how they ended. */
-const LAST_WORDS_MS = 1500;
+const RECORD_OUTCOMES_MS = 1500;
 
 export async function openStore({ redis, limits }: Config, events: Events): Promise<Store> {
   return redis ? (await import('./store/redis.js')).redisStore(redis, limits, events) : memoryStore(limits);
 }
 
-/** The wiring: everything but the way in. */
+/** Connects the config, the store, the servers and the pipeline. It knows nothing of HTTP or the command line. */
 export class Gateway implements Services {
   readonly writes = new Map<string, number>();
   readonly limits: Limits;
@@ -61,7 +61,10 @@ export class Gateway implements Services {
     if (this.phase === 'starting') this.phase = 'ready';
   }
 
-  /** Build, swap, drain. A server keeps its connection unless the way to reach it has changed. */
+  /**
+   * Builds what the new config needs, swaps it in at once, and closes the replaced servers when their calls have ended.
+   * A server keeps its connection unless the way to reach it has changed.
+   */
   async reload(wanted: Config): Promise<void> {
     const { config: old, callers } = this;
     const ignored = FIXED.filter((key) => !isDeepStrictEqual(old[key], wanted[key]));
@@ -99,19 +102,15 @@ export class Gateway implements Services {
   /** Takes no more calls, and resolves when those that are running have ended. */
   async drain(): Promise<void> {
     this.phase = 'draining';
-    await this.#idle();
+    await this.pipeline.refs.idle();
     await Promise.all([...this.upstreams.values()].map(({ refs }) => refs.idle()));
   }
 
   async close(): Promise<void> {
     this.phase = 'draining';
     await Promise.all([...this.upstreams.values(), ...this.#retiring].map((upstream) => upstream.close()));
-    await settlesWithin(this.#idle(), LAST_WORDS_MS);
+    await settlesWithin(this.pipeline.refs.idle(), RECORD_OUTCOMES_MS);
     await this.store.close();
-  }
-
-  #idle(): Promise<unknown> {
-    return Promise.all([this.pipeline.refs.idle(), this.jobs.refs.idle()]);
   }
 
   #build(server: ServerConfig, config: Config): Upstream {

@@ -8,6 +8,10 @@ export class Cancellation {
   #listeners: Listener[] = [];
   #deadline: { ms: number; reason: (ms: number) => GatewayError; timer: NodeJS.Timeout | undefined } | undefined;
 
+  get hasDeadline(): boolean {
+    return this.#deadline !== undefined;
+  }
+
   cancel(reason: GatewayError): void {
     if (this.reason) return;
     this.reason = reason;

@@ -11,20 +11,17 @@ export interface Caller {
   readonly rateLimit: Rate | undefined;
   maySee(server: string): boolean;
   mayCall(server: string, tool: string): boolean;
+  /** For an operation that the gateway names itself, such as `-/resources`. */
+  mayUse(server: string, operation: string): boolean;
 }
 
 const perMs = ({ calls, windowMs }: Rate) => calls / windowMs;
 
-/** The resource routes stand under `-/`. A pattern for tools, such as `*read*`, must not open them by chance. */
 function ruleOf(pattern: string) {
   const [server = '', ...rest] = pattern.split('/');
   const names = rest.length > 0 ? rest.join('/') : '*';
-  const matches = matcher([names]);
-  const coversResources = names === '*' || names.startsWith('-/');
-  return {
-    server: matcher([server]),
-    tool: coversResources ? matches : (name: string) => matches(name) && !name.startsWith('-/resources'),
-  };
+  // A pattern that is meant for tools, such as `*read*`, must not open `-/resources/read` by chance.
+  return { server: matcher([server]), name: matcher([names]), toolsOnly: names !== '*' && !names.startsWith('-/') };
 }
 
 /** A caller who holds several sets of rights may do what any of them allows, at the highest rate that any names. */
@@ -35,7 +32,8 @@ export function callerWith(id: string | undefined, rights: readonly Rights[]): C
     admin: rights.some(({ admin }) => admin),
     rateLimit: rights.flatMap(({ rateLimit }) => rateLimit ?? []).sort((a, b) => perMs(b) - perMs(a))[0],
     maySee: (server) => rules.some((rule) => rule.server(server)),
-    mayCall: (server, tool) => rules.some((rule) => rule.server(server) && rule.tool(tool)),
+    mayCall: (server, tool) => rules.some((rule) => rule.server(server) && rule.name(tool)),
+    mayUse: (server, operation) => rules.some((rule) => !rule.toolsOnly && rule.server(server) && rule.name(operation)),
   };
 }
 
@@ -45,6 +43,7 @@ export const ANYONE: Caller = {
   rateLimit: undefined,
   maySee: () => true,
   mayCall: () => true,
+  mayUse: () => true,
 };
 
 export function unauthenticated(detail: string): GatewayError {

@@ -5,12 +5,14 @@ import { forwardedCredential, forwardedHeaders } from '../auth/passthrough.js';
 import { GatewayError, violationError } from '../base/errors.js';
 import { IdTable } from '../base/id-table.js';
 import { quote } from '../base/text.js';
-import { asArguments, parseJson, unambiguous } from '../call/arguments.js';
+import { parseJson, unambiguous } from '../call/arguments.js';
 import type { CallRequest, Services } from '../call/call.js';
 import type { Pipeline } from '../call/pipeline.js';
+import type { CallScope } from '../call/scope.js';
 import { SOLE_SERVER } from '../config/config.js';
 import { isObject, type Json, oneLine, pointerToken } from '../json/json.js';
 import { problemText } from '../results/problem.js';
+import { callWithRetries } from './retry.js';
 import { type Row, rowsOf } from './row-splitter.js';
 
 export interface BatchRequest
@@ -93,29 +95,32 @@ export class Batch {
     const { headers, directives, trace, idempotencyKey } = this.request;
     const cancellation = new Cancellation();
     let id: string | undefined;
+    let scope: CallScope | undefined;
     this.#running.add(index, cancellation);
     try {
       if (row instanceof GatewayError) throw row;
       const json = parseJson(row, this.gateway.limits.nesting + 1, 'The row');
       id = json.member('id')?.text;
       const { server, tool } = this.#target(unambiguous(json, 'The row'), caller);
-      const { body, omitted } = await this.gateway.pipeline.call({
+      scope = this.gateway.pipeline.begin({
         id: `${this.request.id}.${index}`,
         caller,
-        server,
-        tool,
+        address: { kind: 'tool', server, name: tool },
+        input: { json: json.member('arguments') },
         headers,
-        readArguments: () => asArguments(json.member('arguments')),
         cancellation,
         directives,
         idempotencyKey: idempotencyKey && `${idempotencyKey}\n${index}`,
         trace,
-        manner: 'row',
       });
+      const { body, omitted } = await callWithRetries(this.gateway.pipeline, scope);
       this.#summary.succeeded++;
       this.#write(index, id, 200, oneLine(body.toString()), omitted);
-    } catch (error) {
-      this.#report(index, id, GatewayError.from(error));
+      scope.end();
+    } catch (caught) {
+      const error = GatewayError.from(caught);
+      this.#report(index, id, error);
+      scope?.end(error);
     }
     this.#running.delete(index);
     this.#change?.resolve();

@@ -1,7 +1,10 @@
-import { type GatewayError, messageOf, violationError } from '../base/errors.js';
+import { type GatewayError, messageOf, type Violation, violationError } from '../base/errors.js';
 import { clip, utf8 } from '../base/text.js';
+import type { Operation } from '../catalog/operation.js';
 import { withTrueNames } from '../json/exact.js';
 import { isObject, Json, nestsDeeperThan, repeatedName } from '../json/json.js';
+import { queryArguments } from '../schema/query.js';
+import type { Input } from './call.js';
 
 const NO_ARGUMENTS = Json.parse('{}');
 
@@ -39,4 +42,20 @@ export function asArguments(json: Json | undefined): Json {
   throw violationError('invalid-arguments', 'The arguments are not valid', [
     { pointer: '', detail: 'must be a JSON object' },
   ]);
+}
+
+export function readArguments(input: Input, operation: Operation, maxDepth: number): Json {
+  if ('body' in input) return asArguments(readJson(input.body, maxDepth));
+  if ('query' in input) return readJson(queryArguments(input.query, operation.input?.bundle()), maxDepth, 'The query');
+  if ('json' in input) return asArguments(input.json);
+  throw input.fault;
+}
+
+/** Throws if the arguments do not fit. It returns a promise only for a check that cannot be made at once. */
+export function validateArguments(args: Json, { input, tool }: Operation): Promise<void> | void {
+  const judge = (violations: Violation[] | undefined) => {
+    if (violations) throw violationError('invalid-arguments', "The arguments do not fit the tool's schema", violations);
+  };
+  const check = tool?.config.validateInput === false ? undefined : input?.violations(args);
+  return check instanceof Promise ? check.then(judge) : judge(check);
 }

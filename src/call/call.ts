@@ -1,16 +1,17 @@
-// What goes into the pipeline, what passes through its layers, and what comes out.
+// What goes into the pipeline, and what passes through its layers.
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Cancellation } from '../async/cancellation.js';
-import type { Awaitable } from '../async/promises.js';
 import type { Caller } from '../auth/caller.js';
 import type { Callers } from '../auth/callers.js';
+import type { Credential } from '../auth/passthrough.js';
 import { GatewayError } from '../base/errors.js';
 import type { Events } from '../base/events.js';
 import { formatDuration } from '../base/units.js';
+import type { Address, Operation } from '../catalog/operation.js';
 import type { Tool } from '../catalog/tool.js';
 import type { Limits } from '../config/schema.js';
 import type { Json } from '../json/json.js';
-import type { Ask, Progress, Requester, Trace } from '../mcp/connection.js';
+import type { Ask, Progress, Trace } from '../mcp/connection.js';
 import type { CallResult } from '../results/result.js';
 import type { Store } from '../store/store.js';
 import type { Session } from '../upstream/session.js';
@@ -24,37 +25,58 @@ export interface Directives {
   maxAgeMs?: number;
 }
 
+/**
+ * The arguments as they arrived. They are read only once the operation is found, because a query needs its schema.
+ * A `fault` is the reason why the request cannot hold any, and is likewise reported only then.
+ */
+export type Input =
+  { json: Json | undefined } | { body: Uint8Array | string } | { query: string } | { fault: GatewayError };
+
+/** What a caller asks for. It is plain data: nothing in it calls back to where it came from. */
 export interface CallRequest {
   id: string;
   caller: Caller;
-  server: string;
-  tool: string;
+  address: Address;
+  /** The HTTP method, where the caller chose one. */
+  method?: string;
+  input: Input;
   /** Where a forwarded credential is taken from. */
   headers: IncomingHttpHeaders;
-  /** Runs once the tool is known, since a query can only be read with its schema. */
-  readArguments(tool: Tool): Json;
   cancellation: Cancellation;
   directives: Directives;
   idempotencyKey?: string;
   trace?: Trace;
-  /** A job has the longer time limit, and a row of a batch waits out a short rate limit. */
-  manner?: 'job' | 'row';
-  onProgress?(progress: Progress): void;
-  ask?: Ask;
-  /** The call is allowed and valid, and is about to run. Returning an answer ends it with that instead. */
-  onAdmitted?(call: Call): Awaitable<CallResult | undefined>;
+  /** Raises the time limit, as a job does. */
+  leastTimeoutMs?: number;
 }
 
-export interface Call extends Requester {
+/** A request that is allowed and valid, and so is ready to run. */
+export interface Call {
   readonly request: CallRequest;
+  readonly operation: Operation;
   readonly upstream: Upstream;
-  readonly session: Session;
-  readonly tool: Tool;
+  /** What the caller forwards, where the server takes each caller's own credential. */
+  readonly credential: Credential | undefined;
   readonly args: Json;
   readonly timeoutMs: number;
+  /** The request's own, unless a layer has detached the call from its caller. */
+  readonly cancellation: Cancellation;
+  readonly onProgress?: (progress: Progress) => void;
+  /** Puts the tool's questions to a person. Without it, a question ends the call. */
+  readonly ask?: Ask;
 }
 
-export type Invoke = (call: Call) => Promise<CallResult>;
+export type ToolCall = Call & { readonly operation: { readonly tool: Tool } };
+
+export const isToolCall = (call: Call): call is ToolCall => call.operation.tool !== undefined;
+
+/** A call that the cache could not serve, with the session in which it is sent. */
+export interface SessionCall extends Call {
+  readonly session: Session;
+}
+
+/** Whose call it is: the caller's identity at the gateway or, with none, the digest of its forwarded credential. */
+export const ownerOf = ({ request, credential }: Call): string | undefined => request.caller.id ?? credential?.id;
 
 export interface Services {
   readonly store: Store;
@@ -66,7 +88,10 @@ export interface Services {
   readonly writes: Map<string, number>;
 }
 
-export type Layer = (next: Invoke, services: Services) => Invoke;
+export type Invoke<Kind extends Call = Call> = (call: Kind) => Promise<CallResult>;
+
+/** Wraps the layers inside it. It may answer by itself, or pass the call to `next`. */
+export type Layer<Kind extends Call = Call> = (next: Invoke<Kind>, services: Services) => Invoke<Kind>;
 
 export function timedOut(ms: number): GatewayError {
   const remedy = 'Raise the timeout, or send the call with "Prefer: respond-async".';

@@ -1,25 +1,24 @@
 import { GatewayError } from '../base/errors.js';
 import { quote } from '../base/text.js';
 import { Json, withMembers } from '../json/json.js';
-import type { Connection } from '../mcp/connection.js';
+import type { Connection, Requester } from '../mcp/connection.js';
 import { RpcCode } from '../mcp/protocol.js';
 import type { CallResult } from '../results/result.js';
 import { shapeResult } from '../results/shape.js';
-import type { Call, Invoke, Services } from './call.js';
+import { type Invoke, ownerOf, type Services, type SessionCall } from './call.js';
 
-const plainly = (result: Json): CallResult => ({ body: result.text, result, omitted: undefined });
+const plainly = (result: Json): CallResult => ({ body: result.text, raw: result, omitted: undefined });
 
-async function listResources(connection: Connection, call: Call): Promise<CallResult> {
-  const resources = await connection.list('resources/list', 'resources', call);
-  const templates = await connection.list('resources/templates/list', 'resourceTemplates', call);
+async function listResources(connection: Connection, requester: Requester): Promise<CallResult> {
+  const resources = await connection.list('resources/list', 'resources', requester);
+  const templates = await connection.list('resources/templates/list', 'resourceTemplates', requester);
   const hints = { ttlMs: Math.min(resources.ttlMs ?? 0, templates.ttlMs ?? resources.ttlMs ?? 0) || undefined };
   const [listed, templated] = [resources, templates].map(({ items }) => `[${items.map(({ text }) => text)}]`);
   return plainly(Json.parse(withMembers(hints, { resources: listed, resourceTemplates: templated })));
 }
 
-async function readResource(connection: Connection, call: Call): Promise<CallResult> {
-  const uri = call.args.fields.uri as string;
-  const result = await connection.readResource(uri, call).catch((error: GatewayError) => {
+async function readResource(connection: Connection, uri: string, requester: Requester): Promise<CallResult> {
+  const result = await connection.readResource(uri, requester).catch((error: GatewayError) => {
     const code = error.facts.upstream?.code;
     if (code !== RpcCode.resourceNotFound && code !== RpcCode.invalidParams) throw error;
     throw new GatewayError('not-found', `The server has no resource ${quote(uri)}.`, {
@@ -30,21 +29,38 @@ async function readResource(connection: Connection, call: Call): Promise<CallRes
   throw new GatewayError('upstream-error', 'The upstream sent a resource with no contents.', { outcome: 'ran' });
 }
 
-/** The innermost step: one request to the upstream, and its result in the contract's form. */
-export function invoker({ events, limits }: Services): Invoke {
+/** The innermost step: it sends one request to the upstream, and shapes the result. */
+export function invoker({ events, limits }: Services): Invoke<SessionCall> {
+  async function send(connection: Connection, call: SessionCall): Promise<CallResult> {
+    const { request, operation, args, cancellation, onProgress, ask } = call;
+    const { kind, tool } = operation;
+    const requester = { cancellation, owner: ownerOf(call), onProgress, ask, trace: request.trace, questioned: false };
+    events.emit('sent', operation);
+    try {
+      if (kind === 'resource-read') return await readResource(connection, args.fields.uri as string, requester);
+      if (!tool) return await listResources(connection, requester);
+      const result = await shapeResult(
+        await connection.callTool(tool, args, requester),
+        tool,
+        connection.info,
+        limits.nesting,
+      );
+      // A person's answer may have shaped the result, and another caller might have answered differently.
+      return requester.questioned ? { ...result, unshareable: true } : result;
+    } catch (caught) {
+      // Sending the call again would put its question to the person a second time.
+      const error = GatewayError.from(caught);
+      throw requester.questioned && error.outcome !== 'not-run' ? error.with({ linkFailed: false }) : error;
+    }
+  }
+
   return (call) => {
-    const { session, tool } = call;
+    const { session } = call;
     const pausedMs = session.pausedUntil && session.pausedUntil - Date.now();
     if (pausedMs > 0) {
       const detail = 'The upstream has asked for a pause. Wait as Retry-After says.';
       return Promise.reject(new GatewayError('rate-limited', detail, { retryAfterMs: pausedMs }));
     }
-    return session.use(call.cancellation, (connection) => {
-      events.emit('sent', tool);
-      if (tool.kind !== 'tool') return (tool.kind === 'resource' ? readResource : listResources)(connection, call);
-      return connection
-        .callTool(tool, call.args, call)
-        .then((result) => shapeResult(result, tool, connection.info, limits.nesting));
-    });
+    return session.use(call.cancellation, (connection) => send(connection, call));
   };
 }

@@ -1,8 +1,10 @@
 // The one check of what a caller may reach. Suggestions name only what it may call.
+
 import type { Caller } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';
 import { didYouMean, quote } from '../base/text.js';
 import type { Catalog } from '../catalog/catalog.js';
+import { type Address, type Operation, resourceOperation, toolOperation } from '../catalog/operation.js';
 import type { Tool } from '../catalog/tool.js';
 import type { Upstream } from '../upstream/upstream.js';
 
@@ -19,17 +21,38 @@ export function findUpstream(upstreams: ReadonlyMap<string, Upstream>, name: str
   throw new GatewayError('unknown-server', `There is no server ${quote(name)}. ${advice}`);
 }
 
-export function findTool({ tools, resources, config }: Catalog, name: string, caller: Caller): Tool {
-  const tool = tools.get(name) ?? resources.get(name);
+export function findTool({ tools, config }: Catalog, name: string, caller: Caller): Tool {
+  const tool = tools.get(name);
   if (tool && caller.mayCall(config.name, name)) return tool;
   if (tool) throw forbidden(`the tool ${quote(name)}`);
-  if (name.startsWith('-/')) {
-    const advice = config.resources ? '' : ' Resources are served where the server has "resources": true.';
-    throw new GatewayError('not-found', `There is no such route.${advice}`);
-  }
   const visible = [...tools.keys()].filter((other) => caller.mayCall(config.name, other));
-  throw new GatewayError(
-    'unknown-tool',
-    `There is no tool ${quote(name)}. ${didYouMean(name, visible) ?? '/docs lists the tools.'}`,
+  const advice = didYouMean(name, visible) ?? '/docs lists the tools.';
+  throw new GatewayError('unknown-tool', `There is no tool ${quote(name)}. ${advice}`);
+}
+
+export function findOperation(catalog: Catalog, { kind, server, name }: Address, caller: Caller): Operation {
+  if (kind === 'tool') return toolOperation(findTool(catalog, name, caller));
+  if (!catalog.config.resources) {
+    throw new GatewayError(
+      'not-found',
+      'There is no such route. Resources are served where the server has "resources": true.',
+    );
+  }
+  if (!caller.mayUse(server, name)) throw forbidden(quote(name));
+  return resourceOperation(kind, server);
+}
+
+export function methodNotAllowed(allowed: readonly string[], why: string): GatewayError {
+  return new GatewayError('method-not-allowed', `${why} Use ${allowed.join(' or ')}.`, {
+    headers: { allow: allowed.join(', ') },
+  });
+}
+
+export function requireMethod({ methods, tool }: Operation, method: string | undefined): void {
+  if (method === undefined || methods.includes(method === 'HEAD' ? 'GET' : method)) return;
+  if (!tool) throw methodNotAllowed(methods, 'Resources can only be read.');
+  throw methodNotAllowed(
+    methods,
+    tool.readOnly ? `A tool does not take ${method}.` : 'This tool is not marked read-only.',
   );
 }

@@ -14,7 +14,7 @@ export type StoredOutcome =
 
 export function toStoredOutcome(outcome: CallResult | GatewayError): StoredOutcome {
   if (!(outcome instanceof GatewayError)) {
-    return { answer: { body: outcome.body.toString(), result: outcome.result.text, omitted: outcome.omitted } };
+    return { answer: { body: outcome.body.toString(), result: outcome.raw.text, omitted: outcome.omitted } };
   }
   const { status, headers, members, retryAfterMs } = outcome.facts;
   // A hang-up has no status that another request could be answered with.

@@ -26,26 +26,11 @@ export interface Catalog {
   readonly info: ServerInfo;
   /** In the order of their names. */
   readonly tools: ReadonlyMap<string, Tool>;
-  readonly resources: ReadonlyMap<string, Tool>;
   /** What was left out of the list, and what the list shows to be wrong with the config. */
   readonly findings: readonly Notice[];
 }
 
-export const RESOURCE_LIST = '-/resources';
-export const RESOURCE_READ = '-/resources/read';
-
 let catalogsBuilt = 0;
-
-function resourceTools(config: ServerConfig): Tool[] {
-  const define = (properties: object) => {
-    const inputSchema = { type: 'object', properties, required: Object.keys(properties), additionalProperties: false };
-    return Json.parse(JSON.stringify({ inputSchema, annotations: { readOnlyHint: true } }));
-  };
-  return [
-    new Tool(RESOURCE_LIST, define({}), config, [], 'resource-list'),
-    new Tool(RESOURCE_READ, define({ uri: { type: 'string' } }), config, [], 'resource'),
-  ];
-}
 
 export function buildCatalog({ info, items }: ToolList, config: ServerConfig, maxNesting: number): Catalog {
   const [enabled, disabled] = [matcher(config.enabledTools ?? ['*']), matcher(config.disabledTools)];
@@ -79,14 +64,11 @@ export function buildCatalog({ info, items }: ToolList, config: ServerConfig, ma
     else tools.push(new Tool(name, definition, config, headers));
   }
 
-  const byName = (list: Tool[]) =>
-    new Map(list.sort((a, b) => (a.name < b.name ? -1 : 1)).map((tool) => [tool.name, tool]));
   return {
     serial: ++catalogsBuilt,
     config,
     info,
-    tools: byName(tools),
-    resources: byName(config.resources ? resourceTools(config) : []),
+    tools: new Map(tools.sort((a, b) => (a.name < b.name ? -1 : 1)).map((tool) => [tool.name, tool])),
     findings: [...omissions.map(warning), ...configFindings(config, listed, tools)],
   };
 }

@@ -50,15 +50,13 @@ export class Tool implements CallableTool {
     readonly definition: Json,
     readonly config: ServerConfig,
     readonly paramHeaders: readonly ParamHeader[] = [],
-    /** A server's resources are served as two tools of the gateway's making, so that every rule holds for them too. */
-    readonly kind: 'tool' | 'resource-list' | 'resource' = 'tool',
   ) {
     const { annotations, execution } = definition.fields;
     const settings = settingsOf(config, name);
     this.server = config.name;
     this.readOnly = settings.readOnly ?? (isObject(annotations) && annotations.readOnlyHint === true);
     this.requiresTask = isObject(execution) && execution.taskSupport === 'required';
-    this.cache = kind === 'tool' ? cachePolicy(config, settings.cache, name, this.readOnly) : undefined;
+    this.cache = cachePolicy(config, settings.cache, name, this.readOnly);
     this.invalidates =
       config.caches && !this.readOnly && !this.cache && (settings.invalidateOnWrite ?? config.invalidateOnWrite);
     this.rateLimit = settings.rateLimit;

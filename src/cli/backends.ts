@@ -8,7 +8,6 @@ import { type GatewayError, messageOf, UsageError } from '../base/errors.js';
 import { request } from '../base/network.js';
 import { clip, percentEncode } from '../base/text.js';
 import { Batch } from '../batch/batch.js';
-import { readJson } from '../call/arguments.js';
 import { SOLE_SERVER } from '../config/config.js';
 import { problemText } from '../results/problem.js';
 import { type CommandLine, headersFrom } from './arguments.js';
@@ -44,9 +43,8 @@ export async function withLocalBackend(
           .call({
             ...common,
             caller: ANYONE,
-            server,
-            tool,
-            readArguments: () => readJson(json, gateway.limits.nesting),
+            address: { kind: 'tool', server, name: tool },
+            input: { body: json },
           })
           .then(
             ({ body, omitted }) => ({ ok: true, body: body.toString(), omitted }),

@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, HTTPMethods, RouteShorthandOptions } from 'fastify';
 import type { Caller } from '../auth/caller.js';
-import { GatewayError } from '../base/errors.js';
+import { methodNotAllowed } from '../call/lookup.js';
 
 declare module 'fastify' {
   interface FastifyRequest {
@@ -16,12 +16,6 @@ declare module 'fastify' {
 }
 
 export type Handler<Params> = (request: FastifyRequest<{ Params: Params }>, reply: FastifyReply) => unknown;
-
-export function methodNotAllowed(allowed: string[], why: string): GatewayError {
-  return new GatewayError('method-not-allowed', `${why} Use ${allowed.join(' or ')}.`, {
-    headers: { allow: allowed.join(', ') },
-  });
-}
 
 /** Mounts one of the gateway's own routes, so that any other method on it is a 405. */
 export function ownRoute<Params>(

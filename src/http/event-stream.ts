@@ -1,8 +1,8 @@
-import type { ServerResponse } from 'node:http';
 import type { FastifyReply } from 'fastify';
 import type { GatewayError } from '../base/errors.js';
-import type { CallRequest } from '../call/call.js';
+import type { Call } from '../call/call.js';
 import type { Pipeline } from '../call/pipeline.js';
+import type { CallScope } from '../call/scope.js';
 import { oneLine } from '../json/json.js';
 import { problemText } from '../results/problem.js';
 import type { Responder } from './responder.js';
@@ -14,34 +14,32 @@ const OPEN_MS = 50;
 
 const event = (name: string, json: string) => `event: ${name}\ndata: ${oneLine(json)}\n\n`;
 
-/** Answers with `progress` events and then one `result` or `error`. What is refused before it runs keeps its status. */
+/** Runs a prepared call, and responds with `progress` events and then one `result` or `error`. It ends the scope. */
 export async function streamCall(
   pipeline: Pipeline,
   responder: Responder,
-  call: CallRequest,
+  scope: CallScope,
+  call: Call,
   reply: FastifyReply,
 ): Promise<void> {
-  let stream: ServerResponse | undefined;
-  let timer: NodeJS.Timeout | undefined;
+  const stream = responder.stream(reply, 'text/event-stream');
   // Only the last event matters, so a reader that is behind misses the others.
-  const offer = (text: string) => stream?.writableNeedDrain === false && !stream.writableEnded && stream.write(text);
-  const onAdmitted = () => {
-    stream = responder.stream(reply, 'text/event-stream');
-    timer = setTimeout(() => {
-      offer(': open\n\n');
-      timer = setInterval(offer, KEEP_ALIVE_MS, ': keep-alive\n\n');
-    }, OPEN_MS);
-    return undefined;
+  const offer = (text: string) => !stream.writableNeedDrain && !stream.writableEnded && stream.write(text);
+  let timer = setTimeout(() => {
+    offer(': open\n\n');
+    timer = setInterval(offer, KEEP_ALIVE_MS, ': keep-alive\n\n');
+  }, OPEN_MS);
+  const finish = (last: string, error?: GatewayError) => {
+    clearTimeout(timer);
+    responder.slowReaders.watch(stream, last.length);
+    stream.end(last);
+    scope.end(error);
   };
-  const last = await pipeline
-    .call({ ...call, onAdmitted, onProgress: (progress) => offer(event('progress', JSON.stringify(progress))) })
+  await pipeline
+    .run(scope, { ...call, onProgress: (progress) => offer(event('progress', JSON.stringify(progress))) })
     .then(
-      ({ body, omitted }) => (omitted ? `: omitted-content ${omitted}\n` : '') + event('result', body.toString()),
-      (error: GatewayError) =>
-        stream ? event('error', problemText(error, call.id)) : responder.problem(reply, error, true),
+      ({ body, omitted }) =>
+        finish((omitted ? `: omitted-content ${omitted}\n` : '') + event('result', body.toString())),
+      (error: GatewayError) => finish(event('error', problemText(error, call.request.id)), error),
     );
-  clearTimeout(timer);
-  if (!stream || !last) return;
-  responder.slowReaders.watch(stream, last.length);
-  stream.end(last);
 }

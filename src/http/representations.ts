@@ -48,7 +48,7 @@ const fixed = (type: string, body: string | Buffer, omitted?: string): Offer => 
 });
 
 function toolOffers(answer: CallResult): Offer[] {
-  const result = Json.parse(answer.result.text);
+  const result = Json.parse(answer.raw.text);
   const isBare =
     answer.body.toString() === result.text || !('content' in result.fields || 'structuredContent' in result.fields);
   if (isBare) return [fixed(TEXT_TYPE, typeof result.value === 'string' ? result.value : result.text)];
@@ -88,13 +88,13 @@ function choose(offers: Offer[], accept: Accept): Representation {
 
 export function represent(answer: CallResult, accept: Accept | undefined): Representation {
   if (!accept) return asJson(answer);
-  const whole = [fixed(JSON_TYPE, answer.body, answer.omitted), fixed(MCP_RESULT_TYPE, answer.result.text)];
+  const whole = [fixed(JSON_TYPE, answer.body, answer.omitted), fixed(MCP_RESULT_TYPE, answer.raw.text)];
   return choose(accept.isFavourite(MCP_RESULT_TYPE) ? whole : [...whole, ...toolOffers(answer)], accept);
 }
 
 /** One content comes as its own bytes unless JSON is asked for. Several come as the MCP result. */
 export function representResource(answer: CallResult, accept: Accept): Representation {
-  const contents = Json.parse(answer.result.text).fields.contents as unknown[];
+  const contents = Json.parse(answer.raw.text).fields.contents as unknown[];
   const own = contents.length === 1 && isObject(contents[0]) ? bytesOffer(contents[0]) : undefined;
   const whole = [fixed(JSON_TYPE, answer.body), fixed(MCP_RESULT_TYPE, answer.body)];
   return own &&

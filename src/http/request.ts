@@ -6,7 +6,7 @@ import { Cancellation } from '../async/cancellation.js';
 import { GatewayError } from '../base/errors.js';
 import { quote } from '../base/text.js';
 import { readJson } from '../call/arguments.js';
-import type { Directives } from '../call/call.js';
+import type { Directives, Input } from '../call/call.js';
 import type { Json } from '../json/json.js';
 import type { Trace } from '../mcp/connection.js';
 
@@ -67,10 +67,32 @@ export function requireMediaType(
   );
 }
 
-export function jsonBody({ body, headers }: FastifyRequest, maxDepth: number): Json | undefined {
+function bodyOf({ body, headers }: FastifyRequest): Buffer | undefined {
   if (!Buffer.isBuffer(body) || body.length === 0) return undefined;
   requireMediaType(headers, /^application\/([\w.-]+\+)?json\s*(;|$)/i, 'application/json');
-  return readJson(body, maxDepth);
+  return body;
+}
+
+export function jsonBody(request: FastifyRequest, maxDepth: number): Json | undefined {
+  const body = bodyOf(request);
+  return body && readJson(body, maxDepth);
+}
+
+/** Arguments in the wrong place are refused. Ignoring them would run the tool with other arguments than were meant. */
+export function inputOf(request: FastifyRequest, query: string): Input {
+  const { method, headers } = request;
+  const misplaced = (detail: string) => ({ fault: new GatewayError('invalid-arguments', detail) });
+  if (method !== 'POST') {
+    const hasBody = Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
+    return hasBody ? misplaced('A GET takes its arguments in the query. Use POST to send a body.') : { query };
+  }
+  if (query) return misplaced('A POST takes its arguments as a JSON body, not in the query.');
+  try {
+    const body = bodyOf(request);
+    return body ? { body } : { json: undefined };
+  } catch (error) {
+    return { fault: GatewayError.from(error) };
+  }
 }
 
 export function cancelOnHangUp({ raw }: FastifyReply, cancellation = new Cancellation()): Cancellation {

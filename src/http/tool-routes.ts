@@ -2,74 +2,51 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { Cancellation } from '../async/cancellation.js';
 import { GatewayError } from '../base/errors.js';
-import { asArguments, readJson } from '../call/arguments.js';
 import type { CallRequest } from '../call/call.js';
-import { RESOURCE_READ } from '../catalog/catalog.js';
-import type { Tool } from '../catalog/tool.js';
+import { type Address, resourceOperation } from '../catalog/operation.js';
 import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
 import { Json } from '../json/json.js';
 import type { CallResult } from '../results/result.js';
-import { queryArguments } from '../schema/query.js';
 import { Accept } from './accept.js';
-import { methodNotAllowed } from './context.js';
 import { streamCall } from './event-stream.js';
 import { sendJob } from './job-routes.js';
 import { represent, representResource } from './representations.js';
-import { cancelOnHangUp, directivesOf, idempotencyKeyOf, jsonBody, prefersAsync, traceOf } from './request.js';
+import { cancelOnHangUp, directivesOf, idempotencyKeyOf, inputOf, prefersAsync, traceOf } from './request.js';
 import type { Responder } from './responder.js';
 
 const decode = (text: string) => (text.includes('%') ? decodeURIComponent(text) : text);
 
-function targetOf(url: string, soleServer: boolean): { server: string; tool: string; query: string } {
-  const mark = url.indexOf('?');
-  const [path, query] = mark < 0 ? [url, ''] : [url.slice(0, mark), url.slice(mark + 1)];
+function addressOf(path: string, soleServer: boolean): Address {
   const slash = soleServer ? 0 : path.indexOf('/', 1);
-  if (!soleServer && path.startsWith('/-/'))
-    throw new GatewayError('not-found', 'There is no such route. /-/docs lists them.');
   const server = soleServer ? SOLE_SERVER : decode(path.slice(1, slash < 0 ? undefined : slash));
-  return { server, tool: slash < 0 ? '' : decode(path.slice(slash + 1)), query };
-}
-
-function argumentsOf(request: FastifyRequest, query: string, tool: Tool, maxDepth: number): Json {
-  const { method, headers } = request;
-  if (method === 'POST' && tool.kind === 'tool') {
-    // Passing over them would run the tool with other arguments than the caller meant.
-    if (query)
-      throw new GatewayError('invalid-arguments', 'A POST takes its arguments as a JSON body, not in the query.');
-    return asArguments(jsonBody(request, maxDepth));
-  }
-  if ((method === 'GET' || method === 'HEAD') && tool.readOnly) {
-    const hasBody = Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
-    if (hasBody)
-      throw new GatewayError('invalid-arguments', 'A GET takes its arguments in the query. Use POST to send a body.');
-    return readJson(queryArguments(query, tool.input?.bundle()), maxDepth, 'The query');
-  }
-  if (tool.kind !== 'tool') throw methodNotAllowed(['GET'], 'Resources can only be read.');
-  if (tool.readOnly) throw methodNotAllowed(['GET', 'POST'], `A tool does not take ${method}.`);
-  throw methodNotAllowed(['POST'], 'This tool is not marked read-only.');
+  const rest = slash < 0 ? '' : path.slice(slash + 1);
+  if (server !== '-' && !rest.startsWith('-/')) return { kind: 'tool', server, name: decode(rest) };
+  if (rest === '-/resources') return resourceOperation('resource-list', server);
+  if (rest === '-/resources/read') return resourceOperation('resource-read', server);
+  throw new GatewayError('not-found', 'There is no such route. /-/docs lists them.');
 }
 
 /** A server says how long its resources stay fresh. The gateway passes that on and does not keep them itself. */
-function hintedMs({ result }: CallResult): number {
-  const { ttlMs } = Json.parse(result.text).fields;
+function hintedMs({ raw }: CallResult): number {
+  const { ttlMs } = Json.parse(raw.text).fields;
   return typeof ttlMs === 'number' && ttlMs > 0 ? Math.min(ttlMs, 2 ** 40) : 0;
 }
 
 export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
-  const { pipeline, jobs, limits, soleServer } = gateway;
+  const { pipeline, jobs, soleServer } = gateway;
 
   function callOf(request: FastifyRequest): CallRequest {
     gateway.assertOpen();
-    const { id, caller, headers } = request;
-    const { server, tool, query } = targetOf(request.url, soleServer);
+    const { id, caller, headers, method, url } = request;
+    const mark = url.includes('?') ? url.indexOf('?') : url.length;
     return {
       id,
       caller,
-      server,
-      tool,
+      address: addressOf(url.slice(0, mark), soleServer),
+      method,
+      input: inputOf(request, url.slice(mark + 1)),
       headers,
-      readArguments: (found) => argumentsOf(request, query, found, limits.nesting),
       cancellation: new Cancellation(),
       directives: directivesOf(headers),
       idempotencyKey: idempotencyKeyOf(request),
@@ -77,24 +54,34 @@ export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Re
     };
   }
 
-  async function serve(call: CallRequest, reply: FastifyReply): Promise<void> {
-    const { server, tool, headers } = call;
-    const isResource = tool.startsWith('-/resources');
+  async function serve(request: CallRequest, reply: FastifyReply): Promise<void> {
+    const { address, headers } = request;
     const accept = Accept.unlessJson(headers.accept);
+    // With a key, the caller can come back for the result.
+    if (request.idempotencyKey === undefined) cancelOnHangUp(reply, request.cancellation);
+    const scope = pipeline.begin(request);
     try {
-      if (!isResource && prefersAsync(headers)) return sendJob(reply, gateway, responder, await jobs.submit(call), 202);
-      // With a key, the caller can come back for the answer.
-      if (call.idempotencyKey === undefined) cancelOnHangUp(reply, call.cancellation);
-      if (accept?.wantsEvents) return await streamCall(pipeline, responder, call, reply);
-      const answer = await pipeline.call(call);
+      const call = await pipeline.prepare(scope);
+      if (accept?.wantsEvents) return await streamCall(pipeline, responder, scope, call, reply);
+      const result = await pipeline.run(scope, call);
       const form =
-        tool === RESOURCE_READ
-          ? representResource(answer, new Accept(headers.accept || '*/*'))
-          : represent(answer, accept);
-      responder.answer(reply, server, answer, form, isResource ? hintedMs(answer) : 0);
-    } catch (error) {
-      responder.problem(reply, GatewayError.from(error), true);
+        address.kind === 'resource-read'
+          ? representResource(result, new Accept(headers.accept || '*/*'))
+          : represent(result, accept);
+      responder.answer(reply, address.server, result, form, call.operation.tool ? 0 : hintedMs(result));
+      scope.end();
+    } catch (caught) {
+      const error = GatewayError.from(caught);
+      responder.problem(reply, error, true);
+      scope.end(error);
     }
+  }
+
+  function submitJob(request: CallRequest, reply: FastifyReply): Promise<void> {
+    return jobs.submit(request).then(
+      (job) => sendJob(reply, gateway, responder, job, 202),
+      (error: GatewayError) => responder.problem(reply, error, true),
+    );
   }
 
   // The CORS plugin, where it is on, has taken OPTIONS.
@@ -104,6 +91,9 @@ export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Re
     method,
     url: '/*',
     config: { forTool: true },
-    handler: (request, reply) => void serve(callOf(request), reply),
+    handler(request, reply) {
+      const call = callOf(request);
+      (call.address.kind === 'tool' && prefersAsync(call.headers) ? submitJob : serve)(call, reply);
+    },
   });
 }

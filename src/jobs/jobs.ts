@@ -1,20 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { deferred } from '../async/promises.js';
-import { RefCount } from '../async/ref-count.js';
 import { forwardedCredential } from '../auth/passthrough.js';
 import { GatewayError } from '../base/errors.js';
 import type { Call, CallRequest, Services } from '../call/call.js';
-import { idempotencyName, requestFingerprint } from '../call/keys.js';
-import { IDEMPOTENCY_MS, keyConflict } from '../call/layers/idempotency.js';
+import { claimKeyForJob, withRecordedOutcome } from '../call/idempotency.js';
 import type { Pipeline } from '../call/pipeline.js';
+import type { CallScope } from '../call/scope.js';
 import { abandonedByItsProcess, replay } from '../call/stored-outcome.js';
 import type { Json } from '../json/json.js';
 import type { CallResult } from '../results/result.js';
 import { mayBeLeased, pollDelayMs } from '../store/lease.js';
 import { readVersioned } from '../store/versioned.js';
 import { checkedAnswer } from './answers.js';
-import { isFinished, type JobRecord, jobKeys, type KeyRecord, type ResultRecord } from './record.js';
+import { isFinished, type JobRecord, jobKeys, type ResultRecord } from './record.js';
 import { failureOf, Runner } from './runner.js';
 
 /** Who is asking about a job. */
@@ -28,7 +26,6 @@ function noSuchJob(): GatewayError {
 
 /** Calls that outlive their request. All that is known of one is in the store, so any replica can answer for it. */
 export class Jobs {
-  readonly refs = new RefCount();
   #runners = new Map<string, Runner>();
 
   constructor(
@@ -36,35 +33,47 @@ export class Jobs {
     private readonly pipeline: Pipeline,
   ) {}
 
-  /** Resolves once the call is admitted and on record. What is refused before that is refused as for a plain call. */
-  submit(request: CallRequest): Promise<JobRecord> {
-    const { server, tool } = request;
+  /** How many jobs this process is running. */
+  get running(): number {
+    return this.#runners.size;
+  }
+
+  /** Prepares the call and puts it on record, and leaves it running. Until then it is refused as a plain call would be. */
+  async submit(request: CallRequest): Promise<JobRecord> {
+    const { store, limits } = this.services;
+    const { server, name: tool } = request.address;
     const now = new Date().toISOString();
     const id = randomUUID();
     const runner = new Runner(
       { version: 1, id, owner: '', server, tool, status: 'working', createdAt: now, updatedAt: now },
       this.services,
     );
-    const accepted = deferred<JobRecord>();
-    const onAdmitted = async (call: Call) => {
-      const first = await this.#start(runner, call);
-      accepted.resolve(first ?? runner.record);
-      return first && { body: '', result: { text: '' }, omitted: undefined, replayed: true };
-    };
-    const { cancellation, onProgress, ask } = runner;
-    this.refs.retain();
-    this.pipeline
-      .call({ ...request, manner: 'job', cancellation, onProgress, ask, onAdmitted })
-      .catch((error: GatewayError) => {
-        accepted.reject(error);
-        return error;
-      })
-      .then((outcome) => runner.finish(outcome))
-      .finally(() => {
+    const scope = this.pipeline.begin({
+      ...request,
+      cancellation: runner.cancellation,
+      leastTimeoutMs: limits.jobTimeout,
+    });
+    try {
+      const call = await this.pipeline.prepare(scope);
+      const earlier = await claimKeyForJob(call, id, store.records, (other) => this.#read(other));
+      if (earlier) {
+        scope.end();
+        return earlier;
+      }
+      this.#assertRoom();
+      this.#runners.set(id, runner);
+      await runner.start(call);
+      const accepted = runner.record;
+      this.#run(runner, scope, call);
+      return accepted;
+    } catch (caught) {
+      const error = await withRecordedOutcome(caught, request, store.records);
+      runner.withdraw().finally(() => {
         this.#runners.delete(id);
-        this.refs.release();
+        scope.end(error);
       });
-    return accepted.promise;
+      throw error;
+    }
   }
 
   /** Another caller's job looks the same as none. */
@@ -121,38 +130,22 @@ export class Jobs {
     return { ...job, status: 'working', question: undefined };
   }
 
-  /** Returns the job that this call's Idempotency-Key has already started, if there is one. */
-  async #start(runner: Runner, call: Call): Promise<JobRecord | undefined> {
+  #assertRoom(): void {
     const { store, limits } = this.services;
-    const first = call.request.idempotencyKey === undefined ? undefined : await this.#claimKey(runner.record.id, call);
-    if (first) return first;
     store.records.assertRoom();
-    if (this.#runners.size >= limits.jobs) {
-      throw new GatewayError('overloaded', `${limits.jobs} jobs are running (limits.jobs). Try again shortly.`, {
-        retryAfterMs: 1000,
-      });
-    }
-    this.#runners.set(runner.record.id, runner);
-    await runner.start(call);
-    return undefined;
+    if (this.#runners.size < limits.jobs) return;
+    const detail = `${limits.jobs} jobs are running (limits.jobs). Try again shortly.`;
+    throw new GatewayError('overloaded', detail, { retryAfterMs: 1000 });
   }
 
-  /** This only spares a repeat a second job. That the tool runs once is the idempotency layer's doing. */
-  async #claimKey(id: string, call: Call): Promise<JobRecord | undefined> {
-    const { records } = this.services.store;
-    const key = jobKeys.byIdempotencyKey(idempotencyName(call.request));
-    const mine: KeyRecord = { version: 1, fingerprint: requestFingerprint(call), id };
-    for (let looks = 0; ; looks++) {
-      const text = await records.get(key);
-      const claim = text === undefined ? undefined : readVersioned<KeyRecord>(text, 1, 'job key');
-      const first = claim && (await this.#read(claim.id));
-      if (first && first.error?.outcome !== 'not-run') {
-        if (claim.fingerprint !== mine.fingerprint) throw keyConflict();
-        return first;
-      }
-      // A claim whose job is not on record yet may be only a moment old.
-      if (claim && !first && looks < 5) await sleep(pollDelayMs(looks));
-      else if (await records.swap(key, text, JSON.stringify(mine), IDEMPOTENCY_MS)) return undefined;
+  async #run(runner: Runner, scope: CallScope, call: Call): Promise<void> {
+    const { onProgress, ask } = runner;
+    const outcome = await this.pipeline.run(scope, { ...call, onProgress, ask }).catch(GatewayError.from);
+    try {
+      await runner.finish(outcome);
+    } finally {
+      this.#runners.delete(runner.record.id);
+      scope.end(outcome instanceof GatewayError ? outcome : undefined);
     }
   }
 

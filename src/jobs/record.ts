@@ -29,13 +29,6 @@ export interface ResultRecord {
   ending: StoredOutcome;
 }
 
-/** Which job an Idempotency-Key started. */
-export interface KeyRecord {
-  version: 1;
-  fingerprint: string;
-  id: string;
-}
-
 export const isFinished = ({ status }: JobRecord): boolean => status !== 'working' && status !== 'input_required';
 
 export const jobKeys = {
@@ -43,5 +36,4 @@ export const jobKeys = {
   result: (id: string) => `job:${id}:result`,
   cancel: (id: string) => `job:${id}:cancel`,
   answer: (id: string, question: number) => `job:${id}:answer:${question}`,
-  byIdempotencyKey: (name: string) => `job-key:${name}`,
 };

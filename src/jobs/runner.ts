@@ -1,7 +1,7 @@
 import { Cancellation } from '../async/cancellation.js';
 import { type Deferred, deferred, ignore } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
-import type { Call, Services } from '../call/call.js';
+import { type Call, ownerOf, type Services } from '../call/call.js';
 import { toStoredOutcome } from '../call/stored-outcome.js';
 import type { JsonObject } from '../json/json.js';
 import type { Progress } from '../mcp/connection.js';
@@ -35,9 +35,9 @@ export class Runner {
   ) {}
 
   /** The job is on record, and shown to be alive, before its tool can run. */
-  async start({ owner = '', timeoutMs }: Call): Promise<void> {
-    this.#timeoutMs = timeoutMs;
-    this.record = { ...this.record, owner };
+  async start(call: Call): Promise<void> {
+    this.#timeoutMs = call.timeoutMs;
+    this.record = { ...this.record, owner: ownerOf(call) ?? '' };
     this.#lease = await tryLease(this.services.store.records, jobKeys.record(this.record.id));
     await this.#save();
     this.#ticker = setInterval(() => this.#tick().catch(ignore), TICK_MS).unref();
@@ -70,7 +70,6 @@ export class Runner {
   }
 
   async finish(outcome: CallResult | GatewayError): Promise<void> {
-    if (!this.#ticker) return this.#withdraw();
     clearInterval(this.#ticker);
     const { store, limits } = this.services;
     const error = outcome instanceof GatewayError ? outcome : undefined;
@@ -94,7 +93,7 @@ export class Runner {
   }
 
   /** A slow store may still write the record of a job that it made us refuse, which would pass for a dead one. */
-  async #withdraw(): Promise<void> {
+  async withdraw(): Promise<void> {
     if (!this.#lease) return;
     const { records } = this.services.store;
     const text = JSON.stringify(this.record);

@@ -104,10 +104,10 @@ export function shapeResult(result: Json, tool: Tool, info: ServerInfo, maxDepth
 
   if (value && (bare || !tool.alwaysList)) {
     const body = tool.alwaysList && !Array.isArray(value.value) ? `[${value.text}]` : value.text;
-    return checked({ body, result, omitted: kindsOf(blocks.filter(({ type }) => type !== 'text')) }, value, tool);
+    return checked({ body, raw: result, omitted: kindsOf(blocks.filter(({ type }) => type !== 'text')) }, value, tool);
   }
   const bodies = blockBodies(result, blocks, maxDepth);
   const body = bodies.length === 1 && !tool.alwaysList ? (bodies[0] as string) : `[${bodies}]`;
   // The list is of blocks even where there are none, so a structured value that it leaves out is named.
-  return checked({ body, result, omitted: value && 'structuredContent' }, value, tool);
+  return checked({ body, raw: result, omitted: value && 'structuredContent' }, value, tool);
 }

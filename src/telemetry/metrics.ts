@@ -29,7 +29,7 @@ function durationHistogram(tools: () => [Labels, ToolTally][]): Metric {
 }
 
 /** Every metric is read from the tally and the upstreams when it is scraped. */
-export function createRegistry(tally: Tally, services: Services & { jobs: { refs: { count: number } } }): Registry {
+export function createRegistry(tally: Tally, services: Services & { jobs: { running: number } }): Registry {
   const registry = new Registry();
   const define = (name: string, help: string, labelNames: string[], samples: () => Samples) => {
     new (name.endsWith('_total') ? Counter : Gauge)({
@@ -85,7 +85,7 @@ export function createRegistry(tally: Tally, services: Services & { jobs: { refs
     ),
   );
   define('cache_bytes', 'The size of the memory cache.', [], () => [[{}, services.store.cache.bytes]]);
-  define('jobs_running', 'Jobs in this process.', [], () => [[{}, services.jobs.refs.count]]);
+  define('jobs_running', 'Jobs in this process.', [], () => [[{}, services.jobs.running]]);
   if (services.store.shared)
     define('redis_up', 'Whether Redis is in reach.', [], () => [[{}, Number(services.store.reachable)]]);
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });

@@ -49,6 +49,11 @@ export class SessionPool {
     return this.#sessions.size;
   }
 
+  /** The credential's session, if it has one. This does not count as using it. */
+  find(id: string): Session | undefined {
+    return this.#sessions.get(id);
+  }
+
   /** The caller must leave the session's `refs` when it is done. */
   hold(credential: Credential, cancellation: Cancellation): Awaitable<Session> {
     if (this.#closed) throw stopped();

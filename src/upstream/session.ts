@@ -85,7 +85,7 @@ export class Session {
     return this.role.lists;
   }
 
-  /** Whose answers these are, for the cache. */
+  /** Whose session it is: the caller's forwarded credential, or the gateway's own login. */
   get identity(): string {
     return this.role.credential?.id ?? this.host.ownCredential?.identity ?? '';
   }

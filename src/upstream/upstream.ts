@@ -54,7 +54,7 @@ export class Upstream implements SessionHost {
     this.pool =
       passthrough &&
       new SessionPool({ size, queue: limits.queue, idleMs: limits.idleTimeout }, (credential, onIdle) => {
-        const lists = !passthrough.discovery || (this.own.tools.private && credential.id !== '');
+        const lists = this.#listsFor(credential);
         const listed = () => this.catalogs.lastLists.set(credential.id, session.tools.list);
         const session: Session = new Session(this, { credential, lists, listed, retriesAlone: () => false }, onIdle);
         return session;
@@ -98,6 +98,25 @@ export class Upstream implements SessionHost {
     this.catalogs.adopt(config);
     this.slots.resize(config.concurrency);
     this.#reportFindings();
+  }
+
+  /** Whose results a call gets, for the cache: the caller's forwarded credential, or the gateway's own login. */
+  identityOf(credential: Credential | undefined): string {
+    return credential?.id ?? this.ownCredential?.identity ?? '';
+  }
+
+  /**
+   * The catalog for a call to the tool `wanted`, where it can be had without opening a session. A list that has outlived
+   * its session is trusted only for a cached tool, because any other call opens a session anyway.
+   */
+  knownCatalog(credential: Credential | undefined, wanted: string): Catalog | undefined {
+    const session = credential && this.#listsFor(credential) ? this.pool?.find(credential.id) : this.own;
+    const list = session ? session.tools.list : credential && this.catalogs.lastLists.get(credential.id);
+    const catalog = list && this.catalogs.of(list);
+    const tool = catalog?.tools.get(wanted);
+    if (!tool || !(session || tool.cache)) return undefined;
+    if (session?.tools.stale && session.link.current) session.tools.refresh();
+    return catalog;
   }
 
   /** The session for a caller's credential. The caller must leave its `refs` when it is done. */
@@ -151,6 +170,12 @@ export class Upstream implements SessionHost {
     await Promise.all([this.own.link.close(), this.pool?.close()]);
     // This waits for a token refresh, whose rotated grant must be saved.
     await this.#stopWatching?.();
+  }
+
+  /** Whether a caller gets the list that its own credential yields, and not the gateway's. */
+  #listsFor({ id }: Credential): boolean {
+    const { auth } = this.config;
+    return auth?.type === 'passthrough' && (!auth.discovery || (this.own.tools.private && id !== ''));
   }
 
   /** A server that is there, but will not deal with a gateway that has no credential to show. */

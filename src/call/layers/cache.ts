@@ -4,9 +4,9 @@ import type { CacheResult } from '../../base/events.js';
 import type { CachePolicy } from '../../catalog/tool.js';
 import { type CacheReport, type CallResult, storedResult } from '../../results/result.js';
 import type { CacheEntry, CacheLookup } from '../../store/store.js';
-import type { Call, Directives, Layer } from '../call.js';
+import { type Directives, isToolCall, type Layer, type ToolCall } from '../call.js';
 import { cacheKey } from '../keys.js';
-import { Flights } from './coalescer.js';
+import { Coalescer } from './coalescer.js';
 
 const cacheStatus = (parameters: string) => `mcp-rest; ${parameters}`;
 const HIT = cacheStatus('hit');
@@ -43,27 +43,27 @@ function notCached(): GatewayError {
 }
 
 export const cache: Layer = (next, services) => {
-  const flights = new Flights(next, services);
-  const lookup = ({ tool }: Call, key: string) =>
+  const coalescer = new Coalescer(next, services);
+  const lookup = ({ operation: { tool } }: ToolCall, key: string) =>
     services.writes.has(tool.server) ? undefined : services.store.cache.lookup(tool, key);
 
-  async function bypass(call: Call): Promise<CallResult> {
+  async function bypass(call: ToolCall): Promise<CallResult> {
     if (call.request.directives.onlyIfCached) throw notCached();
     return { ...(await next(call)), cache: { result: 'bypass', status: BYPASS } };
   }
 
-  async function fetch(call: Call, policy: CachePolicy, key: string, found: CacheLookup): Promise<CallResult> {
+  async function fetch(call: ToolCall, policy: CachePolicy, key: string, found: CacheLookup): Promise<CallResult> {
     const { directives } = call.request;
     const { entry, stamp } = found;
     const declined = directives.noCache || (entry && isUsable(entry, policy, {}));
     const kept = entry && isUsable(entry, policy, {}, policy.staleIfError);
     const status = cacheStatus(`fwd=${declined ? 'request' : kept ? 'stale' : 'miss'}`);
     try {
-      const { answer, entry: stored, joined } = await flights.fetch(call, key, stamp, entry);
+      const { result, entry: stored, joined } = await coalescer.fetch(call, { key, stamp, old: entry });
       const report: CacheReport = joined
         ? { result: 'joined', status: `${status}; collapsed` }
         : { result: 'miss', status };
-      return stored ? served(stored, policy, report.result, report.status) : { ...answer, cache: report };
+      return stored ? served(stored, policy, report.result, report.status) : { ...result, cache: report };
     } catch (caught) {
       // The entry is looked up again, because it may have been dropped during the call.
       const fallback = entry && isOutage(GatewayError.from(caught)) ? (await lookup(call, key))?.entry : undefined;
@@ -72,7 +72,7 @@ export const cache: Layer = (next, services) => {
     }
   }
 
-  async function serve(call: Call, policy: CachePolicy): Promise<CallResult> {
+  async function serve(call: ToolCall, policy: CachePolicy): Promise<CallResult> {
     const { directives } = call.request;
     const key = cacheKey(call);
     const looking = directives.noStore ? undefined : lookup(call, key);
@@ -81,7 +81,7 @@ export const cache: Layer = (next, services) => {
     const { entry, stamp } = found;
     if (entry && isUsable(entry, policy, directives)) return served(entry, policy, 'hit', HIT);
     if (entry && isUsable(entry, policy, directives, policy.staleWhileRevalidate)) {
-      if (!directives.onlyIfCached) flights.refresh(call, key, stamp, entry);
+      if (!directives.onlyIfCached) coalescer.refresh(call, { key, stamp, old: entry });
       return servedStale(entry, policy, HIT, 'stale-while-revalidate');
     }
     if (directives.onlyIfCached) throw notCached();
@@ -89,7 +89,7 @@ export const cache: Layer = (next, services) => {
   }
 
   return (call) => {
-    if (call.tool.cache) return serve(call, call.tool.cache);
+    if (isToolCall(call) && call.operation.tool.cache) return serve(call, call.operation.tool.cache);
     return call.request.directives.onlyIfCached ? Promise.reject(notCached()) : next(call);
   };
 };

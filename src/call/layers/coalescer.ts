@@ -1,4 +1,6 @@
-// Identical cacheable calls share one upstream call: within a process by joining it, across replicas by a lease.
+// Identical cacheable calls share one upstream call: within a process by joining it, and across processes by a lease.
+// The shared call belongs to no caller, so one caller's hang-up or timeout does not end it for the others. Errors are
+// never shared: when the call fails, those who joined it try again.
 import { Cancellation } from '../../async/cancellation.js';
 import { deferred, ignore } from '../../async/promises.js';
 import { digest } from '../../base/digest.js';
@@ -9,173 +11,174 @@ import { type CallResult, storedResult } from '../../results/result.js';
 import { readyBody } from '../../store/entries.js';
 import { type Lease, pollDelayMs, tryLease } from '../../store/lease.js';
 import type { CacheEntry } from '../../store/store.js';
-import { type Call, type Invoke, type Services, timedOut } from '../call.js';
+import { type Call, type Invoke, type Services, type ToolCall, timedOut } from '../call.js';
 import { etagOf } from '../keys.js';
 
-export interface Landing {
-  answer: CallResult;
-  /** The entry that the answer is stored as, if it is. */
+/** What a lookup that found nothing usable knows. */
+export interface CacheMiss {
+  key: string;
+  stamp: string;
+  /** The entry that was found and could not be used. */
+  old: CacheEntry | undefined;
+}
+
+export interface SharedResult {
+  result: CallResult;
+  /** The entry that the result is stored as, if it is. */
   entry: CacheEntry | undefined;
   /** Whether another caller's call was the one paid for. */
   joined: boolean;
 }
 
-/** Errors are not shared. After so many failed flights a caller stops waiting for others and goes alone. */
+/** After this many shared calls have failed, a caller stops waiting for others and makes its own. */
 const MAX_JOINS = 2;
-/** A flight ends just after its last caller's deadline, or that caller would start another as it timed out. */
-const OUTLASTS_MS = 25;
+/** A shared call ends just after its last caller's deadline. Otherwise that caller would start another as it timed out. */
+const DEADLINE_MARGIN_MS = 25;
 
-/** An upstream call that belongs to no caller, so that no caller's hang-up or timeout ends it. */
-class Flight {
+class SharedCall {
   readonly cancellation = new Cancellation();
-  /** The landing for those who joined, or nothing if they must fetch for themselves. */
-  readonly shared = deferred<Landing | undefined>();
-  readonly watchers = new Set<(progress: Progress) => void>();
+  /** The result for those who joined, or nothing if they must fetch for themselves. */
+  readonly outcome = deferred<SharedResult | undefined>();
   readonly joinableUntil: number;
   lease: Lease | undefined;
+  #progressListeners = new Set<(progress: Progress) => void>();
   #endsAt = 0;
 
   constructor(leader: Call) {
     this.joinableUntil = Date.now() + leader.timeoutMs;
-    this.carry(leader);
+    this.join(leader);
   }
 
-  /** The flight lasts as long as any caller on it may wait. */
-  carry({ timeoutMs, onProgress }: Call): void {
-    if (onProgress) this.watchers.add(onProgress);
+  /** The shared call lasts as long as any of its callers may wait. */
+  join({ timeoutMs, onProgress }: Call): void {
+    if (onProgress) this.#progressListeners.add(onProgress);
     if (Date.now() + timeoutMs <= this.#endsAt) return;
     this.#endsAt = Date.now() + timeoutMs;
-    this.cancellation.setDeadline(timeoutMs + OUTLASTS_MS, () => timedOut(timeoutMs));
+    this.cancellation.setDeadline(timeoutMs + DEADLINE_MARGIN_MS, () => timedOut(timeoutMs));
   }
 
-  relay = (progress: Progress): void => {
-    for (const watcher of this.watchers) watcher(progress);
+  relayProgress = (progress: Progress): void => {
+    for (const listener of this.#progressListeners) listener(progress);
   };
 }
 
-export class Flights {
-  #open = new Map<string, Flight>();
+export class Coalescer {
+  #running = new Map<string, SharedCall>();
 
   constructor(
     private readonly next: Invoke,
     private readonly services: Services,
   ) {}
 
-  /** `old` is the entry that the caller found and could not use. */
-  async fetch(call: Call, key: string, stamp: string, old: CacheEntry | undefined): Promise<Landing> {
+  async fetch(call: ToolCall, miss: CacheMiss): Promise<SharedResult> {
     const { noCache, maxAgeMs } = call.request.directives;
     const mustBeNew = noCache || maxAgeMs === 0;
     try {
       for (let joins = 0; joins < MAX_JOINS && !mustBeNew; joins++) {
-        const flight = this.#joinable(stamp + key);
-        if (!flight) return await call.cancellation.race(this.#lead(call, key, stamp, old, true));
-        flight.carry(call);
-        const landing = await call.cancellation.race(flight.shared.promise);
-        if (landing) return { ...landing, joined: true };
+        const running = this.#joinable(miss);
+        if (!running) return await call.cancellation.race(this.#lead(call, miss, { waitForOtherProcesses: true }));
+        running.join(call);
+        const shared = await call.cancellation.race(running.outcome.promise);
+        if (shared) return { ...shared, joined: true };
       }
-      return await call.cancellation.race(this.#lead(call, key, stamp, old, false));
+      return await call.cancellation.race(this.#lead(call, miss, { waitForOtherProcesses: false }));
     } catch (error) {
-      // The caller has left, and the flight goes on.
+      // When the caller gives up, the shared call goes on, so the tool may still run.
       throw error === call.cancellation.reason ? GatewayError.from(error).with({ outcome: 'unknown' }) : error;
     }
   }
 
-  refresh(call: Call, key: string, stamp: string, old: CacheEntry): void {
-    if (this.#joinable(stamp + key)) return;
-    this.#lead({ ...call, ask: undefined, onProgress: undefined }, key, stamp, old, true).catch(ignore);
+  /** Renews a stale entry in the background. */
+  refresh(call: ToolCall, miss: CacheMiss): void {
+    if (this.#joinable(miss)) return;
+    this.#lead({ ...call, ask: undefined, onProgress: undefined }, miss, { waitForOtherProcesses: true }).catch(ignore);
   }
 
-  /** A flight that hangs takes no new passengers after its leader's timeout, or it would never end. */
-  #joinable(name: string): Flight | undefined {
-    const flight = this.#open.get(name);
-    return flight && Date.now() < flight.joinableUntil ? flight : undefined;
+  /** Each caller who joins extends the deadline. So nobody may join after the leader's timeout, or a hung call would never end. */
+  #joinable({ stamp, key }: CacheMiss): SharedCall | undefined {
+    const running = this.#running.get(stamp + key);
+    return running && Date.now() < running.joinableUntil ? running : undefined;
   }
 
-  async #lead(call: Call, key: string, stamp: string, old: CacheEntry | undefined, defers: boolean): Promise<Landing> {
-    const { session, upstream, ask } = call;
-    const name = stamp + key;
-    const flight = new Flight(call);
-    this.#open.set(name, flight);
-    const close = (landing?: Landing) => {
-      if (this.#open.get(name) === flight) this.#open.delete(name);
-      flight.shared.resolve(landing);
-      flight.lease?.release();
+  async #lead(call: ToolCall, miss: CacheMiss, options: { waitForOtherProcesses: boolean }): Promise<SharedResult> {
+    const { upstream, ask } = call;
+    const name = miss.stamp + miss.key;
+    const running = new SharedCall(call);
+    this.#running.set(name, running);
+    const close = (shared?: SharedResult) => {
+      if (this.#running.get(name) === running) this.#running.delete(name);
+      running.outcome.resolve(shared);
+      running.lease?.release();
     };
     // A question is for the leader alone, and nobody else should wait for a person to answer it.
     const askLeader: Ask = (question) => {
       close();
       return (ask as Ask)(question);
     };
-
-    const detached: Call = {
+    const detached: ToolCall = {
       ...call,
-      cancellation: flight.cancellation,
+      cancellation: running.cancellation,
       ask: ask && askLeader,
-      onProgress: call.onProgress && flight.relay,
+      onProgress: call.onProgress && running.relayProgress,
     };
-    session.refs.retain();
+
     upstream.refs.retain();
     try {
-      const theirs =
-        defers && this.services.store.shared ? await this.#awaitReplicas(detached, flight, key, stamp, old) : undefined;
-      const landing = theirs ?? (await this.#fly(detached, key, stamp, old));
-      close(detached.questioned ? undefined : landing);
-      return landing;
+      const waits = options.waitForOtherProcesses && this.services.store.shared;
+      const theirs = waits ? await this.#awaitOtherProcess(detached, running, miss) : undefined;
+      const shared = theirs ?? (await this.#fetchAndStore(detached, miss));
+      close(shared.result.unshareable ? undefined : shared);
+      return shared;
     } catch (error) {
       close();
       throw error;
     } finally {
-      flight.cancellation.clearDeadline();
-      session.refs.release();
+      running.cancellation.clearDeadline();
       upstream.refs.release();
     }
   }
 
-  /** Resolves to another replica's answer, or to nothing once it is this process's turn or Redis is no help. */
-  async #awaitReplicas(call: Call, flight: Flight, key: string, stamp: string, old: CacheEntry | undefined) {
+  /** Resolves to another process's result, or to nothing once this one holds the lease or the store is no help. */
+  async #awaitOtherProcess(call: ToolCall, running: SharedCall, { key, stamp, old }: CacheMiss) {
     const { records, cache } = this.services.store;
-    const { ttl } = call.tool.cache as CachePolicy;
+    const { tool } = call.operation;
+    const { ttl } = tool.cache as CachePolicy;
     for (let looks = 0; ; looks++) {
       try {
-        flight.lease = await tryLease(records, `flight:${digest(stamp + key)}`);
+        running.lease = await tryLease(records, `flight:${digest(stamp + key)}`);
       } catch {
         return undefined;
       }
-      const found = await cache.lookup(call.tool, key);
+      const found = await cache.lookup(tool, key);
       const entry = found?.entry;
       if (entry && entry.storedAt !== old?.storedAt && Date.now() - entry.storedAt < Math.max(ttl, 1000)) {
-        return { answer: storedResult(entry), entry, joined: true };
+        return { result: storedResult(entry), entry, joined: true };
       }
-      if (flight.lease || found?.stamp !== stamp) return undefined;
+      if (running.lease || found?.stamp !== stamp) return undefined;
       await call.cancellation.sleep(pollDelayMs(looks));
     }
   }
 
-  async #fly(call: Call, key: string, stamp: string, old: CacheEntry | undefined): Promise<Landing> {
+  async #fetchAndStore(call: ToolCall, { key, stamp, old }: CacheMiss): Promise<SharedResult> {
     const { store, writes } = this.services;
-    const { tool, session } = call;
+    const { upstream, credential } = call;
+    const { tool } = call.operation;
     const { ttl, staleWhileRevalidate, staleIfError } = tool.cache as CachePolicy;
-    const { identity } = session;
+    const identity = upstream.identityOf(credential);
     const askedAt = Date.now();
-    const answer = await this.next(call).catch(async (error: GatewayError) => {
-      // A credential that is refused now must not go on getting stale answers.
+    const result = await this.next(call).catch(async (error: GatewayError) => {
+      // A credential that is denied now must not go on getting stale results, so its entry is replaced by an expired one.
       if (old && isCredentialDenied(error))
         await store.cache.save(tool, key, { ...old, askedAt: Date.now(), storedAt: 0, body: '', result: '' }, 1);
       throw error;
     });
-    const landing = { answer, entry: undefined, joined: false };
-    if (call.questioned || writes.has(tool.server) || session.identity !== identity) return landing;
-    const body = readyBody(answer.body);
-    const entry = {
-      stamp,
-      askedAt,
-      storedAt: Date.now(),
-      etag: etagOf(body),
-      body,
-      result: answer.result.text,
-      omitted: answer.omitted,
-    };
+    const unstored = { result, entry: undefined, joined: false };
+    // A write or a new login during the call may have made the result wrong for this key.
+    if (result.unshareable || writes.has(tool.server) || upstream.identityOf(credential) !== identity) return unstored;
+    const body = readyBody(result.body);
+    const { raw, omitted } = result;
+    const entry = { stamp, askedAt, storedAt: Date.now(), etag: etagOf(body), body, result: raw.text, omitted };
     const kept = await store.cache.save(tool, key, entry, ttl + Math.max(staleWhileRevalidate, staleIfError));
-    return kept ? { ...landing, entry } : landing;
+    return kept ? { ...unstored, entry } : unstored;
   }
 }

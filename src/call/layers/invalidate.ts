@@ -1,11 +1,11 @@
 import { GatewayError } from '../../base/errors.js';
 import type { CallResult } from '../../results/result.js';
-import type { Call, Layer } from '../call.js';
+import type { Layer, SessionCall } from '../call.js';
 
 /** A write drops its server's entries before it is answered. While it runs, the cache stands aside. */
-export const invalidate: Layer = (next, { store, writes }) => {
-  async function write(call: Call): Promise<CallResult> {
-    const { server } = call.tool;
+export const invalidate: Layer<SessionCall> = (next, { store, writes }) => {
+  async function write(call: SessionCall): Promise<CallResult> {
+    const { server } = call.operation;
     let mayHaveRun = true;
     let resume: (() => Promise<void>) | undefined;
     writes.set(server, (writes.get(server) ?? 0) + 1);
@@ -25,5 +25,5 @@ export const invalidate: Layer = (next, { store, writes }) => {
     }
   }
 
-  return (call) => (call.tool.invalidates ? write(call) : next(call));
+  return (call) => (call.operation.tool?.invalidates ? write(call) : next(call));
 };

@@ -2,14 +2,14 @@
 import { GatewayError } from '../../base/errors.js';
 import { formatDuration, type Rate } from '../../base/units.js';
 import type { CallResult } from '../../results/result.js';
-import type { Call, Layer } from '../call.js';
+import type { Layer, SessionCall } from '../call.js';
 
 export function rateLimited(who: string, { calls, windowMs }: Rate, retryAfterMs: number): GatewayError {
   const detail = `${who} is limited to ${calls} calls in ${formatDuration(windowMs)}. Wait as Retry-After says.`;
   return new GatewayError('rate-limited', detail, { retryAfterMs });
 }
 
-export const concurrency: Layer = (next) => async (call) => {
+export const concurrency: Layer<SessionCall> = (next) => async (call) => {
   const { slots } = call.upstream;
   const turn = slots.take(call.cancellation);
   if (turn) await turn;
@@ -20,12 +20,12 @@ export const concurrency: Layer = (next) => async (call) => {
   }
 };
 
-export const spend: Layer = (next, { store }) => {
-  async function withinBudgets(call: Call): Promise<CallResult> {
-    const { tool } = call;
+export const spend: Layer<SessionCall> = (next, { store }) => {
+  async function withinBudgets(call: SessionCall): Promise<CallResult> {
+    const { server, tool } = call.operation;
     const budgets = [
-      { who: 'This tool', name: `tool:${JSON.stringify([tool.server, tool.name])}`, rate: tool.rateLimit },
-      { who: 'This server', name: `server:${tool.server}`, rate: tool.config.rateLimit },
+      { who: 'This tool', name: `tool:${JSON.stringify([server, tool?.name])}`, rate: tool?.rateLimit },
+      { who: 'This server', name: `server:${server}`, rate: call.upstream.config.rateLimit },
     ];
     const refunds: (() => void)[] = [];
     try {
@@ -44,5 +44,6 @@ export const spend: Layer = (next, { store }) => {
     }
   }
 
-  return (call) => (call.tool.rateLimit || call.tool.config.rateLimit ? withinBudgets(call) : next(call));
+  return (call) =>
+    call.operation.tool?.rateLimit || call.upstream.config.rateLimit ? withinBudgets(call) : next(call);
 };

@@ -1,11 +1,11 @@
 import { GatewayError } from '../../base/errors.js';
-import type { Layer } from '../call.js';
+import type { Layer, SessionCall } from '../call.js';
 
 /** Sends a call once more after a broken link: if it provably never ran, or if the tool only reads. Never after a timeout. */
-export const resend: Layer = (next) => (call) =>
+export const resend: Layer<SessionCall> = (next) => (call) =>
   next(call).catch(async (caught) => {
     const first = GatewayError.from(caught);
-    const harmless = first.outcome === 'not-run' || (call.tool.readOnly && !call.questioned);
+    const harmless = first.outcome === 'not-run' || (call.operation.tool?.readOnly ?? true);
     if (!first.facts.linkFailed || !harmless || call.cancellation.reason) throw first;
     try {
       return await next(call);

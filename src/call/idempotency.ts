@@ -1,15 +1,20 @@
-import { randomUUID } from 'node:crypto';
-import { GatewayError } from '../../base/errors.js';
-import type { CallResult } from '../../results/result.js';
-import { mayBeLeased, pollDelayMs, tryLease } from '../../store/lease.js';
-import { persist } from '../../store/persist.js';
-import type { Records } from '../../store/store.js';
-import { readVersioned } from '../../store/versioned.js';
-import type { Call, CallRequest, Layer } from '../call.js';
-import { idempotencyName, requestFingerprint } from '../keys.js';
-import { abandonedByItsProcess, replay, type StoredOutcome, toStoredOutcome } from '../stored-outcome.js';
+// All that an Idempotency-Key does is here. A record is written before the tool runs, and is removed only where the tool
+// provably did not run. So the tool runs at most once, and every repeat learns how that run ended or that nobody knows.
 
-export const IDEMPOTENCY_MS = 86_400_000;
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { digest } from '../base/digest.js';
+import { GatewayError } from '../base/errors.js';
+import { canonicalText, exactValue } from '../json/exact.js';
+import type { CallResult } from '../results/result.js';
+import { mayBeLeased, pollDelayMs, tryLease } from '../store/lease.js';
+import { persist } from '../store/persist.js';
+import type { Records } from '../store/store.js';
+import { readVersioned } from '../store/versioned.js';
+import type { Call, CallRequest, Layer } from './call.js';
+import { abandonedByItsProcess, replay, type StoredOutcome, toStoredOutcome } from './stored-outcome.js';
+
+const IDEMPOTENCY_MS = 86_400_000;
 
 /** A stored format. It is written before the tool runs, and has no `ending` until it has. */
 interface IdempotencyRecord {
@@ -20,20 +25,35 @@ interface IdempotencyRecord {
   ending?: StoredOutcome;
 }
 
-const recordKey = (request: CallRequest) => `idempotency:${idempotencyName(request)}`;
+/** A stored format. It says which job a key started. */
+interface JobKeyRecord {
+  version: 1;
+  fingerprint: string;
+  id: string;
+}
 
-/** A repeat that is turned away before its record is read must not say `not-run` of a call that may have run. */
-export async function mindingFirstCall(
-  error: GatewayError,
+const keyDigest = ({ caller, idempotencyKey }: CallRequest) =>
+  digest(JSON.stringify([caller.id ?? null, idempotencyKey]));
+const recordKey = (request: CallRequest) => `idempotency:${keyDigest(request)}`;
+
+/** What a repeat must match. It leaves out the config, so that a retry across a reload is still a repeat. */
+function requestFingerprint({ operation, credential, args }: Call): string {
+  return digest(canonicalText([operation.server, operation.name, credential?.id ?? '', exactValue(args)]));
+}
+
+/** A repeat that is refused before its record is read must not say `not-run`, because the first call may have run. */
+export async function withRecordedOutcome(
+  caught: unknown,
   request: CallRequest,
   records: Records,
 ): Promise<GatewayError> {
-  const turnedAway = error.outcome === 'not-run' && (error.status === 429 || error.status >= 500);
-  const known = turnedAway && (await records.get(recordKey(request)).catch(() => undefined));
-  return known ? error.with({ outcome: 'unknown' }) : error;
+  const error = GatewayError.from(caught);
+  const invitesRetry = error.outcome === 'not-run' && (error.status === 429 || error.status >= 500);
+  if (request.idempotencyKey === undefined || !invitesRetry) return error;
+  return (await records.get(recordKey(request)).catch(() => undefined)) ? error.with({ outcome: 'unknown' }) : error;
 }
 
-export function keyConflict(): GatewayError {
+function keyConflict(): GatewayError {
   const detail =
     'This Idempotency-Key was used with another tool, other arguments or another credential. Use a new key.';
   return new GatewayError('idempotency-conflict', detail);
@@ -101,3 +121,30 @@ export const idempotency: Layer = (next, { store: { records } }) => {
 
   return (call) => (call.request.idempotencyKey === undefined ? next(call) : withKey(call));
 };
+
+/**
+ * Gives the call's key to the job `id`, or resolves to the job that has it already. This only spares a repeat a second
+ * job. The tool runs once because every job's call passes through the layer above.
+ */
+export async function claimKeyForJob<Job extends { error?: { outcome: string } }>(
+  call: Call,
+  id: string,
+  records: Records,
+  readJob: (id: string) => Promise<Job | undefined>,
+): Promise<Job | undefined> {
+  if (call.request.idempotencyKey === undefined) return undefined;
+  const key = `job-key:${keyDigest(call.request)}`;
+  const mine: JobKeyRecord = { version: 1, fingerprint: requestFingerprint(call), id };
+  for (let looks = 0; ; looks++) {
+    const text = await records.get(key);
+    const claim = text === undefined ? undefined : readVersioned<JobKeyRecord>(text, 1, 'job key');
+    const first = claim && (await readJob(claim.id));
+    if (first && first.error?.outcome !== 'not-run') {
+      if (claim.fingerprint !== mine.fingerprint) throw keyConflict();
+      return first;
+    }
+    // A claim whose job is not on record yet may be only a moment old.
+    if (claim && !first && looks < 5) await sleep(pollDelayMs(looks));
+    else if (await records.swap(key, text, JSON.stringify(mine), IDEMPOTENCY_MS)) return undefined;
+  }
+}

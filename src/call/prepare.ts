@@ -1,0 +1,47 @@
+// Everything that must hold before a call is looked up in the cache or paid for. Nothing here can run a tool.
+import { forwardedCredential } from '../auth/passthrough.js';
+import { settingsOf } from '../catalog/tool.js';
+import { readArguments, validateArguments } from './arguments.js';
+import { type Call, type Services, timedOut } from './call.js';
+import { withRecordedOutcome } from './idempotency.js';
+import { rateLimited } from './layers/limits.js';
+import { findOperation, findUpstream, requireMethod } from './lookup.js';
+import type { CallScope } from './scope.js';
+
+/** Looks the operation up, authorises the caller, and reads and validates the arguments. It starts the call's clock. */
+export async function prepare(scope: CallScope, { upstreams, callers, limits, store }: Services): Promise<Call> {
+  const { request } = scope;
+  const { address, caller, cancellation } = request;
+  try {
+    const upstream = findUpstream(upstreams, address.server, caller);
+    const { config } = upstream;
+    scope.server = config.name;
+    scope.retain(upstream.refs);
+    const timeoutMs = Math.max(settingsOf(config, address.name).timeout ?? config.timeout, request.leastTimeoutMs ?? 0);
+    cancellation.setDeadline(timeoutMs, timedOut);
+
+    const credential = forwardedCredential(config, request.headers, callers);
+    let catalog = upstream.knownCatalog(credential, address.name);
+    if (!catalog) {
+      const session = await upstream.hold(credential, cancellation);
+      scope.keepSession(session.refs);
+      catalog = await upstream.catalogFor(session, cancellation, address.name);
+    }
+    const operation = findOperation(catalog, address, caller);
+    scope.operation = operation.name;
+    requireMethod(operation, request.method);
+
+    const args = readArguments(request.input, operation, limits.nesting);
+    const validating = validateArguments(args, operation);
+    if (validating) await cancellation.race(validating);
+
+    if (caller.rateLimit) {
+      const spent = await store.spend(`caller:${caller.id}`, caller.rateLimit);
+      if (!spent.granted) throw rateLimited('Your credential', caller.rateLimit, spent.retryAfterMs);
+    }
+    return { request, operation, upstream, credential, args, timeoutMs, cancellation };
+  } catch (error) {
+    scope.pause();
+    throw await withRecordedOutcome(error, request, store.records);
+  }
+}

@@ -1,0 +1,61 @@
+import type { RefCount } from '../async/ref-count.js';
+import type { GatewayError } from '../base/errors.js';
+import type { CacheResult, Events } from '../base/events.js';
+import type { CallRequest } from './call.js';
+
+/**
+ * One call, from its arrival until its caller has the outcome. Whoever begins a scope must end it, and only when it knows
+ * what the caller really got. Until then a shutdown waits for the call, and a reload does not close its server.
+ */
+export class CallScope {
+  /** These two are set only for names that exist, so that callers cannot invent labels for logs and metrics. */
+  server: string | undefined;
+  operation: string | undefined;
+  cache: CacheResult | undefined;
+  #startedAt = performance.now();
+  #retained: RefCount[] = [];
+  #session: RefCount | undefined;
+  #ended = false;
+
+  constructor(
+    readonly request: CallRequest,
+    private readonly events: Events,
+  ) {}
+
+  /** Keeps something open until the scope ends. */
+  retain(refs: RefCount): void {
+    refs.retain();
+    this.#retained.push(refs);
+  }
+
+  /** Takes over the hold on a session that was opened to list the tools, so that it is still there for the call. */
+  keepSession(refs: RefCount): void {
+    this.#session = refs;
+  }
+
+  /** Lets that session go, and stops the clock. A slow reader or a wait for a retry must not keep it from others. */
+  pause(): void {
+    this.request.cancellation.clearDeadline();
+    this.#session?.release();
+    this.#session = undefined;
+  }
+
+  /** Reports the call, once. `error` is what the caller got in place of a result. */
+  end(error?: GatewayError): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    this.pause();
+    const { request, server, operation, cache } = this;
+    const ms = performance.now() - this.#startedAt;
+    this.events.emit('call', {
+      requestId: request.id,
+      caller: request.caller.id,
+      server,
+      tool: operation,
+      ms,
+      cache,
+      error,
+    });
+    for (const refs of this.#retained) refs.release();
+  }
+}
