@@ -9,7 +9,7 @@ import { Pipeline } from './call/pipeline.js';
 import type { Config, ServerConfig } from './config/config.js';
 import type { Limits } from './config/schema.js';
 import { Jobs } from './jobs/jobs.js';
-import { memoryStore } from './store/memory.js';
+import { openStore } from './store/open.js';
 import type { Store } from './store/store.js';
 import { STARTING_MS } from './upstream/link.js';
 import { Upstream } from './upstream/upstream.js';
@@ -18,10 +18,6 @@ import { Upstream } from './upstream/upstream.js';
 const FIXED = ['listen', 'redis', 'limits'] as const;
 /** Time for the calls that a shutdown cuts off to record how they ended. */
 const RECORD_OUTCOMES_MS = 1500;
-
-export async function openStore({ redis, limits }: Config, events: Events): Promise<Store> {
-  return redis ? (await import('./store/redis.js')).redisStore(redis, limits, events) : memoryStore(limits);
-}
 
 /** Connects the config, the store, the servers and the pipeline. It knows nothing of HTTP or the command line. */
 export class Gateway implements Services {
@@ -44,6 +40,7 @@ export class Gateway implements Services {
     this.upstreams = new Map(config.servers.map((server) => [server.name, this.#build(server, config)]));
     this.pipeline = new Pipeline(this);
     this.jobs = new Jobs(this, this.pipeline);
+    store.cache.serversWithWrites = () => this.#serversWithWrites();
   }
 
   static async open(config: Config, events: Events): Promise<Gateway> {
@@ -113,6 +110,13 @@ export class Gateway implements Services {
     await this.store.close();
   }
 
+  /** A server whose tools are unknown, or differ from caller to caller, counts as one that has a write. */
+  #serversWithWrites(): string[] {
+    return [...this.upstreams.values()]
+      .filter(({ pool, catalog }) => pool || !catalog || [...catalog.tools.values()].some((tool) => tool.invalidates))
+      .map(({ name }) => name);
+  }
+
   #build(server: ServerConfig, config: Config): Upstream {
     return new Upstream(server, this.limits, ownCredential(server, config, this.store), this.events);
   }
@@ -124,3 +128,5 @@ export class Gateway implements Services {
     this.#retiring.delete(upstream);
   }
 }
+
+export { openStore };

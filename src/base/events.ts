@@ -14,6 +14,7 @@ export interface CallEvent {
   tool: string | undefined;
   ms: number;
   cache: CacheResult | undefined;
+  /** What the caller got in place of a result. */
   error: GatewayError | undefined;
 }
 
