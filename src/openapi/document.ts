@@ -1,4 +1,5 @@
-// Catalogs → an OpenAPI 3.1 document, with one POST operation for each tool and nothing else.
+// Builds an OpenAPI 3.1 document from catalogs. It has one POST operation for each tool and nothing else, because some
+// clients take every operation for a tool.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { forwardedHeaders } from '../auth/passthrough.js';
 import { product } from '../base/product.js';
@@ -49,8 +50,8 @@ class Components {
   addSchema(schema: ToolSchema | undefined, prefix: string) {
     const source = schema ? (exactValue(schema.source) as Schema) : {};
     const bundled = bundle(source, (name) => COMPONENTS + this.#names.claim(`${prefix}_${name}`));
-    for (const [ref, part] of bundled.parts)
-      this.schemas[ref.slice(COMPONENTS.length)] = withoutTypeLoops(part, bundled);
+    for (const [ref, definition] of bundled.definitions)
+      this.schemas[ref.slice(COMPONENTS.length)] = withoutTypeLoops(definition, bundled);
     return bundled;
   }
 
@@ -72,7 +73,7 @@ function operation(tool: Tool, operationId: string, components: Components): Jso
   const { annotations, execution, icons, _meta } = tool.definition.fields;
   const input = components.addSchema(tool.input, operationId);
   const output = components.addSchema(tool.alwaysList ? undefined : tool.output, `${operationId}_result`);
-  const example = exampleFor(input, (value) => tool.input?.refuses(Json.parse(exactText(value))) ?? false);
+  const example = exampleFor(input, (value) => tool.input?.violations(Json.parse(exactText(value))) !== undefined);
   const result = tool.alwaysList ? { type: 'array', items: {} } : output.root;
   return {
     operationId,
@@ -119,8 +120,10 @@ function infoFor({ servers, merged, missing = [] }: DocumentPlan): JsonObject {
 export async function buildDocument(plan: DocumentPlan): Promise<JsonObject> {
   const { servers, merged, base, needsKey } = plan;
   const components = new Components();
-  const wishes = servers.flatMap(({ tools }) => tools.map(({ server, name }) => (merged ? `${server}_${name}` : name)));
-  const operationIds = new Names().claimAll(wishes).values();
+  const preferredIds = servers.flatMap(({ tools }) =>
+    tools.map(({ server, name }) => (merged ? `${server}_${name}` : name)),
+  );
+  const operationIds = new Names().claimAll(preferredIds).values();
   const paths: JsonObject = {};
   const tags: JsonObject[] = [];
   if (needsKey) components.securitySchemes.gatewayKey = gatewayKeyScheme;

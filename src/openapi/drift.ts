@@ -16,11 +16,12 @@ const REQUEST = '/post/requestBody/content/application~1json/schema';
 const RESPONSE = '/post/responses/200/content/application~1json/schema';
 
 const breaks = (what: string): Finding => ({ breaking: true, what });
-const note = (what: string): Finding => ({ breaking: false, what });
+const safe = (what: string): Finding => ({ breaking: false, what });
 const propertiesOf = (variant: JsonObject) => new Map(Object.entries(variant.properties ?? {}));
 const typesOf = (variants: JsonObject[]) => [...new Set(variants.map(({ type }) => type))].join(' or ') || 'nothing';
-const damage = (findings: Finding[]) => findings.filter(({ breaking }) => breaking).length;
-const mildest = (options: Finding[][]) => options.sort((a, b) => damage(a) - damage(b) || a.length - b.length)[0] ?? [];
+const countBreaking = (findings: Finding[]) => findings.filter(({ breaking }) => breaking).length;
+const leastBreaking = (options: Finding[][]) =>
+  options.sort((a, b) => countBreaking(a) - countBreaking(b) || a.length - b.length)[0] ?? [];
 const itemAt = (variant: JsonObject, index: number) =>
   (variant.prefixItems as unknown[] | undefined)?.[index] ?? variant.items;
 
@@ -32,7 +33,7 @@ class Comparison {
     private readonly current: unknown,
   ) {}
 
-  /** Every value that was accepted must still be. */
+  /** A change of the arguments is safe if every value that was accepted is still accepted. */
   arguments(before: unknown, after: unknown, at: string): Finding[] {
     if (after === undefined || after === true) return [];
     return this.#compare(before, after, at, (olds, news) =>
@@ -52,12 +53,12 @@ class Comparison {
             ),
           ];
         }
-        return mildest(fitting.filter((now) => !now.enum).map((now) => this.#argumentVariant(was, now, at)));
+        return leastBreaking(fitting.filter((now) => !now.enum).map((now) => this.#argumentVariant(was, now, at)));
       }),
     );
   }
 
-  /** Every field that was there must still be, with a type that it could have had. */
+  /** A change of the result is safe if every field is still there, with a type that it could have had before. */
   result(before: unknown, after: unknown, at: string): Finding[] {
     // With no schema before, no caller can have relied on one.
     if (before === undefined || before === true) return [];
@@ -66,15 +67,15 @@ class Comparison {
         const fitting = olds.filter((was) => typeCovers(was.type, now.type));
         if (fitting.length === 0)
           return [breaks(`result field ${at || '/'} is retyped from ${typesOf(olds)} to ${typesOf(news)}`)];
-        return mildest(fitting.map((was) => this.#resultVariant(was, now, at)));
+        return leastBreaking(fitting.map((was) => this.#resultVariant(was, now, at)));
       }),
     );
   }
 
   #argumentVariant(was: JsonObject, now: JsonObject, at: string): Finding[] {
-    const findings = narrowedRules(was, now, (a, b) => same(closure(a, this.saved), closure(b, this.current))).map(
-      (keyword) => breaks(`argument ${at || '/'} is narrowed by ${keyword}: ${exactText(now[keyword])}`),
-    );
+    const findings = narrowedRules(was, now, (a, b) =>
+      same(withReferenced(a, this.saved), withReferenced(b, this.current)),
+    ).map((keyword) => breaks(`argument ${at || '/'} is narrowed by ${keyword}: ${exactText(now[keyword])}`));
     const [olds, news] = [propertiesOf(was), propertiesOf(now)];
     const required = (variant: JsonObject) =>
       ((variant.required ?? []) as string[]).filter(
@@ -83,9 +84,9 @@ class Comparison {
     const newlyRequired = required(now).filter((name) => !required(was).includes(name));
     for (const name of newlyRequired) findings.push(breaks(`argument ${at}/${name} is newly required`));
     for (const name of news.keys())
-      if (!olds.has(name) && !newlyRequired.includes(name)) findings.push(note(`argument ${at}/${name} is new`));
+      if (!olds.has(name) && !newlyRequired.includes(name)) findings.push(safe(`argument ${at}/${name} is new`));
     for (const [name, schema] of olds) {
-      // Even where it is still let in, a tool that ignores a caller's filter gives a wrong answer.
+      // A removed argument breaks callers even if the tool still accepts it: an ignored filter gives a wrong result.
       findings.push(
         ...(news.has(name)
           ? this.arguments(schema, news.get(name), `${at}/${name}`)
@@ -99,7 +100,7 @@ class Comparison {
     const [olds, news] = [propertiesOf(was), propertiesOf(now)];
     const findings = [...news.keys()]
       .filter((name) => !olds.has(name))
-      .map((name) => note(`result field ${at}/${name} is new`));
+      .map((name) => safe(`result field ${at}/${name} is new`));
     for (const [name, schema] of olds) {
       findings.push(
         ...(news.has(name)
@@ -110,7 +111,7 @@ class Comparison {
     return [...findings, ...this.#contents(was, now, at, (...pair) => this.result(...pair))];
   }
 
-  /** The items of an array, or the values of a map. */
+  /** Compares the items of an array, or the values of a map. */
   #contents(
     was: JsonObject,
     now: JsonObject,
@@ -148,7 +149,7 @@ class Comparison {
 }
 
 /** A value with all that it refers to, so that a change in a component shows in each operation that uses it. */
-function closure(value: unknown, document: unknown): unknown[] {
+function withReferenced(value: unknown, document: unknown): unknown[] {
   const refsIn = (part: unknown) =>
     [...JSON.stringify(part ?? null).matchAll(/"\$ref":"#(\/components\/schemas\/\w+)"/g)].map(
       ([, ref]) => ref as string,
@@ -159,8 +160,8 @@ function closure(value: unknown, document: unknown): unknown[] {
 }
 
 function toolChanges(was: unknown, now: unknown, saved: unknown, current: unknown): Finding[] {
-  if (!was || !now) return [was ? breaks('the tool is gone') : note('the tool is new')];
-  if (same(closure(was, saved), closure(now, current))) return [];
+  if (!was || !now) return [was ? breaks('the tool is gone') : safe('the tool is new')];
+  if (same(withReferenced(was, saved), withReferenced(now, current))) return [];
   const findings = [
     ...new Comparison(saved, current).arguments(valueAt(was, REQUEST), valueAt(now, REQUEST), ''),
     ...new Comparison(saved, current).result(valueAt(was, RESPONSE), valueAt(now, RESPONSE), ''),
@@ -168,10 +169,10 @@ function toolChanges(was: unknown, now: unknown, saved: unknown, current: unknow
   if (valueAt(was, '/post/x-read-only') && !valueAt(now, '/post/x-read-only'))
     findings.push(breaks('the tool is no longer read-only, so GET is gone'));
   if (!same(valueAt(was, '/post/description'), valueAt(now, '/post/description')))
-    findings.push(note('the description changed'));
+    findings.push(safe('the description changed'));
   return findings.length > 0
     ? [...new Map(findings.map((one) => [one.what, one])).values()]
-    : [note('changed in a way that breaks no caller')];
+    : [safe('changed in a way that breaks no caller')];
 }
 
 export function driftBetween(saved: JsonObject, current: JsonObject): Change[] {

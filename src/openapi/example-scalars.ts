@@ -1,9 +1,9 @@
-// Strings and numbers that fit a schema. `nth` asks for another one, as a list of unique items needs.
-
+// Makes example strings and numbers that fit a schema. Each value of `nth` gives a different one where the schema allows
+// it, which a list of unique items needs.
+import { LRUCache } from 'lru-cache';
 import { lazyRequire } from '../base/lazy.js';
 import type { JsonObject } from '../json/json.js';
-import { compilePattern } from '../schema/rules.js';
-import { ifQuick } from '../schema/watchdog.js';
+import { compilePattern } from '../schema/patterns.js';
 
 const randexp = lazyRequire<typeof import('randexp')>('randexp');
 
@@ -30,13 +30,21 @@ const BY_FORMAT: Record<string, string> = {
 
 export const bound = (value: unknown, otherwise: number) => (value === undefined ? otherwise : Number(value));
 
-/** Close enough for an example: what matches the result matches the original. */
+/** Rewrites Python's syntax as JavaScript's. Any text that matches the new pattern also matches the original. */
 const fromPython = (pattern: string) =>
   pattern
     .replace(/^\(\?[imsu]+\)/, '')
     .replace(/\(\?P<\w+>/g, '(')
     .replace(/^\\A/, '^')
     .replace(/\\[Zz]$/, '$');
+
+const LOOKAHEAD = /\(\?=([^()]*)\)/g;
+
+/** RE2 has no lookahead, so `^(?=A)B` becomes the two patterns `^B` and `^A`. */
+const withoutLookaheads = (pattern: string): string[] => [
+  pattern.replace(LOOKAHEAD, ''),
+  ...[...pattern.matchAll(LOOKAHEAD)].map(([, ahead]) => `^${ahead}`),
+];
 
 /** Texts for a pattern, short ones first. The choices are seeded, so that the document is the same each time. */
 function* textsFor(pattern: string, least: number): Generator<string> {
@@ -52,7 +60,9 @@ function* textsFor(pattern: string, least: number): Generator<string> {
       if (attempt === 0) return least > 1 && to - from === least ? to - 1 : from;
       return from + (seed % (Math.min(to - from, MAX.length) + 1));
     };
-    yield generator.gen();
+    const text = generator.gen();
+    if (text.length > 10 * MAX.length) return;
+    yield text;
   }
 }
 
@@ -75,21 +85,25 @@ function fittingText(patterns: string[], usual: string[], least: number, most: n
   return undefined;
 }
 
+/** One definition can stand in many places of an example, and a search through generated texts is slow. */
+const foundTexts = new LRUCache<string, string>({ max: 256 });
+
 export function stringFor({ format, pattern, minLength, maxLength }: JsonObject, nth: number): string {
   const [least, most] = [Math.min(bound(minLength, 0), MAX.length), bound(maxLength, Infinity)];
   const formatted = Object.hasOwn(BY_FORMAT, format as string) ? BY_FORMAT[format as string] : undefined;
   const plain = `${nth || ''}string`.padEnd(least, 's').slice(0, most);
   const usual = formatted ?? plain;
   if (pattern === undefined) return usual;
-  // The watchdog must not stop the library half loaded.
-  randexp();
+  const key = JSON.stringify([pattern, usual, least, most, nth]);
+  let text = foundTexts.get(key);
   try {
-    const patterns = ([pattern].flat() as string[]).map(fromPython);
-    return ifQuick(() => fittingText(patterns, nth ? [] : [usual], least, most, nth)) ?? usual;
+    const patterns = ([pattern].flat() as string[]).map(fromPython).flatMap(withoutLookaheads);
+    text ??= fittingText(patterns, nth ? [] : [usual], least, most, nth);
   } catch {
-    // The pattern is in a syntax that JavaScript lacks.
-    return usual;
+    // The generator does not know the pattern's syntax, or the text would be too long.
   }
+  foundTexts.set(key, text ?? usual);
+  return text ?? usual;
 }
 
 export function numberFor(schema: JsonObject, whole: boolean, nth: number): number {

@@ -1,4 +1,5 @@
-// The smallest arguments that a schema accepts, for "Try it out" and the start-up hint.
+// Makes the smallest arguments that a schema accepts, as the example in a document and in the start-up hint. The same
+// schema always gives the same example, so that a saved document does not change from run to run.
 import { isObject, type JsonObject } from '../json/json.js';
 import type { Bundle } from '../schema/bundle.js';
 import { bound, numberFor, stringFor } from './example-scalars.js';
@@ -45,10 +46,10 @@ function membersFor(schema: JsonObject, valueFor: (member: unknown) => unknown):
   return Object.fromEntries([...names].sort().map((name) => [name, valueFor(schemaOf(name))]));
 }
 
-/** One try at an example. Each later attempt passes over the schema's own examples and takes other branches. */
-class Draft {
+/** One attempt at an example. The first uses the schema's own examples; later ones ignore them and try other branches. */
+class Candidate {
   readonly value: unknown;
-  /** Whether it rests on a guess, so that it is worth the cost of a check. */
+  /** Whether the value may not fit the schema. Only then is it worth compiling the schema to check it. */
   guessed = false;
   #budget = MAX.values;
 
@@ -59,30 +60,30 @@ class Draft {
     this.value = this.#valueFor(bundle.root, 0);
   }
 
-  /** One plain schema: references followed, `allOf` merged, and a choice taken that is not null or a loop. */
-  #flatten(schema: unknown, trail: Set<unknown>, outer: unknown[]): JsonObject {
-    if (!isObject(schema) || trail.has(schema) || --this.#budget < 0) return {};
-    trail.add(schema);
+  /** Makes one plain schema: follows references, merges `allOf`, and takes a choice that is neither null nor a loop. */
+  #flatten(schema: unknown, visited: Set<unknown>, outer: unknown[]): JsonObject {
+    if (!isObject(schema) || visited.has(schema) || --this.#budget < 0) return {};
+    visited.add(schema);
     const { $ref, allOf = [], anyOf, oneOf, if: condition, then, else: otherwise, ...own } = schema;
     this.guessed ||= Boolean(oneOf ?? condition ?? own.not);
-    const target = (ref: unknown) => this.bundle.parts.get(ref as string);
+    const target = (ref: unknown) => this.bundle.definitions.get(ref as string);
     const leadsOn = (one: unknown) =>
-      isObject(one) && one.type !== 'null' && ![...outer, ...trail].includes(target(one.$ref));
+      isObject(one) && one.type !== 'null' && ![...outer, ...visited].includes(target(one.$ref));
     const choices = [anyOf, oneOf].filter(Array.isArray).map((list) => {
-      // Met for the second time, a choice must take a way out of its loop if it has one.
+      // A choice that is met for the second time is part of a loop, so a branch with no reference is preferred.
       const exits = outer.includes(schema) ? list.filter((one) => !JSON.stringify(one).includes('"$ref"')) : [];
       const open = exits.length > 0 ? exits : list.filter(leadsOn);
       return open[Math.max(this.attempt - 1, 0) % open.length] ?? list.find((one) => one.type === 'null') ?? list[0];
     });
     const branch = this.attempt === 0 ? [] : this.attempt % 2 ? [condition, then] : [otherwise];
     const others = [target($ref), ...(allOf as unknown[]), ...choices, ...branch].filter(isObject);
-    return others.map((other) => this.#flatten(other, trail, outer)).reduce(mergeSchemas, own);
+    return others.map((other) => this.#flatten(other, visited, outer)).reduce(mergeSchemas, own);
   }
 
   /** `outer` holds the schemas of the values around this one. */
   #valueFor(source: unknown, depth: number, nth = 0, outer: unknown[] = []): unknown {
-    const trail = new Set<unknown>();
-    const schema = this.#flatten(source, trail, outer);
+    const visited = new Set<unknown>();
+    const schema = this.#flatten(source, visited, outer);
     const type = depth === 0 ? 'object' : typeOf(schema);
     const isOfType = (value: unknown) => typeCovers(type, typeOfValue(value));
     const turn = nth + Math.max(this.attempt - 1, 0);
@@ -102,17 +103,17 @@ class Draft {
     if (type === 'number' || type === 'integer') return numberFor(schema, type === 'integer', turn);
     if (type !== 'array' && type !== 'object') return type === 'boolean' ? turn % 2 > 0 : null;
     if (depth > MAX.depth || this.#budget < 0) return type === 'array' ? [] : {};
-    const inner = (part: unknown, index: number) => this.#valueFor(part, depth + 1, index, [...outer, ...trail]);
+    const inner = (part: unknown, index: number) => this.#valueFor(part, depth + 1, index, [...outer, ...visited]);
     return type === 'array' ? itemsFor(schema, depth, inner) : membersFor(schema, (part) => inner(part, nth));
   }
 }
 
 /** `refuses` is asked only about an example that may be wrong. */
 export function exampleFor(bundle: Bundle, refuses?: (example: unknown) => boolean): JsonObject {
-  let draft = new Draft(bundle, 0);
-  const isDoubtful = draft.guessed;
-  for (let attempt = 1; isDoubtful && attempt < MAX.attempts && refuses?.(draft.value); attempt++) {
-    draft = new Draft(bundle, attempt);
+  let candidate = new Candidate(bundle, 0);
+  const isDoubtful = candidate.guessed;
+  for (let attempt = 1; isDoubtful && attempt < MAX.attempts && refuses?.(candidate.value); attempt++) {
+    candidate = new Candidate(bundle, attempt);
   }
-  return isObject(draft.value) ? draft.value : {};
+  return isObject(candidate.value) ? candidate.value : {};
 }

@@ -7,8 +7,8 @@ export class Names {
     for (const name of reserved) this.claim(name);
   }
 
-  claim(wish: string): string {
-    const base = identifier(wish);
+  claim(preferred: string): string {
+    const base = identifier(preferred);
     let name = base;
     for (let suffix = this.#lastSuffix.get(base) ?? 1; this.#taken.has(name.toLowerCase()); ) {
       this.#lastSuffix.set(base, ++suffix);
@@ -18,10 +18,12 @@ export class Names {
     return name;
   }
 
-  /** A wish that is an identifier already keeps its name, so `a_b` does not change when `a-b` appears. */
-  claimAll(wishes: string[]): string[] {
-    const plain = wishes.map((wish) => (identifier(wish) === wish ? this.claim(wish) : undefined));
-    return plain.map((name, index) => name ?? this.claim(wishes[index] as string));
+  /** A name that is an identifier already keeps its name, so `a_b` does not change when `a-b` appears. */
+  claimAll(preferredNames: string[]): string[] {
+    const plain = preferredNames.map((preferred) =>
+      identifier(preferred) === preferred ? this.claim(preferred) : undefined,
+    );
+    return plain.map((name, index) => name ?? this.claim(preferredNames[index] as string));
   }
 }
 

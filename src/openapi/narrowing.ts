@@ -1,4 +1,4 @@
-// Which rules of a schema refuse a value that an earlier version of it took.
+// Finds the rules of a schema that refuse a value that an earlier version of it took.
 import type { JsonObject } from '../json/json.js';
 
 /** Whether an earlier value of a keyword, and today's, mean the same. */
@@ -23,7 +23,7 @@ const RULES: Record<string, { lower: string[]; upper: string[]; opaque: string[]
   },
 };
 
-/** The keyword's bound, turned by `sign` so that more is tighter. */
+/** The keyword's bound, multiplied by `sign` so that a greater value is always a tighter one. */
 function limitOf(schema: JsonObject, keyword: string, sign: number, type: unknown) {
   const isOpen = keyword.startsWith('exclusive');
   const absent = sign > 0 && !keyword.endsWith('imum') ? 0 : -Infinity;

@@ -1,4 +1,4 @@
-// What every document has: the error responses and the ways to show a credential.
+// The parts that every document has: the error responses and the security schemes.
 import { errorCatalogue } from '../base/errors.js';
 import type { JsonObject } from '../json/json.js';
 

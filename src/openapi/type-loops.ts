@@ -1,5 +1,5 @@
-// A schema for any JSON value holds an array of itself, with no object in between. openapi-typescript makes of that
-// a type that does not compile, and with it goes the whole client.
+// A definition such as "any JSON value" holds an array of itself, with no object in between. openapi-typescript turns
+// that into a type that does not compile, which makes the whole generated client unusable.
 import { isObject } from '../json/json.js';
 import type { Bundle } from '../schema/bundle.js';
 import { mapKeyword, type Schema } from '../schema/keywords.js';
@@ -7,13 +7,16 @@ import { mapKeyword, type Schema } from '../schema/keywords.js';
 const CHOICES = ['allOf', 'anyOf', 'oneOf'];
 const ITEMS = ['items', 'prefixItems'];
 
-/** The part with such items under a double `not`, which means the same and which generators read as any value. */
-export function withoutTypeLoops(part: Schema, { parts }: Bundle): Schema {
+/** Puts such items under a double `not`. That means the same to a validator, and generators read it as any value. */
+export function withoutTypeLoops(definition: Schema, { definitions }: Bundle): Schema {
   const leadsBack = (schema: unknown, seen: Set<unknown>): boolean => {
     if (!isObject(schema) || seen.has(schema)) return false;
     seen.add(schema);
-    const next = [parts.get(schema.$ref as string), ...[...CHOICES, ...ITEMS].flatMap((keyword) => schema[keyword])];
-    return schema === part || next.some((inner) => leadsBack(inner, seen));
+    const next = [
+      definitions.get(schema.$ref as string),
+      ...[...CHOICES, ...ITEMS].flatMap((keyword) => schema[keyword]),
+    ];
+    return schema === definition || next.some((inner) => leadsBack(inner, seen));
   };
   const visit = (inner: Schema, keyword: string): Schema => {
     if (CHOICES.includes(keyword)) return rewrite(inner);
@@ -25,5 +28,5 @@ export function withoutTypeLoops(part: Schema, { parts }: Bundle): Schema {
           Object.entries(schema).map(([keyword, value]) => [keyword, mapKeyword(keyword, value, visit)]),
         )
       : schema;
-  return rewrite(part);
+  return rewrite(definition);
 }

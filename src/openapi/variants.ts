@@ -15,7 +15,7 @@ export const typeCovers = (wide: unknown, narrow: unknown): boolean =>
 
 export const same = (a: unknown, b: unknown): boolean => canonicalText(a ?? null) === canonicalText(b ?? null);
 
-/** Flat and without repeats, so that merging along a cycle comes to an end. */
+/** An `allOf` of two schemas. It is kept flat and free of repeats, so that merging along a cycle comes to an end. */
 function both(ours: unknown, theirs: unknown): unknown {
   const terms = (schema: unknown) =>
     isObject(schema) && Object.keys(schema).join() === 'allOf' ? schema.allOf : [schema];
@@ -49,21 +49,24 @@ function merge(first: JsonObject, second: JsonObject, combine: typeof mergeKeywo
   return { ...second, ...first, ...Object.fromEntries(combined) };
 }
 
-/** One schema for values that fit both, in which `pattern` may be a list. Where two keywords cannot be combined, the first one's stands. */
+/**
+ * Makes one schema for the values that fit both. Its `pattern` may be a list. Where two values of a keyword cannot be
+ * combined, the first schema's is kept.
+ */
 export const mergeSchemas = (first: JsonObject, second: JsonObject): JsonObject => merge(first, second, mergeKeyword);
 
-function choices(schema: unknown, document: unknown, trail: unknown[]): JsonObject[] {
+function choices(schema: unknown, document: unknown, visited: unknown[]): JsonObject[] {
   if (schema === false) return [];
-  if (!isObject(schema) || trail.includes(schema)) return [{}];
+  if (!isObject(schema) || visited.includes(schema)) return [{}];
   const { $ref, allOf = [], anyOf, oneOf, ...own } = schema;
-  const expand = (inner: unknown) => choices(inner, document, [...trail, schema]);
+  const expand = (inner: unknown) => choices(inner, document, [...visited, schema]);
   const factors = [
     ...(typeof $ref === 'string' ? [expand(valueAt(document, $ref.slice(1)))] : []),
     ...(allOf as unknown[]).map(expand),
     ...[anyOf, oneOf].flatMap((list) => (Array.isArray(list) ? [list.flatMap(expand)] : [])),
   ];
   return factors.reduce(
-    (sofar, factor) => sofar.flatMap((one) => factor.map((other) => mergeSchemas(one, other))).slice(0, MAX_VARIANTS),
+    (merged, factor) => merged.flatMap((one) => factor.map((other) => mergeSchemas(one, other))).slice(0, MAX_VARIANTS),
     [own],
   );
 }

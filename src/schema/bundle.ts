@@ -1,5 +1,6 @@
-// Any dialect of JSON Schema → 2020-12, with each target of a reference as a named part. The validator, the query
-// parser and the document all start from this one form.
+// Converts a schema in any dialect to JSON Schema 2020-12, and lifts each target of a reference out as a named
+// definition. In the result, every `$ref` is a key of `definitions` and every known keyword has its proper form. The
+// validator, the query parser and the document all start from this one form, so none of them meets a broken schema.
 
 import { lazy } from '../base/lazy.js';
 import { quote } from '../base/text.js';
@@ -11,31 +12,34 @@ import { References } from './references.js';
 
 export interface Bundle {
   root: Schema;
-  /** By the `$ref` that leads to each. */
-  parts: Map<string, Schema>;
-  /** Why values cannot be checked against it. */
+  /** The targets of references, each by the `$ref` that leads to it. */
+  definitions: Map<string, Schema>;
+  /** The reasons why values cannot be checked against the schema. Each completes "The schema …". */
   flaws: string[];
 }
 
-const DISSOLVED = /^(\$schema|\$id|\$anchor|\$dynamicAnchor|\$recursiveAnchor|\$vocabulary)$/;
+/** These keywords only serve to resolve references, which bundling does once and for all. */
+const IDENTIFIER = /^(\$schema|\$id|\$anchor|\$dynamicAnchor|\$recursiveAnchor|\$vocabulary)$/;
 const REFERENCE = /^\$(ref|dynamicRef|recursiveRef)$/;
-/** Steps of a pointer that say nothing of what it leads to. */
+/** These steps of a pointer say nothing of what it leads to, so they are left out of a definition's name. */
 const CONTAINER = /^(\$defs|definitions|components|schemas|properties)$/;
 
 /** Programs that read OpenAPI follow a `$ref` wherever it stands, so none may dangle in a keyword that we do not know. */
-function inert(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(inert);
+function withoutRefs(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutRefs);
   if (!isObject(value) || value instanceof LongNumber) return value;
-  return Object.fromEntries(Object.entries(value).map(([name, one]) => [name === '$ref' ? 'x-ref' : name, inert(one)]));
+  return Object.fromEntries(
+    Object.entries(value).map(([name, one]) => [name === '$ref' ? 'x-ref' : name, withoutRefs(one)]),
+  );
 }
 
-/** `refTo` gives the `$ref` for a part's name; it must give another each time it is called. */
+/** `refTo` gives the `$ref` for a definition's name. It must give a different one each time it is called. */
 export function bundle(source: Schema, refTo: (name: string) => string): Bundle {
   const references = lazy(() => new References(source));
   const refs = new Map<Schema, string>();
   const flaws: string[] = [];
-  /** Keywords of the root, unknown to JSON Schema, that only hold targets of references. */
-  const holders = new Set<string>();
+  /** Members of the root, such as `components`, that are no keywords and only hold the targets of references. */
+  const containers = new Set<string>();
 
   const refFor = (target: Schema, name: string): string => {
     if (!refs.has(target)) refs.set(target, refTo(name));
@@ -46,7 +50,7 @@ export function bundle(source: Schema, refTo: (name: string) => string): Bundle 
     const target = references().resolve(reference, from);
     const steps = reference.split(/[#/]/).filter(Boolean);
     if (target !== undefined && reference.startsWith('#/') && !ASSERTIONS.has(steps[0] ?? ''))
-      holders.add(steps[0] ?? '');
+      containers.add(steps[0] ?? '');
     const name = steps.filter((step) => !CONTAINER.test(step)).join('_');
     return target === undefined ? undefined : refFor(target, name || 'Root');
   };
@@ -55,14 +59,14 @@ export function bundle(source: Schema, refTo: (name: string) => string): Bundle 
   const discriminator = (value: unknown, from: Schema): [string, unknown] => {
     const mapping = Object.entries(isObject(value) && isObject(value.mapping) ? value.mapping : {});
     const rebased = mapping.map(([tag, reference]) => [tag, typeof reference === 'string' && follow(reference, from)]);
-    if (rebased.length === 0 || rebased.some(([, ref]) => !ref)) return ['x-discriminator', inert(value)];
+    if (rebased.length === 0 || rebased.some(([, ref]) => !ref)) return ['x-discriminator', withoutRefs(value)];
     return ['discriminator', { ...(value as object), mapping: Object.fromEntries(rebased) }];
   };
 
   const convertKeyword = (keyword: string, value: unknown, from: Schema): [string, unknown] | undefined => {
-    if (value === undefined || DISSOLVED.test(keyword)) return undefined;
+    if (value === undefined || IDENTIFIER.test(keyword)) return undefined;
     if (keyword === '$defs' || keyword === 'definitions') {
-      for (const [name, part] of Object.entries(value ?? {})) if (isSchema(part)) refFor(part, name);
+      for (const [name, target] of Object.entries(value ?? {})) if (isSchema(target)) refFor(target, name);
       return undefined;
     }
     if (keyword === 'discriminator') return discriminator(value, from);
@@ -72,12 +76,13 @@ export function bundle(source: Schema, refTo: (name: string) => string): Bundle 
       return ref ? ['$ref', ref] : ['x-unresolved-ref', value];
     }
     const isWellFormed = ASSERTIONS.get(keyword) ?? ANNOTATIONS.get(keyword);
-    if (!isWellFormed) return [keyword, inert(value)];
+    if (!isWellFormed) return [keyword, withoutRefs(value)];
     if (isWellFormed(value)) return [keyword, mapKeyword(keyword, value, convert)];
     if (value === null) return undefined;
     if (ASSERTIONS.has(keyword)) flaws.push(`has an invalid ${quote(keyword)}`);
     // A map with one bad entry still documents the others.
-    if (keyword !== 'properties' || !isObject(value)) return [`x-invalid-${keyword.replace('$', '')}`, inert(value)];
+    if (keyword !== 'properties' || !isObject(value))
+      return [`x-invalid-${keyword.replace('$', '')}`, withoutRefs(value)];
     return [
       keyword,
       Object.fromEntries(Object.entries(value).map(([name, one]) => [name, isSchema(one) ? convert(one) : {}])),
@@ -93,30 +98,30 @@ export function bundle(source: Schema, refTo: (name: string) => string): Bundle 
   }
 
   const root = convert(source);
-  const parts = new Map<string, Schema>();
+  const definitions = new Map<string, Schema>();
   // The loop also meets the targets that converting adds.
-  for (const [target, ref] of refs) parts.set(ref, target === source ? root : convert(target));
-  if (isObject(root)) for (const holder of holders) delete root[holder];
-  return { root, parts, flaws: [...new Set(flaws)] };
+  for (const [target, ref] of refs) definitions.set(ref, target === source ? root : convert(target));
+  if (isObject(root)) for (const container of containers) delete root[container];
+  return { root, definitions, flaws: [...new Set(flaws)] };
 }
 
-export const LOCAL_PREFIX = '#/$defs/';
-
+/** A bundle for the gateway's own use, whose definitions need no readable names. */
 export function localBundle(source: Schema): Bundle {
   let count = 0;
-  return bundle(source, () => `${LOCAL_PREFIX}${count++}`);
+  return bundle(source, () => `#/$defs/${count++}`);
 }
 
-/** The schema with all that it refers to or is composed of at the same place in the value. */
-export function facets(
-  schema: unknown,
-  resolve: (ref: string) => unknown,
-  found = new Set<JsonObject>(),
-): Set<JsonObject> {
-  if (!isObject(schema) || found.has(schema)) return found;
-  found.add(schema);
-  if (typeof schema.$ref === 'string') facets(resolve(schema.$ref), resolve, found);
-  for (const inner of [schema.allOf, schema.anyOf, schema.oneOf, schema.then, schema.else].flat())
-    facets(inner, resolve, found);
-  return found;
+/**
+ * The schema and all others that describe the same value: those that it refers to, is composed of or chooses among.
+ * The schema itself comes first.
+ */
+export function branchesOf(schema: unknown, { definitions }: Bundle): JsonObject[] {
+  const found = new Set([schema].filter(isObject));
+  // The loop also meets the branches that it adds.
+  for (const branch of found) {
+    const { $ref, allOf, anyOf, oneOf } = branch;
+    const inner = [definitions.get($ref as string), allOf, anyOf, oneOf, branch.then, branch.else];
+    for (const one of inner.flat()) if (isObject(one)) found.add(one);
+  }
+  return [...found];
 }

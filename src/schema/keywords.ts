@@ -1,5 +1,5 @@
-// What each JSON Schema keyword holds. Walks follow this table alone, so a property that is named like a keyword,
-// or a `default` that looks like a schema, is never taken for one.
+// Says what each JSON Schema keyword holds. Every walk through a schema follows these tables alone, so a property that
+// is named like a keyword, or a `default` that looks like a schema, is never taken for one.
 import { LongNumber } from '../json/exact.js';
 import { isObject, type JsonObject } from '../json/json.js';
 
@@ -44,6 +44,7 @@ export const ASSERTIONS = new Map<string, Check>([
   ['dependentRequired', (value) => isObject(value) && Object.values(value).every(isNames)],
 ]);
 
+/** Keywords that only describe a value, with the form that each must have. */
 export const ANNOTATIONS = new Map<string, Check>([
   ...each(words('title description format $comment contentEncoding contentMediaType'), isText),
   ...each(words('deprecated readOnly writeOnly'), isFlag),

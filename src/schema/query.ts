@@ -1,26 +1,26 @@
-// A query string → arguments as JSON text. The schema says which values are more than strings.
+// Turns a query string into arguments, as JSON text. A query holds only text, so the tool's schema decides which values
+// are numbers, booleans, arrays or objects. A value that the schema would take as a string always stays a string.
 import { violationError } from '../base/errors.js';
 import { isObject, type JsonObject, jsonType, pointerToken } from '../json/json.js';
 import { scan } from '../json/scan.js';
-import { type Bundle, facets } from './bundle.js';
-import { isCheap } from './cost.js';
-import { compilePattern } from './rules.js';
+import { type Bundle, branchesOf } from './bundle.js';
+import { compilePattern } from './patterns.js';
 
 /** What one place in the arguments may hold. */
 interface Shape {
   types: Set<unknown>;
-  /** Strings that it takes even though it takes no other. */
-  words: Set<unknown>;
+  /** The strings of an `enum` or a `const`, which it takes even if `types` has no string. */
+  literals: Set<unknown>;
   schemas: JsonObject[];
 }
 
-function shapeOf(candidates: unknown[], { parts }: Bundle): Shape {
-  const schemas = [...facets({ anyOf: candidates }, (ref) => parts.get(ref))];
-  const shape: Shape = { types: new Set(), words: new Set(), schemas };
+function shapeOf(candidates: unknown[], bundle: Bundle): Shape {
+  const schemas = branchesOf({ anyOf: candidates }, bundle);
+  const shape: Shape = { types: new Set(), literals: new Set(), schemas };
   for (const schema of schemas) {
     const values = 'const' in schema ? [schema.const] : (schema.enum as unknown[] | undefined);
     for (const value of values ?? [])
-      typeof value === 'string' ? shape.words.add(value) : shape.types.add(jsonType(value));
+      typeof value === 'string' ? shape.literals.add(value) : shape.types.add(jsonType(value));
     const implied = schema.properties ? 'object' : schema.items || schema.prefixItems ? 'array' : [];
     if (!values)
       for (const type of [schema.type ?? implied].flat()) shape.types.add(type === 'integer' ? 'number' : type);
@@ -33,8 +33,7 @@ function propertySchemas({ schemas }: Shape, name: string): unknown[] {
     isObject(properties) && Object.hasOwn(properties, name) ? [properties[name]] : [],
   );
   if (named.length > 0) return named;
-  // A caller's text is only matched against a pattern while it is too short to make that costly.
-  const matches = (pattern: string) => isCheap(pattern, name) && compilePattern(pattern)?.test(name);
+  const matches = (pattern: string) => compilePattern(pattern)?.test(name);
   return schemas.flatMap(({ patternProperties = {}, additionalProperties }) => {
     const matching = Object.entries(patternProperties as JsonObject).filter(([pattern]) => matches(pattern));
     return matching.length > 0 ? matching.map(([, schema]) => schema) : [additionalProperties];
@@ -49,9 +48,9 @@ const TYPE_BY_FIRST_CHARACTER: Record<string, string> = {
   n: 'null',
 };
 
-/** The text itself where it is JSON of a type that the shape takes and cannot be meant as a string. */
-function asJson(text: string, { types, words }: Shape): string | undefined {
-  if (types.has('string') || words.has(text) || /^["\s]|\s$/.test(text)) return undefined;
+/** Gives the text back if it is JSON of a type that the shape takes, and cannot be meant as a string. */
+function asJson(text: string, { types, literals }: Shape): string | undefined {
+  if (types.has('string') || literals.has(text) || /^["\s]|\s$/.test(text)) return undefined;
   return types.has(TYPE_BY_FIRST_CHARACTER[text.charAt(0)] ?? 'number') && scan(text, text.length) >= 0
     ? text
     : undefined;
@@ -59,8 +58,8 @@ function asJson(text: string, { types, words }: Shape): string | undefined {
 
 function valueText(name: string, texts: string[], shape: Shape, bundle: Bundle): string {
   const [first = ''] = texts;
-  const { types, words, schemas } = shape;
-  if (!types.has('array') && types.size + words.size > 0) {
+  const { types, literals, schemas } = shape;
+  if (!types.has('array') && types.size + literals.size > 0) {
     if (texts.length > 1) throw refusal(name, 'is given more than once, but is not an array');
     return asJson(first, shape) ?? JSON.stringify(first);
   }
@@ -70,8 +69,8 @@ function valueText(name: string, texts: string[], shape: Shape, bundle: Bundle):
       bundle,
     );
   if (texts.length === 1) {
-    if (!types.has('array') || types.has('string') || words.has(first)) return JSON.stringify(first);
-    // `ids=[1,2]` is the whole array, unless it could be one item. `null` is a word where the items are words.
+    if (!types.has('array') || types.has('string') || literals.has(first)) return JSON.stringify(first);
+    // `ids=[1,2]` is the whole array, unless it could be one item, as it could where the items are strings or arrays.
     const { types: itemTypes } = itemShape(0);
     const whole = itemTypes.has('string') || itemTypes.has('array') ? undefined : asJson(first, shape);
     if (whole) return whole;
@@ -94,7 +93,7 @@ function decode(text: string, name: string): string {
   }
 }
 
-const NO_SCHEMA: Bundle = { root: true, parts: new Map(), flaws: [] };
+const NO_SCHEMA: Bundle = { root: true, definitions: new Map(), flaws: [] };
 const knownShapes = new WeakMap<Bundle, { root: Shape; byName: Map<string, Shape> }>();
 
 function shapeFor(name: string, bundle: Bundle): Shape {

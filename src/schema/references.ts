@@ -10,7 +10,7 @@ function split(reference: string, base: string): { uri: string; fragment: string
   return uri === undefined ? undefined : { uri, fragment: rest.join('#') };
 }
 
-/** Resolves the references within one schema. It never fetches anything. */
+/** Resolves the references within one schema. It never fetches anything, so a remote reference stays unresolved. */
 export class References {
   #byUri = new Map<string, Schema>();
   #baseOf = new Map<Schema, string>();
