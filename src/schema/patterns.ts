@@ -9,6 +9,9 @@ const re2js = lazyRequire<typeof import('re2js')>('re2js');
 /** The time that compiling takes grows with the length of the pattern. */
 const MAX_PATTERN_LENGTH = 10_000;
 
+/** Syntax of Python, Ruby, Java or PCRE that would compile as plain characters, and so refuse valid texts. */
+const FOREIGN_SYNTAX = /\\[CeF-ORTUVXYZghijlmoqy]|&&/;
+
 export interface Pattern {
   test(text: string): boolean;
 }
@@ -16,6 +19,7 @@ export interface Pattern {
 const compiled = new LRUCache<string, Pattern | false>({
   max: 256,
   memoMethod(source) {
+    if (FOREIGN_SYNTAX.test(source.replaceAll('\\\\', ''))) return false;
     const { RE2JS } = re2js();
     try {
       return RE2JS.compile(RE2JS.translateRegExp(source));
