@@ -1,4 +1,4 @@
-import { type GatewayError, messageOf, type Violation, violationError } from '../base/errors.js';
+import { type GatewayError, messageOf, violationError } from '../base/errors.js';
 import { clip, utf8 } from '../base/text.js';
 import type { Operation } from '../catalog/operation.js';
 import { withTrueNames } from '../json/exact.js';
@@ -51,11 +51,7 @@ export function readArguments(input: Input, operation: Operation, maxDepth: numb
   throw input.fault;
 }
 
-/** Throws if the arguments do not fit. It returns a promise only for a check that cannot be made at once. */
 export function validateArguments(args: Json, { input, tool }: Operation): Promise<void> | void {
-  const judge = (violations: Violation[] | undefined) => {
-    if (violations) throw violationError('invalid-arguments', "The arguments do not fit the tool's schema", violations);
-  };
-  const check = tool?.config.validateInput === false ? undefined : input?.violations(args);
-  return check instanceof Promise ? check.then(judge) : judge(check);
+  const violations = tool?.config.validateInput === false ? undefined : input?.violations(args);
+  if (violations) throw violationError('invalid-arguments', "The arguments do not fit the tool's schema", violations);
 }
