@@ -1,6 +1,6 @@
 /**
- * Things that come and go with each call, by number. A Map would do, but one that V8 rehashes this often keeps its
- * former tables linked, and with them every finished call, until a full collection: a fifth of a call's whole cost.
+ * Holds items that come and go with each call, by number. A Map is slower here: when V8 rehashes one it keeps the old
+ * tables linked, and those keep every finished call alive until a full garbage collection.
  */
 export class IdTable<Item> {
   size = 0;

@@ -1,9 +1,7 @@
-import type { Dispatcher, Pool } from 'undici';
+import type { Dispatcher } from 'undici';
 import { lazy, lazyRequire } from './lazy.js';
 
 const undici = lazyRequire<typeof import('undici')>('undici');
-/** The package's index also loads fetch, WebSocket and mocks, which take four times as long as the pool. */
-const poolClass = lazyRequire<typeof Pool>('undici/lib/dispatcher/pool.js');
 
 /** Calls have deadlines of their own, and a stream may be silent for hours. */
 const OPTIONS = { headersTimeout: 0, bodyTimeout: 0, connect: { timeout: 10_000 } };
@@ -20,7 +18,7 @@ function dispatchers(): (origin: string) => Dispatcher {
   return (origin) => {
     const known = byOrigin.get(origin);
     if (known) return known;
-    const dispatcher = usesProxy() ? proxyAgent() : new (poolClass())(origin, OPTIONS);
+    const dispatcher = usesProxy() ? proxyAgent() : new (undici().Pool)(origin, OPTIONS);
     byOrigin.set(origin, dispatcher);
     return dispatcher;
   };

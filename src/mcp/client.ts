@@ -2,20 +2,20 @@ import { Cancellation } from '../async/cancellation.js';
 import { backoffMs, ignore } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
 import { isObject, type Json, oneLine } from '../json/json.js';
-import type { CallableTool, Connection, ConnectionHost, Listing, Requester, ServerInfo } from './connection.js';
+import type { CallableTool, Connection, ConnectionHost, Listing, Reply, Requester, ServerInfo } from './connection.js';
 import { brokenReply, linkFailure, oversized } from './failures.js';
 import { paramHeaderValues } from './headers.js';
 import type { Agreement } from './negotiate.js';
 import { membersOf, RpcCode } from './protocol.js';
 import { completeRounds, isComplete } from './rounds.js';
 import type { Rpc } from './rpc.js';
-import { runLegacyTask } from './tasks.js';
+import { afterWorkBegan, runLegacyTask } from './tasks.js';
 import type { Routing } from './transport.js';
 
 /** A server may send empty pages for ever, each with a new cursor. */
 const MAX_EMPTY_PAGES = 100;
 
-/** An open conversation with an MCP server of any revision. */
+/** An open connection to an MCP server of any revision. */
 export class McpClient implements Connection {
   readonly info: ServerInfo;
   readonly announcesChanges: boolean;
@@ -63,10 +63,24 @@ export class McpClient implements Connection {
     }
   }
 
-  callTool(tool: CallableTool, args: Json, requester: Requester): Promise<Json> {
-    const holdMs = requester.ask ? this.rpc.questions.holdBackMs({ requester }) : 0;
-    if (holdMs === 0) return this.#call(tool, args, requester);
-    return requester.cancellation.sleep(holdMs).then(() => this.#call(tool, args, requester));
+  get stateful(): boolean {
+    return this.rpc.transport.stateful;
+  }
+
+  get asksWithoutNamingCall(): boolean {
+    return this.rpc.questions.sawUnnamed;
+  }
+
+  isCleanFor(): Promise<boolean> {
+    return this.rpc.questions.isClean();
+  }
+
+  call(tool: CallableTool, args: Json, requester: Requester): Promise<Reply> {
+    return this.#asReply(this.callTool(tool, args, requester), requester);
+  }
+
+  read(uri: string, requester: Requester): Promise<Reply> {
+    return this.#asReply(this.readResource(uri, requester), requester);
   }
 
   readResource(uri: string, requester: Requester): Promise<Json> {
@@ -83,11 +97,20 @@ export class McpClient implements Connection {
     return this.rpc.close();
   }
 
-  #call(tool: CallableTool, args: Json, requester: Requester): Promise<Json> {
+  callTool(tool: CallableTool, args: Json, requester: Requester): Promise<Json> {
     const members = `"name":${JSON.stringify(tool.name)},"arguments":${oneLine(args.text)}`;
     if (tool.requiresTask && !this.rpc.stateless) return runLegacyTask(this.rpc, members, requester);
     const headers = tool.paramHeaders.length > 0 ? paramHeaderValues(tool.paramHeaders, args) : undefined;
     return this.#complete('tools/call', members, requester, { name: tool.name, headers });
+  }
+
+  #asReply(request: Promise<Json>, requester: Requester): Promise<Reply> {
+    const { questioned } = this.rpc.questions;
+    return request.then(
+      (result) => ({ result, questioned: questioned.has(requester) }),
+      // Sending a call again would put its question to the person a second time.
+      (error: GatewayError) => Promise.reject(questioned.has(requester) ? afterWorkBegan(error) : error),
+    );
   }
 
   #complete(method: string, members: string, requester: Requester, routing: Routing): Promise<Json> {
@@ -108,7 +131,7 @@ export class McpClient implements Connection {
       if (ending?.facts.upstream?.code === RpcCode.methodNotFound) return;
       if (Date.now() - opened > 5000) failures = 0;
       await this.#closing.sleep(backoffMs(failures, 200, 60_000));
-      // A change may have gone by while nobody listened.
+      // The tools may have changed while the subscription was down.
       this.host.toolsChanged();
     }
   }

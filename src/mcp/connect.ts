@@ -7,34 +7,34 @@ import type { Connection, ConnectionHost } from './connection.js';
 import { LinesConnection } from './lines.js';
 import { handshake, negotiate } from './negotiate.js';
 import { Rpc } from './rpc.js';
-import type { Inbox, Transport } from './transport.js';
+import type { Receiver, Transport } from './transport.js';
 import { LegacySseTransport } from './transports/legacy-sse.js';
 import { StdioTransport } from './transports/stdio.js';
 import { StreamableHttpTransport } from './transports/streamable-http.js';
 
 /** Tries one transport with one way of opening, and leaves nothing behind if that fails. */
-type Attempt = (open: (inbox: Inbox) => Transport, opening: typeof negotiate) => Promise<Connection>;
+type Attempt = (open: (receiver: Receiver) => Transport, opening: typeof negotiate) => Promise<Connection>;
 
 async function connectCommand(endpoint: CommandEndpoint, host: ConnectionHost, attempt: Attempt): Promise<Connection> {
-  const open = (inbox: Inbox) => new StdioTransport(endpoint, inbox, host);
+  const open = (receiver: Receiver) => new StdioTransport(endpoint, receiver, host);
   try {
     return await attempt(open, negotiate);
   } catch (error) {
-    // Some old servers exit when they meet the probe.
+    // Some old servers exit when they receive the probe.
     if (!GatewayError.from(error).facts.linkFailed) throw error;
     return attempt(open, handshake);
   }
 }
 
 async function connectRemote(endpoint: RemoteEndpoint, host: ConnectionHost, attempt: Attempt): Promise<Connection> {
-  const overSse = () => attempt((inbox) => new LegacySseTransport(endpoint, inbox, host), handshake);
-  const open = (inbox: Inbox) => new StreamableHttpTransport(endpoint, inbox, host);
+  const overSse = () => attempt((receiver) => new LegacySseTransport(endpoint, receiver, host), handshake);
+  const open = (receiver: Receiver) => new StreamableHttpTransport(endpoint, receiver, host);
   if (endpoint.type === 'sse') return overSse();
   try {
     return await attempt(open, negotiate);
   } catch (caught) {
     const error = GatewayError.from(caught);
-    // Some old servers drop the connection when they meet the probe.
+    // Some old servers drop the connection when they receive the probe.
     if (error.facts.linkFailed && error.outcome === 'unknown') return attempt(open, handshake);
     if (endpoint.type === 'http' || ![400, 404, 405].includes(error.facts.upstream?.status ?? 0)) throw error;
     return overSse().catch((second: GatewayError) => Promise.reject(second.code === 'upstream-error' ? error : second));

@@ -1,4 +1,7 @@
-// What the rest of the gateway knows of an upstream's protocol.
+/**
+ * All that the rest of the gateway knows of an upstream's protocol. A `Connection` hides the transport and the
+ * revision. It never opens itself again: once it has reported that it is lost, its host replaces it.
+ */
 import type { Cancellation } from '../async/cancellation.js';
 import type { Awaitable } from '../async/promises.js';
 import type { GatewayError } from '../base/errors.js';
@@ -20,10 +23,10 @@ export interface Trace {
   tracestate?: string;
 }
 
-/** The side of a request that waits for it. */
+/** Whoever waits for a request: how to cancel it, and where its progress and questions go. */
 export interface Requester {
   cancellation: Cancellation;
-  /** Who asked, to keep one caller's questions from another. */
+  /** Identifies the caller, so that one caller's questions are kept from another. */
   owner?: string;
   onProgress?: (progress: Progress) => void;
   ask?: Ask;
@@ -59,11 +62,25 @@ export interface Listing {
   private: boolean;
 }
 
+export interface Reply {
+  result: Json;
+  /** A question may have shaped the result, so it is for this caller alone and must not be cached or shared. */
+  questioned: boolean;
+}
+
 export interface Connection {
   readonly info: ServerInfo;
   /** Whether the server tells us when its tools change. */
   readonly announcesChanges: boolean;
-  /** Every page of a list, whose items stand under `field`. */
+  /** Whether the server can keep anything between two calls on this connection. */
+  readonly stateful: boolean;
+  /** Whether the server has asked a question that named no call. Only such questions need a clean connection. */
+  readonly asksWithoutNamingCall: boolean;
+  /** Whether a call of this caller that ran alone from now on would get its questions. See questions.ts. */
+  isCleanFor(owner: string | undefined): Promise<boolean>;
+  call(tool: CallableTool, args: Json, requester: Requester): Promise<Reply>;
+  read(uri: string, requester: Requester): Promise<Reply>;
+  /** Reads every page of a list. `field` is the member of each page that holds the items. */
   list(method: string, field: string, requester: Requester): Promise<Listing>;
   callTool(tool: CallableTool, args: Json, requester: Requester): Promise<Json>;
   readResource(uri: string, requester: Requester): Promise<Json>;
@@ -76,14 +93,14 @@ export interface Connection {
 export interface Authorizer {
   header(): Awaitable<string | undefined>;
   /** Resolves if the request is worth sending again with a new header; otherwise throws what the caller should see. */
-  recover(refusal: GatewayError, used: string | undefined, again: boolean): Promise<void>;
+  recover(denial: GatewayError, used: string | undefined, again: boolean): Promise<void>;
 }
 
-/** The side of a connection that keeps it. */
+/** What a connection needs from the session that owns it. */
 export interface ConnectionHost {
   limits: Pick<Limits, 'resultSize' | 'requestSize' | 'tools'>;
   authorizer: Authorizer | undefined;
-  /** Blanks out credentials. Text is cleaned before it is clipped, since half a secret is not recognised. */
+  /** Blanks out credentials. Call it before clipping a text, because half a secret is not recognised. */
   redact(text: string): string;
   notice(level: Notice['level'], message: string): void;
   toolsChanged(): void;

@@ -1,4 +1,7 @@
-// What an upstream's refusals and faults mean to a caller, and whether the tool can have run.
+/**
+ * Turns an upstream's errors into ours. Each says whether the tool ran, and `not-run` lets the call be sent again, so
+ * it is claimed only where it is proved.
+ */
 import { GatewayError, type Outcome } from '../base/errors.js';
 import { clip } from '../base/text.js';
 import { formatSize } from '../base/units.js';
@@ -6,7 +9,7 @@ import { isObject, type Json, type JsonObject } from '../json/json.js';
 import type { ConnectionHost } from './connection.js';
 import { RpcCode } from './protocol.js';
 
-const REFUSED_UNRUN = new Set<unknown>([
+const REFUSED_BEFORE_RUNNING = new Set<unknown>([
   RpcCode.parseError,
   RpcCode.invalidRequest,
   RpcCode.methodNotFound,
@@ -39,7 +42,7 @@ export function rpcFailure(error: Json, host: ConnectionHost): GatewayError {
     const members = { ...facts.members, errors: JSON.stringify([{ pointer: '', detail: said }]) };
     return new GatewayError('invalid-arguments', `The upstream refused the arguments: ${said}`, { ...facts, members });
   }
-  const outcome = REFUSED_UNRUN.has(code) ? 'not-run' : 'unknown';
+  const outcome = REFUSED_BEFORE_RUNNING.has(code) ? 'not-run' : 'unknown';
   return new GatewayError('upstream-error', `The upstream answered with an error: ${said}`, { ...facts, outcome });
 }
 

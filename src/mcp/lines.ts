@@ -6,13 +6,13 @@ import { clip } from '../base/text.js';
 import type { CommandEndpoint } from '../config/config.js';
 import type { ToolSettings } from '../config/schema.js';
 import { Json, oneLine } from '../json/json.js';
-import type { CallableTool, Connection, ConnectionHost, Listing, Requester } from './connection.js';
+import type { CallableTool, Connection, ConnectionHost, Listing, Reply, Requester } from './connection.js';
 import { brokenReply, linkFailure } from './failures.js';
 import { Child } from './transports/child.js';
 
 /** How long after starting a script may print a banner, or exit, before it gets its first request. */
 const WARM_UP_MS = 100;
-/** The quote tells a reply that broke from a Python dict that was printed for debugging. */
+/** A broken reply opens with a double quote. A Python dict that was printed for debugging has a single one. */
 const OPENS_OBJECT = /^\s*\{\s*"/;
 
 /**
@@ -22,13 +22,15 @@ const OPENS_OBJECT = /^\s*\{\s*"/;
 export class LinesConnection implements Connection {
   readonly info = { transport: 'lines', revision: undefined } as const;
   readonly announcesChanges = true;
+  readonly stateful = true;
+  readonly asksWithoutNamingCall = false;
   #child: Child | undefined;
-  #ending = new Set<Promise<void>>();
+  #stopping = new Set<Promise<void>>();
   #reply: Deferred<Json> | undefined;
   #busy = false;
   #closed = false;
-  /** The server's `concurrency` bounds this line. */
-  #turns = new Queue(Number.POSITIVE_INFINITY, '');
+  /** This queue needs no bound of its own, because the server's `concurrency` limits the calls that reach it. */
+  #waiting = new Queue(Number.POSITIVE_INFINITY, '');
 
   private constructor(
     private readonly endpoint: CommandEndpoint,
@@ -53,8 +55,20 @@ export class LinesConnection implements Connection {
     return { items: tools, ttlMs: undefined, private: false };
   }
 
+  async isCleanFor(): Promise<boolean> {
+    return true;
+  }
+
+  async call(tool: CallableTool, args: Json, requester: Requester): Promise<Reply> {
+    return { result: await this.callTool(tool, args, requester), questioned: false };
+  }
+
+  read(): Promise<never> {
+    return this.readResource();
+  }
+
   async callTool({ name }: CallableTool, args: Json, { cancellation }: Requester): Promise<Json> {
-    if (this.#busy) await this.#turns.wait(cancellation);
+    if (this.#busy) await this.#waiting.wait(cancellation);
     this.#busy = true;
     try {
       if (cancellation.reason) throw cancellation.reason;
@@ -68,7 +82,7 @@ export class LinesConnection implements Connection {
       return resultOf(reply, this.host);
     } finally {
       this.#reply = undefined;
-      this.#busy = this.#turns.admitNext();
+      this.#busy = this.#waiting.admitNext();
     }
   }
 
@@ -82,12 +96,12 @@ export class LinesConnection implements Connection {
     this.#closed = true;
     this.#reply?.reject(linkFailure('The script was stopped.', true));
     this.#replace();
-    await Promise.all(this.#ending);
+    await Promise.all(this.#stopping);
   }
 
   #start(): Child {
     const child = new Child(this.endpoint, this.host, {
-      line: (text) => child === this.#child && this.#read(text),
+      line: (text) => child === this.#child && this.#readLine(text),
       busy: () => this.#busy,
       unreadable: (what, { head }) => {
         if (child === this.#child && OPENS_OBJECT.test(head)) this.#reply?.reject(brokenReply(what));
@@ -105,7 +119,7 @@ export class LinesConnection implements Connection {
     return child;
   }
 
-  #read(text: string): boolean {
+  #readLine(text: string): boolean {
     const line = Json.tryParse(text);
     if (!line || !('result' in line.fields || 'error' in line.fields)) return false;
     if (this.#reply) this.#reply.resolve(line);
@@ -121,8 +135,8 @@ export class LinesConnection implements Connection {
     const ending = this.#child?.stop();
     this.#child = undefined;
     if (!ending) return;
-    this.#ending.add(ending);
-    ending.then(() => this.#ending.delete(ending));
+    this.#stopping.add(ending);
+    ending.then(() => this.#stopping.delete(ending));
   }
 }
 

@@ -4,7 +4,7 @@ import type { GatewayError } from '../base/errors.js';
 import { linkFailure } from './failures.js';
 
 const SILENCE_MS = 10_000;
-/** Callers that are less patient than the timeout hide it. A server may ignore their calls for this long. */
+/** If callers always hang up early, no call ever times out. So this long with only hang-ups also starts a probe. */
 const HANG_UPS_MS = 60_000;
 
 /**
@@ -12,7 +12,7 @@ const HANG_UPS_MS = 60_000;
  * never closes, and every later call would time out on it.
  */
 export class LivenessProbe {
-  #unheardSince: number | undefined;
+  #silentSince: number | undefined;
   #silence: NodeJS.Timeout | undefined;
 
   /** `probe` asks for something that even a minimal server answers. */
@@ -22,8 +22,8 @@ export class LivenessProbe {
   ) {}
 
   abandoned(reason: GatewayError): void {
-    this.#unheardSince ??= Date.now();
-    const suspect = reason.code === 'upstream-timeout' || Date.now() - this.#unheardSince > HANG_UPS_MS;
+    this.#silentSince ??= Date.now();
+    const suspect = reason.code === 'upstream-timeout' || Date.now() - this.#silentSince > HANG_UPS_MS;
     if (!suspect || this.#silence) return;
     const cancellation = new Cancellation();
     this.#silence = setTimeout(() => {
@@ -38,9 +38,9 @@ export class LivenessProbe {
   }
 
   /** Any response is a sign of life. */
-  heard(): void {
-    if (this.#unheardSince === undefined) return;
-    this.#unheardSince = undefined;
+  responded(): void {
+    if (this.#silentSince === undefined) return;
+    this.#silentSince = undefined;
     clearTimeout(this.#silence);
     this.#silence = undefined;
   }

@@ -1,4 +1,7 @@
-// Finds out which era of the protocol a server speaks, and opens the conversation.
+/**
+ * Finds out which revision a server speaks, and opens the connection. A server of 2026-07-28 answers `server/discover`,
+ * which we call the probe. An older one needs the `initialize` handshake.
+ */
 import type { Cancellation } from '../async/cancellation.js';
 import { ignore, settlesWithin } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
@@ -8,9 +11,9 @@ import type { ServerInfo } from './connection.js';
 import { HANDSHAKE_REVISIONS, INITIALIZE_PARAMS, metaKey, RpcCode, STATELESS_REVISION } from './protocol.js';
 import type { Rpc } from './rpc.js';
 
-/** Some old servers meet the probe with silence, so `initialize` follows it after this long. */
-const PATIENCE_MS = { stdio: 1000, other: 5000 };
-const NUDGE_MS = 2000;
+/** Some old servers never answer the probe, so `initialize` follows it after this long. */
+const PROBE_WAIT_MS = { stdio: 1000, other: 5000 };
+const PING_MS = 2000;
 
 export interface Agreement {
   info: ServerInfo;
@@ -45,8 +48,8 @@ function revisionsOffered({ facts }: GatewayError): unknown[] | undefined {
     : undefined;
 }
 
-/** A refused credential, an outage or a dead link says nothing about the era. Old servers do answer 500. */
-function saysNothingOfEra({ code, facts }: GatewayError): boolean {
+/** A denied credential, an outage or a dead link says nothing about the revision. A 500 does: old servers send it. */
+function isInconclusive({ code, facts }: GatewayError): boolean {
   const { status = 0, code: rpcCode } = facts.upstream ?? {};
   if (status > 500 || facts.linkFailed) return true;
   return rpcCode === undefined && code !== 'upstream-error';
@@ -61,7 +64,7 @@ async function discover(rpc: Rpc, cancellation: Cancellation, again = false): Pr
     if (Array.isArray(offered) && offered.includes(STATELESS_REVISION)) return result;
   } catch (caught) {
     const error = GatewayError.from(caught);
-    if (saysNothingOfEra(error)) throw error;
+    if (isInconclusive(error)) throw error;
     const revisions = revisionsOffered(error);
     if (revisions?.includes(STATELESS_REVISION) && !again) return discover(rpc, cancellation, true);
     offered = revisions;
@@ -79,7 +82,7 @@ function goStateless(rpc: Rpc, { fields }: Json): Agreement {
 
 export async function handshake(rpc: Rpc, cancellation: Cancellation): Promise<Agreement> {
   const { fields } = await rpc.request('initialize', INITIALIZE_PARAMS, { cancellation });
-  // A revision that we do not know is let through: tools/list and tools/call are the same in all that shake hands.
+  // A revision that we do not know is let through: tools/list and tools/call are the same in all of them.
   const revision = typeof fields.protocolVersion === 'string' ? fields.protocolVersion : undefined;
   rpc.transport.agreed?.(revision);
   await cancellation.race(rpc.notify('notifications/initialized'));
@@ -91,29 +94,33 @@ export async function handshake(rpc: Rpc, cancellation: Cancellation): Promise<A
  * Silence may be an old server or a slow start. Both requests stay open: a server that accepts `initialize` has
  * chosen the handshake, and one that refuses or ignores it is judged by its answer to the probe.
  */
-async function raceBoth(rpc: Rpc, probe: Promise<Json | undefined>, cancellation: Cancellation): Promise<Agreement> {
-  const greeting = handshake(rpc, cancellation);
+async function raceProbeAndHandshake(
+  rpc: Rpc,
+  probe: Promise<Json | undefined>,
+  cancellation: Cancellation,
+): Promise<Agreement> {
+  const initializing = handshake(rpc, cancellation);
   // Older Python servers crash on the probe, and exit only when they next read a line.
-  const nudge = setInterval(() => rpc.request('ping', '', { cancellation }).catch(ignore), NUDGE_MS);
+  const pinging = setInterval(() => rpc.request('ping', '', { cancellation }).catch(ignore), PING_MS);
   const discovered = probe.catch(ignore).then(async (result) => {
-    if (!result || (await settlesWithin(greeting, PATIENCE_MS.stdio))) return greeting;
+    if (!result || (await settlesWithin(initializing, PROBE_WAIT_MS.stdio))) return initializing;
     return goStateless(rpc, result);
   });
   try {
-    return await Promise.race([greeting, discovered]);
+    return await Promise.race([initializing, discovered]);
   } catch (error) {
-    const result = (await settlesWithin(probe, PATIENCE_MS.other)) && (await probe);
+    const result = (await settlesWithin(probe, PROBE_WAIT_MS.other)) && (await probe);
     if (result) return goStateless(rpc, result);
     throw error;
   } finally {
-    clearInterval(nudge);
+    clearInterval(pinging);
   }
 }
 
 export async function negotiate(rpc: Rpc, cancellation: Cancellation): Promise<Agreement> {
   const probe = discover(rpc, cancellation);
-  const patience = rpc.transport.kind === 'stdio' ? PATIENCE_MS.stdio : PATIENCE_MS.other;
-  if (!(await settlesWithin(probe, patience))) return raceBoth(rpc, probe, cancellation);
+  const waitMs = rpc.transport.kind === 'stdio' ? PROBE_WAIT_MS.stdio : PROBE_WAIT_MS.other;
+  if (!(await settlesWithin(probe, waitMs))) return raceProbeAndHandshake(rpc, probe, cancellation);
   const discovered = await probe;
   return discovered ? goStateless(rpc, discovered) : handshake(rpc, cancellation);
 }

@@ -1,113 +1,107 @@
+/**
+ * Finds the call that a server's question belongs to. A question must never reach another call, because that would
+ * show it to another caller and let their answer confirm an action that they never asked for.
+ *
+ * Before 2026-07-28, a question that arrives on a shared channel names no call. It is delivered only when exactly one
+ * call is unresolved. A call that we abandoned counts as unresolved until the server responds to it, because a server
+ * is free to ignore a cancellation.
+ */
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { type Deferred, deferred, settlesWithin } from '../async/promises.js';
 import type { IdTable } from '../base/id-table.js';
 import { isObject, type JsonObject } from '../json/json.js';
+import type { Requester } from './connection.js';
 import { unanswerable, withoutMeta } from './failures.js';
 import { metaKey } from './protocol.js';
-import type { Pending } from './transport.js';
+import type { PendingRequest } from './transport.js';
 
-/** How long a call that was given up may still ask something. */
-const LINGER_MS = 60_000;
-/** One that was held up by a question asks no other, unless it ignores its cancellation and tries again. */
-const RETRY_MS = 1000;
-const MAX_REMEMBERED = 1000;
+/** How long a call whose question we refused has to end by itself before it is cancelled. */
+const WIND_DOWN_MS = 1000;
+const MAX_ABANDONED = 1000;
+/** Stands for the abandoned calls past MAX_ABANDONED. No response has this id, so they stay unresolved for good. */
+const UNTRACKED = -1;
 
-const canAsk = ({ method }: Pending) => method === 'tools/call' || method === 'resources/read';
+const AMBIGUOUS =
+  'The gateway cannot tell which call this question belongs to. Send the call with "Prefer: respond-async" while no other call runs.';
 
-/** A request or a task that may draw a question. */
-type Asker = Pick<Pending, 'requester' | 'name'>;
+const canAsk = ({ method }: PendingRequest) => method === 'tools/call' || method === 'resources/read';
 
-interface Abandoned {
-  owner: string | undefined;
-  name: string | undefined;
-  until: number;
-  /** Its question was refused, and it has not been seen to ask again. */
-  refused: boolean;
-}
+/** A request or a task that may raise a question. */
+type Asker = Pick<PendingRequest, 'requester' | 'name'>;
 
-/**
- * Finds the call that a question belongs to. Before 2026-07-28 a question on a shared channel names no call,
- * and handing it to the wrong one would show it to another caller.
- */
 export class QuestionRouter {
-  /** The tasks that are being followed. Between two polls, no request stands for them. */
+  /** The tasks that are being followed. They are unresolved even between two polls, when no request is pending. */
   readonly tasks = new Set<Asker>();
-  #asking = new WeakSet<Asker>();
-  #abandoned = new Map<number, Abandoned>();
+  /** The requesters whose result a question may have shaped. */
+  readonly questioned = new WeakSet<Requester>();
+  /** Whether the server has asked a question that named no call. */
+  sawUnnamed = false;
+  #abandoned = new Set<number>();
+  #refused = new WeakSet<Asker>();
+  #windingDown = new Map<number, Deferred<void>>();
 
-  constructor(private readonly pending: IdTable<Pending>) {}
+  constructor(private readonly pending: IdTable<PendingRequest>) {}
 
-  /** Resolves to the person's answer. A rejection is sent as an error: "decline" would be an answer of our own. */
-  async put(question: JsonObject, via: Pending | undefined): Promise<string> {
+  /**
+   * Resolves to the person's answer. `via` is the request whose own stream carried the question. A rejection is sent
+   * to the server as an error, because "decline" would be an answer that nobody gave.
+   */
+  async deliver(question: JsonObject, via: PendingRequest | undefined): Promise<string> {
     const task = isObject(question._meta) ? question._meta[metaKey('related-task')] : undefined;
-    const call = via ?? (isObject(task) ? await this.#task(task.taskId) : this.#onlyCall());
-    if (!call) throw new Error('The gateway cannot tell which call this question belongs to. Run the call alone.');
-    call.requester.questioned = true;
+    const call = via ?? (isObject(task) ? await this.#taskNamed(task.taskId) : this.#onlyUnresolvedCall());
+    if (!call) throw new Error(AMBIGUOUS);
     const { ask, cancellation } = call.requester;
-    this.#asking.add(call);
+    this.markQuestioned(call.requester);
+    if (!ask && !via) this.#refused.add(call);
     if (!ask) cancellation.cancel(unanswerable(question));
     if (!ask || cancellation.reason) throw new Error('Nobody is there to answer this question.');
-    const answer = await ask(withoutMeta(question));
-    this.#asking.delete(call);
-    return answer;
+    return ask(withoutMeta(question));
   }
 
-  abandoned(call: Pending): void {
-    if (!canAsk(call)) return;
-    const refused = this.#asking.has(call);
-    const until = Date.now() + (refused ? RETRY_MS : LINGER_MS);
-    this.#abandoned.set(call.id, { owner: call.requester.owner, name: call.name, until, refused });
-    if (this.#abandoned.size > MAX_REMEMBERED) this.finished(this.#abandoned.keys().next().value as number);
+  markQuestioned(requester: Requester): void {
+    this.questioned.add(requester);
+    requester.questioned = true;
   }
 
-  finished(id: number): void {
-    this.#abandoned.delete(id);
+  /**
+   * Records that nobody waits for a call any more, and runs `cancel` to tell the server. Most servers never respond to
+   * a cancelled call, which would leave it unresolved for good. So a call whose question we refused first gets a moment
+   * to fail by itself: its caller is about to send it again as a job.
+   */
+  async abandon(call: PendingRequest, cancel: () => void): Promise<void> {
+    if (canAsk(call)) this.#abandoned.add(this.#abandoned.size < MAX_ABANDONED ? call.id : UNTRACKED);
+    if (!this.#refused.has(call)) return cancel();
+    const ended = deferred();
+    this.#windingDown.set(call.id, ended);
+    if (!(await settlesWithin(ended.promise, WIND_DOWN_MS))) cancel();
+    this.#windingDown.delete(call.id);
+    ended.resolve();
   }
 
-  /** How long a call should hold back, so that its own questions can be told from another caller's second try. */
-  holdBackMs(call: Asker): number {
-    return Math.max(0, ...this.#rivalsOf(call).map(({ until, refused }) => (refused ? until - Date.now() : 0)));
+  /** The server has responded to a request that nobody waits for. */
+  resolved(id: number): void {
+    if (id !== UNTRACKED) this.#abandoned.delete(id);
+    this.#windingDown.get(id)?.resolve();
   }
 
-  async #task(id: unknown): Promise<Asker | undefined> {
-    // The result that announces the task may have come in the same chunk.
+  /** Whether a call that ran alone from now on would get its questions. */
+  async isClean(): Promise<boolean> {
+    await Promise.all([...this.#windingDown.values()].map(({ promise }) => promise));
+    return this.#abandoned.size === 0;
+  }
+
+  async #taskNamed(id: unknown): Promise<Asker | undefined> {
+    // The result that announces the task may have come in the same chunk, and its handler has yet to run.
     await nextTurn();
     const named = [...this.tasks].filter(({ name }) => name === id);
     return named.length === 1 ? named[0] : undefined;
   }
 
-  #onlyCall(): Asker | undefined {
+  #onlyUnresolvedCall(): Asker | undefined {
+    this.sawUnnamed = true;
     const calls = [...this.pending.values().filter(canAsk), ...this.tasks];
-    for (const { requester } of calls) requester.questioned = true;
-    const [call, other] = calls;
-    const rivals = call ? this.#rivalsOf(call) : [];
-    if (call && !other && rivals.length === 0) return call;
-    this.#keepInMind(call === undefined);
-    if (!call || other) return undefined;
-    // The question is most likely this call's own, so a plain call gets its 409, but not the words.
-    const { ask, cancellation } = call.requester;
-    if (!ask && rivals.every(({ refused }) => refused)) {
-      this.#asking.add(call);
-      cancellation.cancel(unanswerable(undefined));
-    }
-    return undefined;
-  }
-
-  /** A question that we cannot place may be from a call that was given up. With none in flight, it surely is. */
-  #keepInMind(surely: boolean): void {
-    for (const earlier of this.#lingering()) {
-      earlier.until = Math.max(earlier.until, Date.now() + (surely ? LINGER_MS : RETRY_MS));
-      earlier.refused &&= !surely;
-    }
-  }
-
-  #rivalsOf({ requester, name }: Asker): Abandoned[] {
-    return this.#lingering().filter(
-      (earlier) => earlier.owner !== requester.owner || (!earlier.refused && earlier.name === name),
-    );
-  }
-
-  #lingering(): Abandoned[] {
-    const now = Date.now();
-    return [...this.#abandoned.values()].filter(({ until }) => until > now);
+    // Any of them may have asked, and may now return whatever it does without an answer.
+    for (const { requester } of calls) this.markQuestioned(requester);
+    return calls.length === 1 && this.#abandoned.size === 0 ? calls[0] : undefined;
   }
 }

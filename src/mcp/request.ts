@@ -2,10 +2,10 @@ import type { GatewayError } from '../base/errors.js';
 import type { IdTable } from '../base/id-table.js';
 import type { Json } from '../json/json.js';
 import type { Requester } from './connection.js';
-import type { Abortable, Pending } from './transport.js';
+import type { Abortable, PendingRequest } from './transport.js';
 
 /** A request that stays in `all` until it has succeeded or failed. */
-export class Request implements Pending {
+export class Request implements PendingRequest {
   sent = false;
   settled = false;
   name: string | undefined;
@@ -27,7 +27,7 @@ export class Request implements Pending {
     requester.cancellation.on(onCancel);
   }
 
-  carriedBy(exchange: Abortable): void {
+  attachExchange(exchange: Abortable): void {
     this.#exchange = exchange;
     if (this.settled) exchange.abort();
   }

@@ -1,12 +1,14 @@
-// 2026-07-28: a result may ask for input or hand over a task, and the request goes on from there.
-
+/**
+ * Since 2026-07-28, a result may ask for input or hand over a task. This module carries the request on from there to
+ * its final result. The server has begun the work by then, so no failure here claims that the tool did not run.
+ */
 import { backoffMs } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
 import { quote } from '../base/text.js';
 import { type Json, oneLine } from '../json/json.js';
-import { answerAll } from './answers.js';
 import type { Requester } from './connection.js';
 import { brokenReply } from './failures.js';
+import { answerAll } from './input-requests.js';
 import type { Rpc } from './rpc.js';
 import { afterWorkBegan, followTask } from './tasks.js';
 import type { Routing } from './transport.js';
@@ -22,7 +24,7 @@ export async function completeRounds(
   try {
     let result = first;
     for (let round = 0; result.fields.resultType === 'input_required'; round++) {
-      requester.questioned = true;
+      rpc.questions.markQuestioned(requester);
       const state = result.member('requestState');
       const answers = await answerAll(result.fields.inputRequests, requester);
       if (!answers && !state) throw brokenReply('an input_required result that asks for nothing');

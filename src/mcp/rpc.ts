@@ -1,3 +1,11 @@
+/**
+ * JSON-RPC over one transport. It pairs each response with its request, and handles the requests and notifications that
+ * the server sends.
+ *
+ * Every request settles exactly once: with its response, its cancellation, or the end of the connection. Ids are never
+ * reused, so a late response cannot reach another call. Messages are built and passed on as text, so no number is
+ * rounded.
+ */
 import { ignore } from '../async/promises.js';
 import type { GatewayError } from '../base/errors.js';
 import { IdTable } from '../base/id-table.js';
@@ -9,12 +17,12 @@ import { LivenessProbe } from './liveness-probe.js';
 import { membersOf, RpcCode, STATELESS_META } from './protocol.js';
 import { QuestionRouter } from './questions.js';
 import { Request } from './request.js';
-import type { Inbox, Pending, Routing, Transport } from './transport.js';
+import type { PendingRequest, Receiver, Routing, Transport } from './transport.js';
 
-/** Replies that a server which floods us with requests may have outstanding, beyond one for each of ours. */
+/** Guards against a server that floods us with requests. Past this many unsent responses, its requests are dropped. */
 const MAX_OPEN_REPLIES = 100;
 
-/** Some servers quote the number that they were sent. No request has the id 0. */
+/** Some servers send a numeric id back as a string. Anything else becomes 0, which no request has. */
 function idFrom(value: unknown): number {
   if (typeof value === 'number') return value;
   return typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : 0;
@@ -28,8 +36,7 @@ function progressFrom({ progress, total, message }: JsonObject): Progress {
   };
 }
 
-/** JSON-RPC over one transport: it pairs responses with requests, and deals with what the server says unasked. */
-export class Rpc implements Inbox {
+export class Rpc implements Receiver {
   readonly pending = new IdTable<Request>();
   readonly questions = new QuestionRouter(this.pending);
   readonly transport: Transport;
@@ -37,7 +44,7 @@ export class Rpc implements Inbox {
   stateless = false;
   onEnded: (error: GatewayError) => void = ignore;
   #nextId = 1;
-  #ending: GatewayError | undefined;
+  #endedBy: GatewayError | undefined;
   #openReplies = 0;
   #liveness = new LivenessProbe(
     (cancellation) => this.request('tools/list', '', { cancellation }),
@@ -45,29 +52,30 @@ export class Rpc implements Inbox {
   );
 
   constructor(
-    open: (inbox: Inbox) => Transport,
+    open: (receiver: Receiver) => Transport,
     readonly host: ConnectionHost,
   ) {
     this.transport = open(this);
   }
 
   get hasEnded(): boolean {
-    return this.#ending !== undefined;
+    return this.#endedBy !== undefined;
   }
 
   /** `members` is the text between the braces of `params`. Resolves to the result. */
   request(method: string, members: string, requester: Requester, routing?: Routing, stateless = this.stateless) {
     return new Promise<Json>((resolve, reject) => {
-      const refusal = requester.cancellation.reason ?? this.#ending;
-      if (refusal) return reject(refusal);
+      const reason = requester.cancellation.reason ?? this.#endedBy;
+      if (reason) return reject(reason);
       const id = this.#nextId++;
       let meta = stateless ? STATELESS_META : '';
       if (requester.onProgress) meta += `${meta && ','}"progressToken":${id}`;
       if (requester.trace) meta += `${meta && ','}${membersOf(requester.trace)}`;
       const params = meta ? `${members}${members && ','}"_meta":{${meta}}` : members;
       const text = `{"jsonrpc":"2.0","id":${id},"method":"${method}","params":{${params}}}`;
-      // V8 puts a function written straight into a property in the old space, where it would keep each result alive.
-      const onCancel = (reason: GatewayError): void => this.#giveUp(request, reason);
+      // This stays a local variable. V8 allocates a function that is assigned straight to a property in its old
+      // generation, where it would keep the call's result alive until a full collection.
+      const onCancel = (reason: GatewayError): void => this.#abandon(request, reason);
       const request = new Request(this.pending, id, method, text, stateless, requester, resolve, reject, onCancel);
       request.name = routing?.name;
       request.headers = routing?.headers;
@@ -79,7 +87,7 @@ export class Rpc implements Inbox {
     return this.transport.post(JSON.stringify({ jsonrpc: '2.0', method, params }));
   }
 
-  receive(text: string, via?: Pending): boolean {
+  receive(text: string, via?: PendingRequest): boolean {
     const message = opensContainer(text) ? Json.tryParse(text) : undefined;
     if (!message) return false;
     if (!Array.isArray(message.value)) return this.#handle(message, via);
@@ -87,9 +95,9 @@ export class Rpc implements Inbox {
   }
 
   ended(detail: string, diagnosis?: string): void {
-    if (this.#ending) return;
-    this.#ending = linkFailure(detail, false, diagnosis);
-    this.onEnded(this.#ending);
+    if (this.#endedBy) return;
+    this.#endedBy = linkFailure(detail, false, diagnosis);
+    this.onEnded(this.#endedBy);
     for (const request of this.pending.values()) {
       request.fail(linkFailure(detail, request.sent, diagnosis));
       request.abort();
@@ -102,7 +110,7 @@ export class Rpc implements Inbox {
     return this.transport.close();
   }
 
-  #handle(message: Json, via: Pending | undefined): boolean {
+  #handle(message: Json, via: PendingRequest | undefined): boolean {
     const { id, method, params, error } = message.fields;
     if (typeof method === 'string' && !('result' in message.fields) && !error) {
       const fields = isObject(params) ? params : {};
@@ -110,18 +118,18 @@ export class Rpc implements Inbox {
       this.#reply(message, method, fields, via);
       return false;
     }
-    this.#liveness.heard();
+    this.#liveness.responded();
     // An error that names no id still answers the one request of an HTTP exchange.
     const named = idFrom(id);
     const request = this.pending.get(named || (error && via ? via.id : 0));
     if (!request || (via && via !== request)) {
-      this.questions.finished(named);
+      this.questions.resolved(named);
       return false;
     }
     const result = message.member('result');
     if (error !== undefined && error !== null) {
       const failure = rpcFailure(message.member('error') as Json, this.host);
-      request.fail(this.transport.judge?.(failure, request) ?? failure);
+      request.fail(this.transport.inspectError?.(failure, request) ?? failure);
     } else if (result) request.succeed(result);
     else request.fail(brokenReply('a response with neither a result nor an error'));
     return true;
@@ -135,31 +143,35 @@ export class Rpc implements Inbox {
     return false;
   }
 
-  async #reply(message: Json, method: string, params: JsonObject, via: Pending | undefined): Promise<void> {
+  async #reply(message: Json, method: string, params: JsonObject, via: PendingRequest | undefined): Promise<void> {
     if (this.#openReplies >= MAX_OPEN_REPLIES + this.pending.size) return;
     const error = (code: number, text: string) => `"error":${JSON.stringify({ code, message: text })}`;
-    let answer = '"result":{}';
+    let response = '"result":{}';
     if (method === 'elicitation/create') {
-      answer = await this.questions.put(params, via).then(
+      response = await this.questions.deliver(params, via).then(
         (result) => `"result":${oneLine(result)}`,
         (refusal: Error) => error(RpcCode.internalError, refusal.message),
       );
     } else if (method !== 'ping') {
-      answer = error(RpcCode.methodNotFound, 'This client is a REST gateway. It has no model to sample and no roots.');
+      response = error(
+        RpcCode.methodNotFound,
+        'This client is a REST gateway. It has no model to sample and no roots.',
+      );
     }
     this.#openReplies++;
-    await this.transport.post(`{"jsonrpc":"2.0","id":${message.member('id')?.text},${answer}}`).catch(ignore);
+    await this.transport.post(`{"jsonrpc":"2.0","id":${message.member('id')?.text},${response}}`).catch(ignore);
     this.#openReplies--;
   }
 
-  #giveUp(request: Request, reason: GatewayError): void {
+  #abandon(request: Request, reason: GatewayError): void {
     request.fail(request.sent ? reason.with({ outcome: 'unknown' }) : reason);
-    request.abort();
-    if (!request.sent || request.method === 'initialize' || request.method === 'server/discover') return;
-    // Since 2026-07-28, closing the HTTP response is the whole of a cancellation.
-    if (request.stateless && this.transport.kind === 'http') return;
-    this.questions.abandoned(request);
-    this.notify('notifications/cancelled', { requestId: request.id, reason: reason.code }).catch(ignore);
-    if (this.transport.kind !== 'http') this.#liveness.abandoned(reason);
+    const isOpening = request.method === 'initialize' || request.method === 'server/discover';
+    // Since 2026-07-28, an HTTP request is cancelled by closing its response, with no notification.
+    if (!request.sent || isOpening || (request.stateless && this.transport.kind === 'http')) return request.abort();
+    this.questions.abandon(request, () => {
+      request.abort();
+      this.notify('notifications/cancelled', { requestId: request.id, reason: reason.code }).catch(ignore);
+      if (this.transport.kind !== 'http') this.#liveness.abandoned(reason);
+    });
   }
 }

@@ -1,8 +1,12 @@
+/**
+ * What JSON-RPC and a transport know of each other. A transport must set `sent` on a request before any byte of it can
+ * have reached the server, because a failure claims that the tool did not run only while `sent` is false.
+ */
 import type { GatewayError } from '../base/errors.js';
 import type { IdTable } from '../base/id-table.js';
 import type { Requester, ServerInfo } from './connection.js';
 
-/** What a request says of itself beside its parameters. */
+/** What 2026-07-28 repeats of a request in HTTP headers, so that proxies can route it. */
 export interface Routing {
   /** The tool, resource or task that it concerns. */
   name?: string;
@@ -14,7 +18,7 @@ export interface Abortable {
 }
 
 /** A request that waits for its response. */
-export interface Pending extends Routing {
+export interface PendingRequest extends Routing {
   readonly id: number;
   readonly method: string;
   readonly text: string;
@@ -23,32 +27,34 @@ export interface Pending extends Routing {
   /** Set by the transport once the server may have the request. */
   sent: boolean;
   readonly settled: boolean;
-  /** Names the HTTP exchange that `abort` lets go of. If the request has settled already, that happens at once. */
-  carriedBy(exchange: Abortable): void;
+  /** Names the HTTP exchange that `abort` closes. If the request has settled already, that happens at once. */
+  attachExchange(exchange: Abortable): void;
   abort(): void;
   fail(error: GatewayError): void;
 }
 
 /** Where a transport delivers what it reads. */
-export interface Inbox {
-  /** `via` is the request whose own stream carried the message. Returns false for text that was of no use. */
-  receive(text: string, via?: Pending): boolean;
-  readonly pending: IdTable<Pending>;
+export interface Receiver {
+  /** `via` is the request whose own stream carried the message. Returns true if it settled a request. */
+  receive(text: string, via?: PendingRequest): boolean;
+  readonly pending: IdTable<PendingRequest>;
   /** Nothing more will arrive. */
   ended(detail: string, diagnosis?: string): void;
 }
 
 export interface Transport {
   readonly kind: ServerInfo['transport'];
-  request(pending: Pending): void;
+  /** Whether the server can keep anything between two requests. */
+  readonly stateful: boolean;
+  request(pending: PendingRequest): void;
   /** Sends a notification or a response. */
   post(text: string): Promise<void>;
-  /** The two steps of a handshake, for a transport that has headers and streams to set up. */
+  /** These two are called during the handshake, for a transport that has headers and streams to set up. */
   agreed?(revision: string | undefined): void;
   initialized?(): Promise<void>;
-  /** Opens a stream for messages that belong to no request, where that takes a step. */
+  /** Opens the stream for messages that belong to no request, on a transport that has a separate one. */
   listen?(): void;
-  /** Looks at a JSON-RPC error for signs that concern the transport. */
-  judge?(error: GatewayError, pending: Pending): GatewayError;
+  /** Lets the transport see a JSON-RPC error, which may mean that its session is lost. Returns the error to report. */
+  inspectError?(error: GatewayError, pending: PendingRequest): GatewayError;
   close(): Promise<void>;
 }

@@ -118,13 +118,13 @@ test('hang-ups alone have a child replaced only after a minute with no response'
   vi.useFakeTimers();
   onTestFinished(() => vi.useRealTimers());
   const stopped = vi.fn();
-  const pulse = new LivenessProbe(async () => {}, stopped);
+  const probe = new LivenessProbe(async () => {}, stopped);
   const hangUpAndWait = () => {
-    pulse.abandoned({ code: 'cancelled' });
+    probe.abandoned({ code: 'cancelled' });
     vi.advanceTimersByTime(61_000);
   };
   hangUpAndWait();
-  pulse.heard();
+  probe.responded();
   hangUpAndWait();
   expect(stopped).not.toHaveBeenCalled();
   hangUpAndWait();

@@ -10,7 +10,7 @@ import { Exchange } from '../../dist/mcp/transports/http-exchange.js';
 const RUNS = { seed: 20260728, numRuns: 500 };
 const LIMIT = 600;
 const ignore = () => {};
-const keeper = { limits: { resultSize: LIMIT }, redact: (text) => text, notice: ignore, toolsChanged: ignore };
+const host = { limits: { resultSize: LIMIT }, redact: (text) => text, notice: ignore, toolsChanged: ignore };
 
 const message = fc.string({ unit: 'binary', maxLength: 30 }).map((text) => JSON.stringify({ text }));
 const chunkSizes = fc.array(fc.integer({ min: 1, max: 90 }), { minLength: 1 });
@@ -27,7 +27,7 @@ function chunksOf(pieces, sizes) {
 
 function readEvents(chunks) {
   const events = [];
-  const exchange = new Exchange(keeper, { event: (data) => events.push(data) }, ignore);
+  const exchange = new Exchange(host, { event: (data) => events.push(data) }, ignore);
   exchange.onResponseStart(undefined, 200, { 'content-type': 'text/event-stream' });
   for (const chunk of chunks) exchange.onResponseData(undefined, chunk);
   exchange.onResponseEnd();
@@ -40,7 +40,7 @@ test('stdio gives every message whole and in order, however it is cut and whatev
     const read = [];
     const line = (text) => text.startsWith('{"text"') && read.push(text.replace(/\r$/, '')) > 0;
     const pieces = parts.flatMap(([noise, text, end]) => [noise, '\n', text, end]);
-    const output = new ChildOutput(keeper, { line, busy: () => false, unreadable: () => false });
+    const output = new ChildOutput(host, { line, busy: () => false, unreadable: () => false });
     await output.readMessages(Readable.from(chunksOf(pieces, sizes)));
     expect(read).toEqual(parts.map(([, text]) => text));
   });
@@ -83,7 +83,7 @@ test('no JSON-RPC message throws, or answers a request that it does not name', a
   };
   const odd = fc.record(members, { requiredKeys: [] }).filter(({ id }) => id !== 2 && id !== '2');
   const property = fc.asyncProperty(fc.array(fc.oneof(odd, fc.array(odd))), async (messages) => {
-    const rpc = new Rpc(() => ({ request: ignore, post: async () => {}, close: async () => {} }), keeper);
+    const rpc = new Rpc(() => ({ request: ignore, post: async () => {}, close: async () => {} }), host);
     const requester = { cancellation: new Cancellation(), onProgress: ignore, ask: async () => '{}' };
     const call = () => rpc.request('tools/call', '', requester);
     const [first, second] = [call().catch((error) => expect(error).toBeInstanceOf(GatewayError)), call()];

@@ -23,8 +23,7 @@ async function running(name, tool, script, caller) {
 }
 
 beforeAll(async () => {
-  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'busy', 'patient', 'polite'])
-    children[name] = puppet();
+  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'polite']) children[name] = puppet();
   const keys = { ann: { key: ann['x-api-key'] }, bob: { key: bob['x-api-key'] } };
   gateway = await serve(children, { callers: { keys } });
   for (const name in children) await eventually(() => perform(gateway, `/${name}/write`, undefined, ann));
@@ -40,45 +39,37 @@ test('a question reaches nobody while two calls are in flight', async () => {
   expect(await bobHears('crowded')).toBe('refused');
 });
 
-test("a question reaches nobody while another caller's cancelled call may still run", async () => {
+test('a cancelled call counts as unresolved until the server responds to it', async () => {
   const job = await running('abandoned', 'write', 'await never', ann);
   await job.cancel();
   const { params } = await until(() => children.abandoned.seen('notifications/cancelled')[0]);
-  expect(await bobHears('abandoned')).toBe('refused');
+  expect((await perform(gateway, '/abandoned/write', OVERHEARS, ann)).value).toBe('refused');
 
   await perform(gateway, '/abandoned/write', `send({ id: ${params.requestId}, result: {} }); return 1`, ann);
-  expect(await bobHears('abandoned')).toMatchObject(NAME_QUESTION);
+  expect((await perform(gateway, '/abandoned/write', OVERHEARS, ann)).body.question).toMatchObject(NAME_QUESTION);
 });
 
 const FOR_ANN = asks({ message: 'For Ann' });
 const refuseAnn = async (name, script) =>
   expect((await perform(gateway, `/${name}/write`, script, ann)).body.question.message).toBe('For Ann');
 
-test('a tool that meets the refusal of its question by asking again reaches no other caller', async () => {
-  await refuseAnn('insistent', `for (let tries = 0; tries < 100; tries++) { await ${FOR_ANN}; await sleep(100) }`);
-  const job = await running('insistent', 'write', 'await sleep(300); return 1', bob);
-  expect(await job.question()).toBeUndefined();
-  expect((await perform(gateway, '/insistent/write', 'await sleep(300); return 2', bob)).value).toBe(2);
+test('a tool that asks again after its question was refused reaches no other call', async () => {
+  await refuseAnn('insistent', `await ${FOR_ANN}; globalThis.again = () => ${FOR_ANN}; await never`);
+  const { value, text } = await perform(gateway, '/insistent/write', 'return (await again()).error.message', ann);
+  expect(value).toContain('cannot tell which call');
+  expect(text).not.toContain('For Ann');
+  await expect.poll(() => children.insistent.seen('notifications/cancelled')).toHaveLength(1);
 });
 
-test('a tool that goes on asking while other calls are in flight reaches no other caller', async () => {
-  await refuseAnn('busy', `await ${FOR_ANN}; globalThis.again = () => ${FOR_ANN}; await never`);
-  const crowding = await running('busy', 'write', 'await new Promise((go) => (globalThis.go = go)); return 1', ann);
-  const asksOn = 'for (let tries = 0; tries < 15; tries++) { await again(); await sleep(100) } go(); return 2';
-  await perform(gateway, '/busy/write', `while (!globalThis.go) await sleep(5); ${asksOn}`, ann);
-  await crowding.result();
-  expect((await perform(gateway, '/busy/write', 'await again(); return 3', bob)).text).not.toContain('For Ann');
-});
-
-test('a second try that falls within a plain call is not shown to its caller', async () => {
-  await refuseAnn('patient', `await ${FOR_ANN}; globalThis.again = () => ${FOR_ANN}; await never`);
-  const { status, text } = await perform(gateway, '/patient/write', 'await again(); await never', bob);
-  expect([status, text.includes('For Ann')]).toEqual([409, false]);
-});
-
-test("a job gets its own question straight after another caller's was refused", async () => {
-  await refuseAnn('polite', `await ${FOR_ANN}; await never`);
-  expect(await bobHears('polite')).toMatchObject(NAME_QUESTION);
+test('a call that fails once its question is refused leaves its child fit for the job that follows', async () => {
+  await refuseAnn(
+    'polite',
+    `await ${FOR_ANN}; await sleep(50); send({ id, error: { code: 1, message: 'No answer' } })`,
+  );
+  const started = children.polite.seen('started').length;
+  const job = await running('polite', 'write', OVERHEARS, ann);
+  expect(await job.question()).toMatchObject(NAME_QUESTION);
+  expect(children.polite.seen('started')).toHaveLength(started);
 });
 
 test("a question reaches nobody while another caller's task runs between two polls", async () => {

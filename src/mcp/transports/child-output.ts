@@ -8,13 +8,13 @@ import type { ConnectionHost } from '../connection.js';
 import { oversized } from '../failures.js';
 
 const STDERR = { lines: 10, lineBytes: 8192 };
-/** Past this much output of no use in one period, the pipe is left unread for the rest of it. */
+/** Once a pipe has delivered this much noise (output that settles no request) in one period, it is paused for one. */
 const FLOOD = { periodMs: 100, lines: 2000, bytes: 2 ** 21 };
 const NOISE_LOGS_PER_SECOND = 20;
 const EDGE_BYTES = 200;
 
 export interface OutputListener {
-  /** Returns false for a line that was of no use. */
+  /** Returns false for a line that settled no request. */
   line(text: string): boolean;
   /** Whether a call is running, so that stray output may be a caller's data. */
   busy(): boolean;
@@ -25,8 +25,8 @@ export interface OutputListener {
 const headOf = (bytes: Buffer) => bytes.toString('latin1', 0, EDGE_BYTES);
 const tailOf = (bytes: Buffer) => bytes.toString('latin1', Math.max(0, bytes.length - EDGE_BYTES));
 
-/** Slows down a pipe that delivers rubbish, so that it cannot take the event loop from other servers. */
-function floodGuard(pipe: Readable): (bytes: number) => void {
+/** Slows down a pipe that delivers noise, so that it cannot take the event loop from other servers. */
+function noiseThrottle(pipe: Readable): (bytes: number) => void {
   let period = { until: 0, lines: 0, bytes: 0 };
   return (bytes) => {
     if (pipe.isPaused()) return;
@@ -54,20 +54,20 @@ export class ChildOutput {
     private readonly listener: OutputListener,
   ) {}
 
-  lastWords(): string | undefined {
+  stderrTail(): string | undefined {
     const lines = this.#recentLog.map((bytes) => this.#clean(bytes));
     return lines.length > 0 ? `Its last stderr: ${lines.join(' | ')}` : undefined;
   }
 
   readMessages(stdout: Readable): Promise<void> {
     const { listener, host } = this;
-    const wasted = floodGuard(stdout);
+    const countNoise = noiseThrottle(stdout);
     let long = { head: '', tail: '', handled: false };
     const lines = new LineSplitter(host.limits.resultSize, {
       line: (bytes) => {
         const text = utf8(bytes);
         if (text !== undefined && listener.line(text)) return;
-        wasted(bytes.length);
+        countNoise(bytes.length);
         if (bytes.length > 1) this.#skip(bytes, text);
       },
       overflow: (first) => {
@@ -87,7 +87,7 @@ export class ChildOutput {
   #skip(bytes: Buffer, text: string | undefined): void {
     const head = headOf(bytes);
     if (head.trimStart().startsWith('{')) {
-      // A notification or a late reply is in order; what is left is a message that broke.
+      // Valid JSON is a notification or a late response, which needs no warning. Anything else is a broken message.
       if (text !== undefined && scan(text, text.length) >= 0) return;
       const what = `a message that is not ${text === undefined ? 'UTF-8' : 'JSON'}`;
       this.listener.unreadable(what, { head, tail: tailOf(bytes) });
@@ -98,14 +98,14 @@ export class ChildOutput {
   }
 
   readLog(stderr: Readable): Promise<void> {
-    const wasted = floodGuard(stderr);
+    const countNoise = noiseThrottle(stderr);
     const keep = (bytes: Buffer) => {
-      wasted(bytes.length);
+      countNoise(bytes.length);
       if (bytes.length === 0) return;
       if (this.#recentLog.push(bytes) > STDERR.lines) this.#recentLog.shift();
       if (this.#mayLog()) this.host.notice('debug', `stderr: ${this.#clean(bytes)}`);
     };
-    const discarded = (piece: Buffer) => wasted(piece.length);
+    const discarded = (piece: Buffer) => countNoise(piece.length);
     return consume(stderr, new LineSplitter(STDERR.lineBytes, { line: keep, overflow: keep, discarded }));
   }
 

@@ -44,13 +44,13 @@ export interface ChildListener extends OutputListener {
   ended(detail: string, diagnosis: string | undefined): void;
 }
 
-/** A child process that speaks in lines. */
+/** A child process that reads and writes lines. Stopping it also ends every process that it started. */
 export class Child {
   #process: ChildProcessWithoutNullStreams;
   #tree: ProcessTree | undefined;
   #exited = deferred();
   #stopping: Promise<void> | undefined;
-  #outbox = '';
+  #unflushed = '';
 
   constructor(endpoint: CommandEndpoint, host: ConnectionHost, listener: ChildListener) {
     const tag = randomUUID();
@@ -60,21 +60,21 @@ export class Child {
     this.#tree = child.pid === undefined ? undefined : new ProcessTree(child.pid, tag);
     const end = (how: string) => {
       this.#exited.resolve();
-      listener.ended(commandThat(endpoint, how), output.lastWords());
+      listener.ended(commandThat(endpoint, how), output.stderrTail());
       this.stop();
     };
     child.on('error', (error) => end(couldNotStart(endpoint, error)));
     // Out of file descriptors, Node gives the child no pipes and reports the error above.
     if (!child.stdin) return;
     child.stdin.on('error', () => this.stop());
-    // By its first output a wrapper has started the server, which may not be traceable once the wrapper has died.
-    child.stdout.once('data', () => this.#tree?.survey());
+    // A wrapper such as npx has started the real server by now. Once the wrapper dies, we may not be able to find it.
+    child.stdout.once('data', () => this.#tree?.findMembers());
     const drained = Promise.all([
       output.readMessages(child.stdout).then(() => void this.stop()),
       output.readLog(child.stderr),
     ]);
     child.on('exit', async (code, signal) => {
-      // Its last words may still be in the pipes, and a process that it left behind may hold those open for ever.
+      // Its last output may still be in the pipes. The wait is bounded, since a descendant may hold them open for ever.
       await settlesWithin(drained, 100);
       end(signal ? `was ended by ${signal}` : `exited with code ${code}`);
     });
@@ -82,7 +82,7 @@ export class Child {
 
   /** Bytes that the child has not read yet. */
   get backlog(): number {
-    return (this.#process.stdin?.writableLength ?? 0) + this.#outbox.length;
+    return (this.#process.stdin?.writableLength ?? 0) + this.#unflushed.length;
   }
 
   get writable(): boolean {
@@ -91,13 +91,13 @@ export class Child {
 
   /** The lines of one turn of the event loop leave in one write. */
   write(line: string): void {
-    if (!this.#outbox) setImmediate(this.#flush);
-    this.#outbox += `${line}\n`;
+    if (!this.#unflushed) setImmediate(this.#flush);
+    this.#unflushed += `${line}\n`;
   }
 
   stop(): Promise<void> {
     this.#stopping ??= (async () => {
-      this.#tree?.survey();
+      this.#tree?.findMembers();
       this.#flush();
       this.#process.stdin?.end();
       await settlesWithin(this.#exited.promise, EXIT_MS);
@@ -109,7 +109,7 @@ export class Child {
   }
 
   #flush = (): void => {
-    if (this.#outbox && this.writable) this.#process.stdin.write(this.#outbox);
-    this.#outbox = '';
+    if (this.#unflushed && this.writable) this.#process.stdin.write(this.#unflushed);
+    this.#unflushed = '';
   };
 }

@@ -15,7 +15,10 @@ export interface ExchangeListener {
   event?(data: string, name: string | undefined): void;
 }
 
-/** One HTTP request and its response, whole or as events. It sits on undici's `dispatch`: no fetch, no streams. */
+/**
+ * One HTTP request and its response, which is read whole or as events and never past `limits.resultSize`. It is a
+ * handler for undici's `dispatch`, because fetch and Node's streams cost more than the rest of a small call.
+ */
 export class Exchange implements Dispatcher.DispatchHandler {
   sent = false;
   status = 0;

@@ -64,7 +64,10 @@ export function reportsLostSession({ message, facts }: GatewayError): boolean {
   return (status !== 200 || SESSION_CODES.has(code)) && SESSION_GONE.test(message);
 }
 
-/** A server that was replaced behind a load balancer closes nothing. It only refuses what was agreed with the old one. */
+/**
+ * When a server is replaced behind a load balancer, no connection closes. The only sign is that the new server rejects
+ * the revision or session that was agreed with the old one.
+ */
 export function refusesAgreement({ message, facts }: GatewayError): boolean {
   const { status, code } = facts.upstream ?? {};
   if (code === RpcCode.unsupportedVersion) return true;

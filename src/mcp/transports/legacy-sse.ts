@@ -3,21 +3,22 @@ import { GatewayError } from '../../base/errors.js';
 import type { RemoteEndpoint } from '../../config/config.js';
 import type { ConnectionHost } from '../connection.js';
 import { brokenReply } from '../failures.js';
-import type { Inbox, Pending, Transport } from '../transport.js';
-import { HttpClient, POSTING } from './http-client.js';
+import type { PendingRequest, Receiver, Transport } from '../transport.js';
+import { HttpClient, POST_HEADERS } from './http-client.js';
 import type { Exchange } from './http-exchange.js';
 import { reportsLostSession, statusFailure } from './http-status.js';
 
 /** HTTP+SSE, from 2024-11-05: one stream brings every message, and its first event says where to post. */
 export class LegacySseTransport implements Transport {
   readonly kind = 'sse';
+  readonly stateful = true;
   #http: HttpClient;
   #postPath = deferred<string>();
   #closed = false;
 
   constructor(
     endpoint: RemoteEndpoint,
-    private readonly inbox: Inbox,
+    private readonly receiver: Receiver,
     private readonly host: ConnectionHost,
   ) {
     this.#http = new HttpClient(endpoint, host);
@@ -25,12 +26,17 @@ export class LegacySseTransport implements Transport {
     this.#listen().catch(this.#postPath.reject);
   }
 
-  request(pending: Pending): void {
+  request(pending: PendingRequest): void {
     this.#deliver(pending).catch((error) => pending.fail(GatewayError.from(error)));
   }
 
   async post(text: string): Promise<void> {
-    await this.#http.sendBriefly({ method: 'POST', path: await this.#postPath.promise, headers: POSTING, body: text });
+    await this.#http.sendWithTimeout({
+      method: 'POST',
+      path: await this.#postPath.promise,
+      headers: POST_HEADERS,
+      body: text,
+    });
   }
 
   async close(): Promise<void> {
@@ -38,14 +44,14 @@ export class LegacySseTransport implements Transport {
     this.#http.closeStreams();
   }
 
-  async #deliver(pending: Pending): Promise<void> {
+  async #deliver(pending: PendingRequest): Promise<void> {
     const { trace } = pending.requester;
     const exchange = await this.#http.send({
       method: 'POST',
       path: await this.#postPath.promise,
-      headers: trace ? [...POSTING, ...Object.entries(trace).flat()] : POSTING,
+      headers: trace ? [...POST_HEADERS, ...Object.entries(trace).flat()] : POST_HEADERS,
       body: pending.text,
-      made: (made) => pending.carriedBy(made),
+      onExchange: (made) => pending.attachExchange(made),
       sending: () => {
         pending.sent = true;
       },
@@ -63,10 +69,10 @@ export class LegacySseTransport implements Transport {
     const exchange: Exchange = await this.#http.send({
       method: 'GET',
       headers: ['accept', 'text/event-stream'],
-      standing: true,
-      made: (made) => this.#closed && made.abort(),
+      longLived: true,
+      onExchange: (made) => this.#closed && made.abort(),
       event: (data, name) => {
-        if (name !== 'endpoint') return void this.inbox.receive(data);
+        if (name !== 'endpoint') return void this.receiver.receive(data);
         hasPath = true;
         try {
           this.#postPath.resolve(this.#http.pathOf(data.trim()));
@@ -81,7 +87,8 @@ export class LegacySseTransport implements Transport {
         failure ?? (exchange.ok ? brokenReply('no SSE endpoint event', 'not-run') : statusFailure(exchange, this.host))
       );
     }
-    if (failure && !failure.facts.linkFailed) for (const pending of this.inbox.pending.values()) pending.fail(failure);
-    this.inbox.ended(failure?.message ?? 'The upstream closed its event stream.');
+    if (failure && !failure.facts.linkFailed)
+      for (const pending of this.receiver.pending.values()) pending.fail(failure);
+    this.receiver.ended(failure?.message ?? 'The upstream closed its event stream.');
   }
 }

@@ -4,9 +4,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { hasVariable, livingProcesses, type Process, processAt } from './process-table.js';
 
 const TERM_MS = 1500;
-const LOOK_MS = 20;
+const POLL_MS = 20;
 
-/** A variable with a value of its own for each child. It is all that a daemon keeps of where it came from. */
+/** A variable with a value of its own for each child. Descendants inherit it, even those that become daemons. */
 export const TAG = 'MCP_GATEWAY_CHILD';
 
 function signal(group: number, name: NodeJS.Signals | 0): boolean {
@@ -21,7 +21,7 @@ const unfinished = new Set<ProcessTree>();
 
 // The last resort, for a crash or a second Ctrl-C.
 process.on('exit', () => {
-  for (const tree of unfinished) tree.survey().kill('SIGKILL');
+  for (const tree of unfinished) tree.findMembers().kill('SIGKILL');
 });
 
 export class ProcessTree {
@@ -39,8 +39,8 @@ export class ProcessTree {
     unfinished.add(this);
   }
 
-  /** Notes descendants that moved to other groups. One that has dropped the tag shows only while its parent lives. */
-  survey(): this {
+  /** Finds descendants that moved to other groups. One that has dropped the tag is found only while its parent lives. */
+  findMembers(): this {
     const table = livingProcesses();
     const survivors = table.filter((one) => this.#isMember(one));
     this.#groups = new Set([this.leader, ...survivors.map(({ group }) => group)]);
@@ -61,7 +61,7 @@ export class ProcessTree {
 
   async end(): Promise<void> {
     this.kill('SIGTERM');
-    for (const giveUpAt = Date.now() + TERM_MS; this.#lives() && Date.now() < giveUpAt; ) await sleep(LOOK_MS);
+    for (const giveUpAt = Date.now() + TERM_MS; this.#isAlive() && Date.now() < giveUpAt; ) await sleep(POLL_MS);
     this.kill('SIGKILL');
     unfinished.delete(this);
   }
@@ -71,7 +71,7 @@ export class ProcessTree {
     return one.startedAt >= this.#startedAt && hasVariable(one, TAG, this.tag);
   }
 
-  #lives(): boolean {
+  #isAlive(): boolean {
     if (![...this.#groups].some((group) => signal(group, 0))) return false;
     // A group answers signals while it holds a zombie, and a container's first process may never reap those.
     return process.platform !== 'linux' || livingProcesses().some(({ group }) => this.#groups.has(group));

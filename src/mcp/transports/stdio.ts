@@ -2,10 +2,11 @@ import { GatewayError } from '../../base/errors.js';
 import type { CommandEndpoint } from '../../config/config.js';
 import type { ConnectionHost } from '../connection.js';
 import { brokenReply } from '../failures.js';
-import type { Inbox, Pending, Transport } from '../transport.js';
+import type { PendingRequest, Receiver, Transport } from '../transport.js';
 import { Child } from './child.js';
 
-/** Serialisers write a response's id either before its result or after it. */
+// A line that is too long or broken cannot be parsed, but its request should still fail at once. Serialisers write
+// a response's id either before its result or after it, so these find the id in the line's first or last bytes.
 const ID_FIRST =
   /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*(?:"jsonrpc"[^,]*,\s*)?"(?:result|error)"/;
 const ID_LAST = /,\s*"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/;
@@ -13,26 +14,27 @@ const OPENS_RESPONSE = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|er
 
 export class StdioTransport implements Transport {
   readonly kind = 'stdio';
+  readonly stateful = true;
   #child: Child;
   #maxBacklog: number;
 
-  constructor(endpoint: CommandEndpoint, inbox: Inbox, host: ConnectionHost) {
+  constructor(endpoint: CommandEndpoint, receiver: Receiver, host: ConnectionHost) {
     this.#maxBacklog = 2 * host.limits.requestSize + 2 ** 20;
     this.#child = new Child(endpoint, host, {
-      line: (text) => inbox.receive(text),
-      busy: () => inbox.pending.values().some(({ method }) => method === 'tools/call'),
+      line: (text) => receiver.receive(text),
+      busy: () => receiver.pending.values().some(({ method }) => method === 'tools/call'),
       unreadable: (what, { head, tail = '', endless }) => {
         const [, id] = ID_FIRST.exec(head) ?? (OPENS_RESPONSE.test(head) ? ID_LAST.exec(tail) : null) ?? [];
-        const failed = endless ? inbox.pending.values() : [inbox.pending.get(Number(id))];
+        const failed = endless ? receiver.pending.values() : [receiver.pending.get(Number(id))];
         for (const request of failed) request?.fail(brokenReply(what));
-        if (endless) inbox.ended(`The upstream sent ${what}.`);
+        if (endless) receiver.ended(`The upstream sent ${what}.`);
         return id !== undefined;
       },
-      ended: (detail, diagnosis) => inbox.ended(detail, diagnosis),
+      ended: (detail, diagnosis) => receiver.ended(detail, diagnosis),
     });
   }
 
-  request(pending: Pending): void {
+  request(pending: PendingRequest): void {
     if (this.#child.backlog > this.#maxBacklog) {
       const detail = 'The upstream is not reading its input. Try again shortly.';
       return pending.fail(new GatewayError('overloaded', detail, { retryAfterMs: 1000 }));

@@ -4,7 +4,10 @@ import { isObject, oneLine, withMembers } from '../json/json.js';
 import type { Requester } from './connection.js';
 import { unanswerable, withoutMeta } from './failures.js';
 
-/** Puts each of a result's `inputRequests` to the requester in turn. Resolves to `inputResponses`, if there are any. */
+/**
+ * Puts each of a result's `inputRequests` to the requester in turn, skipping those in `answered`. Resolves to the text
+ * of `inputResponses`, or to nothing when nothing was asked.
+ */
 export async function answerAll(
   requests: unknown,
   requester: Requester,
@@ -18,7 +21,6 @@ export async function answerAll(
       const detail = `The tool needs ${quote(String(method))} from its client. The gateway has no model and no roots.`;
       throw new GatewayError('upstream-error', detail);
     }
-    requester.questioned = true;
     if (!requester.ask) throw unanswerable(params);
     const answer = await requester.cancellation.race(requester.ask(withoutMeta(isObject(params) ? params : {})));
     answers.push([key, oneLine(answer)]);
