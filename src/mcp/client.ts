@@ -98,6 +98,12 @@ export class McpClient implements Connection {
   }
 
   callTool(tool: CallableTool, args: Json, requester: Requester): Promise<Json> {
+    // A job waits for a call that has just been refused its question, which is about to end.
+    if (requester.ask) return this.isCleanFor().then(() => this.#callTool(tool, args, requester));
+    return this.#callTool(tool, args, requester);
+  }
+
+  #callTool(tool: CallableTool, args: Json, requester: Requester): Promise<Json> {
     const members = `"name":${JSON.stringify(tool.name)},"arguments":${oneLine(args.text)}`;
     if (tool.requiresTask && !this.rpc.stateless) return runLegacyTask(this.rpc, members, requester);
     const headers = tool.paramHeaders.length > 0 ? paramHeaderValues(tool.paramHeaders, args) : undefined;
