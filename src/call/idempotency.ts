@@ -92,13 +92,13 @@ export const idempotency: Layer = (next, { store: { records } }) => {
     return outcome;
   }
 
-  async function answerRepeat(call: Call, key: string, text: string, fingerprint: string) {
+  async function serveRepeat(call: Call, key: string, text: string, fingerprint: string) {
     const record = readVersioned<IdempotencyRecord>(text, 1, 'idempotency record');
     if (record.fingerprint !== fingerprint) throw keyConflict();
     if (record.ending) return repeat(record.ending);
     try {
-      for (let looks = 0; await mayBeLeased(records, leaseOf(record)); looks++) {
-        await call.cancellation.sleep(pollDelayMs(looks));
+      for (let polls = 0; await mayBeLeased(records, leaseOf(record)); polls++) {
+        await call.cancellation.sleep(pollDelayMs(polls));
         if ((await records.get(key)) !== text) return undefined;
       }
       // A run gives up its lease only after its last write.
@@ -114,8 +114,8 @@ export const idempotency: Layer = (next, { store: { records } }) => {
     const fingerprint = requestFingerprint(call);
     for (;;) {
       const text = await records.get(key);
-      const answer = await (text ? answerRepeat(call, key, text, fingerprint) : runOnce(call, key, fingerprint));
-      if (answer) return answer;
+      const result = await (text ? serveRepeat(call, key, text, fingerprint) : runOnce(call, key, fingerprint));
+      if (result) return result;
     }
   }
 
@@ -135,7 +135,7 @@ export async function claimKeyForJob<Job extends { error?: { outcome: string } }
   if (call.request.idempotencyKey === undefined) return undefined;
   const key = `job-key:${keyDigest(call.request)}`;
   const mine: JobKeyRecord = { version: 1, fingerprint: requestFingerprint(call), id };
-  for (let looks = 0; ; looks++) {
+  for (let polls = 0; ; polls++) {
     const text = await records.get(key);
     const claim = text === undefined ? undefined : readVersioned<JobKeyRecord>(text, 1, 'job key');
     const first = claim && (await readJob(claim.id));
@@ -144,7 +144,7 @@ export async function claimKeyForJob<Job extends { error?: { outcome: string } }
       return first;
     }
     // A claim whose job is not on record yet may be only a moment old.
-    if (claim && !first && looks < 5) await sleep(pollDelayMs(looks));
+    if (claim && !first && polls < 5) await sleep(pollDelayMs(polls));
     else if (await records.swap(key, text, JSON.stringify(mine), IDEMPOTENCY_MS)) return undefined;
   }
 }

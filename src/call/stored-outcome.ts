@@ -17,7 +17,7 @@ export function toStoredOutcome(outcome: CallResult | GatewayError): StoredOutco
     return { answer: { body: outcome.body.toString(), result: outcome.raw.text, omitted: outcome.omitted } };
   }
   const { status, headers, members, retryAfterMs } = outcome.facts;
-  // A hang-up has no status that another request could be answered with.
+  // The status of a hang-up (499) would make no sense to the caller of a later request.
   const code = outcome.code === 'cancelled' ? 'upstream-error' : outcome.code;
   return {
     error: {
@@ -28,7 +28,7 @@ export function toStoredOutcome(outcome: CallResult | GatewayError): StoredOutco
   };
 }
 
-/** Returns the answer or throws the error. */
+/** Returns the result or throws the error. */
 export function replay(ending: StoredOutcome): CallResult {
   if ('error' in ending) throw new GatewayError(ending.error.code, ending.error.detail, ending.error.facts);
   return storedResult(ending.answer);

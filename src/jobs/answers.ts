@@ -7,7 +7,7 @@ import { ToolSchema } from '../schema/tool-schema.js';
 const LEAD = 'The answer is not valid';
 
 /** A person's answer, checked against the question, as the elicitation result that goes to the upstream. */
-export async function checkedAnswer(body: Json, { requestedSchema }: JsonObject): Promise<string> {
+export function checkedAnswer(body: Json, { requestedSchema }: JsonObject): string {
   const { action, content = {} } = body.fields;
   if (action === 'decline' || action === 'cancel') return JSON.stringify({ action });
   if (action !== 'accept') {
@@ -19,14 +19,14 @@ export async function checkedAnswer(body: Json, { requestedSchema }: JsonObject)
     throw violationError('invalid-arguments', LEAD, [{ pointer: '/content', detail: 'must be an object' }]);
   if (!isObject(requestedSchema)) return JSON.stringify({ action });
 
-  // The specification has a client show a form with its defaults filled in, so accepting it accepts those.
+  // By the specification, a form is shown with its defaults filled in. So a person who accepts it accepts those too.
   const fields = Object.entries(isObject(requestedSchema.properties) ? requestedSchema.properties : {});
   const defaults = fields.flatMap(([name, field]) =>
     isObject(field) && 'default' in field ? [[name, field.default]] : [],
   );
   const given = (exactValue(body) as JsonObject).content as JsonObject | undefined;
   const filled = Json.parse(exactText({ ...Object.fromEntries(defaults), ...given }));
-  const violations = await new ToolSchema(new Json<Schema>(requestedSchema, ''), 'input').violations(filled);
+  const violations = new ToolSchema(new Json<Schema>(requestedSchema, ''), 'input').violations(filled);
   if (violations) {
     throw violationError(
       'invalid-arguments',

@@ -1,3 +1,6 @@
+// A job is a prepared call that outlives its request. All that is known of a job is in the store, so any process can
+// report on it, cancel it or take an answer for it. Only the process that accepted it runs it (runner.ts). If that
+// process dies, its lease expires, and the job is reported as failed with the outcome `unknown`. It is never run again.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { forwardedCredential } from '../auth/passthrough.js';
@@ -16,7 +19,7 @@ import { isFinished, type JobRecord, jobKeys, type ResultRecord } from './record
 import { failureOf, Runner } from './runner.js';
 
 /** Who is asking about a job. */
-export type Asker = Pick<CallRequest, 'caller' | 'headers'>;
+export type JobReader = Pick<CallRequest, 'caller' | 'headers'>;
 
 const CANCEL_WAIT_MS = 2000;
 
@@ -24,7 +27,6 @@ function noSuchJob(): GatewayError {
   return new GatewayError('not-found', 'You have no such job. A job is kept for a limited time after it ends.');
 }
 
-/** Calls that outlive their request. All that is known of one is in the store, so any replica can answer for it. */
 export class Jobs {
   #runners = new Map<string, Runner>();
 
@@ -77,7 +79,7 @@ export class Jobs {
   }
 
   /** Another caller's job looks the same as none. */
-  async get(id: string, { caller, headers }: Asker): Promise<JobRecord> {
+  async get(id: string, { caller, headers }: JobReader): Promise<JobRecord> {
     const record = /^[\w-]{36}$/.test(id) ? await this.#read(id) : undefined;
     const config = record && this.services.upstreams.get(record.server)?.config;
     const owner = caller.id ?? (config && forwardedCredential(config, headers, this.services.callers)?.id) ?? '';
@@ -99,7 +101,7 @@ export class Jobs {
       );
     }
     const text = await this.services.store.records.get(jobKeys.result(job.id));
-    // Only its runner gives a job an expiry.
+    // A runner sets `expiresAt` when the job ends. Without it, the job failed because its process died.
     if (text === undefined) throw job.expiresAt ? noSuchJob() : abandonedByItsProcess('this job');
     return replay(readVersioned<ResultRecord>(text, 1, 'job result').ending);
   }
@@ -107,10 +109,10 @@ export class Jobs {
   async cancel(job: JobRecord): Promise<JobRecord> {
     if (isFinished(job)) return job;
     await this.services.store.records.set(jobKeys.cancel(job.id), '1', this.services.limits.jobTimeout);
-    await this.#runners.get(job.id)?.listen();
+    await this.#runners.get(job.id)?.readMessages();
     let latest = job;
-    for (let looks = 0, until = Date.now() + CANCEL_WAIT_MS; !isFinished(latest) && Date.now() < until; looks++) {
-      await sleep(pollDelayMs(looks));
+    for (let polls = 0, until = Date.now() + CANCEL_WAIT_MS; !isFinished(latest) && Date.now() < until; polls++) {
+      await sleep(pollDelayMs(polls));
       latest = (await this.#read(job.id)) ?? latest;
     }
     return latest;
@@ -123,10 +125,10 @@ export class Jobs {
     const notWaiting = () =>
       new GatewayError('job-unfinished', `The job is not waiting for that answer. Its status is ${job.status}.`);
     if (!question || questionId !== question.id) throw notWaiting();
-    const answer = await checkedAnswer(body, question);
+    const answer = checkedAnswer(body, question);
     const key = jobKeys.answer(id, question.id);
     if (!(await store.records.swap(key, undefined, answer, limits.jobTimeout))) throw notWaiting();
-    await this.#runners.get(id)?.listen();
+    await this.#runners.get(id)?.readMessages();
     return { ...job, status: 'working', question: undefined };
   }
 
@@ -151,7 +153,7 @@ export class Jobs {
 
   async #read(id: string): Promise<JobRecord | undefined> {
     const { records } = this.services.store;
-    // The lease is read first, because a runner gives it up only after its last write.
+    // The lease is read first, because a runner releases it only after its last write.
     const alive = this.#runners.has(id) || (await mayBeLeased(records, jobKeys.record(id)));
     const text = await records.get(jobKeys.record(id));
     if (text === undefined) return undefined;

@@ -1,3 +1,5 @@
+// The part of a job that lives in the process which runs it. The runner alone writes the job's record. Other processes
+// reach it by leaving a message in the store: a cancellation, or the answer to a question.
 import { Cancellation } from '../async/cancellation.js';
 import { type Deferred, deferred, ignore } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
@@ -10,7 +12,7 @@ import { type Lease, tryLease } from '../store/lease.js';
 import { persist } from '../store/persist.js';
 import { type JobRecord, jobKeys, type ResultRecord } from './record.js';
 
-/** How often a runner saves progress, and looks for word that another replica has left for it. */
+/** How often a runner saves progress, and reads the messages that other processes have left for it. */
 const TICK_MS = 200;
 const ENDED = new GatewayError('cancelled', 'The job has ended.');
 
@@ -18,7 +20,6 @@ export function failureOf({ code, status, message, outcome }: GatewayError): Job
   return { code, status, detail: message, outcome };
 }
 
-/** The side of a job that is in the process running it. It alone writes the job's record. */
 export class Runner {
   readonly cancellation = new Cancellation();
   #lease: Lease | undefined;
@@ -45,7 +46,7 @@ export class Runner {
 
   onProgress = (progress: Progress): void => this.#update({ progress });
 
-  /** Questions are put one at a time. */
+  /** A tool may ask several questions at once. The job shows them one at a time. */
   ask = (question: JsonObject): Promise<string> => {
     const answered = this.#questions.then(async () => {
       this.#answer = deferred();
@@ -59,7 +60,7 @@ export class Runner {
   };
 
   /** Acts on a cancellation or an answer that is in the store. */
-  async listen(): Promise<void> {
+  async readMessages(): Promise<void> {
     const { records } = this.services.store;
     const { id, question } = this.record;
     const waiting = this.#answer;
@@ -84,7 +85,7 @@ export class Runner {
       expiresAt,
       updatedAt: new Date().toISOString(),
     };
-    // This lets go of a question that is still open.
+    // This ends the wait for the answer to a question that is still open.
     this.cancellation.cancel(ENDED);
     await persist(async () => {
       await store.records.set(jobKeys.result(ended.id), result, limits.jobRetention);
@@ -92,7 +93,7 @@ export class Runner {
     }, this.#lease?.release);
   }
 
-  /** A slow store may still write the record of a job that it made us refuse, which would pass for a dead one. */
+  /** Undoes `start` for a job that was refused. A slow store may have written its record, which would look like a dead job. */
   async withdraw(): Promise<void> {
     if (!this.#lease) return;
     const { records } = this.services.store;
@@ -108,7 +109,7 @@ export class Runner {
 
   async #tick(): Promise<void> {
     if (this.#unsaved) await this.#save();
-    if (this.services.store.shared) await this.listen();
+    if (this.services.store.shared) await this.readMessages();
   }
 
   async #save(): Promise<void> {
