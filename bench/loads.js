@@ -46,6 +46,7 @@ async function withRedis() {
 
 export const loads = [
   { name: 'Small call, HTTP', transport: 'http', against: ALL, target: 1.3, ...small },
+  { name: 'Small call, HTTP, 1 connection', transport: 'http', against: ALL, target: 1.3, connections: 1, ...small },
   { name: 'Small call, stdio', transport: 'stdio', against: ALL, target: 1.3, ...small },
   { name: 'Cache hit', transport: 'http', against: FLOOR, target: 1.3, server: { cache }, ...small },
   { name: '1 MB result, HTTP', transport: 'http', against: ALL, target: 0.8, ...sized('rows', 1) },
