@@ -2,7 +2,10 @@ import type { GatewayError } from '../base/errors.js';
 
 type Listener = (reason: GatewayError) => void;
 
-/** What AbortController does, at a cost that suits one per call: an AbortSignal takes microseconds to make. */
+/**
+ * Tells those who wait on behalf of a call that it is over, and why. It is cancelled at most once, and the first reason
+ * stays. It stands in for AbortController, which takes several microseconds to make and so is too costly for each call.
+ */
 export class Cancellation {
   reason: GatewayError | undefined;
   #listeners: Listener[] = [];
@@ -18,10 +21,10 @@ export class Cancellation {
     for (const listener of this.#listeners.splice(0)) listener(reason);
   }
 
-  /** For a cancellation still to come: check `reason` first. */
+  /** A listener that is added after the cancellation is never called, so check `reason` first. */
   on(listener: Listener): void {
     this.#listeners.push(listener);
-    this.#startClock();
+    this.#startTimer();
   }
 
   off(listener: Listener): void {
@@ -29,11 +32,11 @@ export class Cancellation {
     if (index >= 0) this.#listeners.splice(index, 1);
   }
 
-  /** The clock starts once something waits, so a call that never does, such as a cache hit, costs no timer. */
+  /** The timer starts with the first listener, so that a call that never waits, such as a cache hit, needs none. */
   setDeadline(ms: number, reason: (ms: number) => GatewayError): void {
     this.clearDeadline();
     this.#deadline = { ms, reason, timer: undefined };
-    if (this.#listeners.length > 0) this.#startClock();
+    if (this.#listeners.length > 0) this.#startTimer();
   }
 
   clearDeadline(): void {
@@ -61,7 +64,7 @@ export class Cancellation {
     return work.finally(() => this.clearDeadline());
   }
 
-  #startClock(): void {
+  #startTimer(): void {
     const deadline = this.#deadline;
     if (deadline) deadline.timer ??= setTimeout(() => this.cancel(deadline.reason(deadline.ms)), deadline.ms);
   }

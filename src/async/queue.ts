@@ -1,13 +1,13 @@
 import { GatewayError } from '../base/errors.js';
 import type { Cancellation } from './cancellation.js';
 
-/** A bounded line of callers who wait their turn, and who leave it when they are cancelled. */
+/** A bounded first-in, first-out queue of waiting calls. A call that is cancelled leaves it at once. */
 export class Queue {
   #waiting = new Set<() => void>();
 
   constructor(
     private readonly capacity: number,
-    private readonly whenFull: string,
+    private readonly detailWhenFull: string,
   ) {}
 
   get length(): number {
@@ -17,7 +17,8 @@ export class Queue {
   wait(cancellation: Cancellation): Promise<void> {
     return new Promise((resolve, reject) => {
       if (cancellation.reason) throw cancellation.reason;
-      if (this.length >= this.capacity) throw new GatewayError('overloaded', this.whenFull, { retryAfterMs: 1000 });
+      if (this.length >= this.capacity)
+        throw new GatewayError('overloaded', this.detailWhenFull, { retryAfterMs: 1000 });
       const leave = (reason: GatewayError) => {
         this.#waiting.delete(admit);
         reject(reason);
@@ -32,7 +33,7 @@ export class Queue {
     });
   }
 
-  /** Lets the first caller go on, and says whether there was one. */
+  /** Lets the call that has waited longest go on, and says whether there was one. */
   admitNext(): boolean {
     if (this.length === 0) return false;
     this.#waiting.values().next().value?.();

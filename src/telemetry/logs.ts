@@ -6,7 +6,7 @@ import { printable } from '../base/text.js';
 
 const pretty = lazyRequire<typeof import('pino-pretty')>('pino-pretty');
 
-/** Lines are dropped past this, rather than let a log reader that has stopped fill the memory. */
+/** Past this, lines are dropped, so that a log which nobody reads cannot fill the memory. */
 const MAX_BUFFERED_BYTES = 16 * 2 ** 20;
 
 /** Logs go to stderr: as lines for a person on a terminal, and as JSON anywhere else. */
@@ -23,7 +23,7 @@ export function createLogger(level: string, readable = process.stderr.isTTY): Lo
   return pino({ level, base: undefined, formatters: { level: (label) => ({ level: label }) } }, stream);
 }
 
-/** An error's detail can quote arguments or results, so only its code is logged, and the stack of a fault of ours. */
+/** An error's detail can quote arguments or results, so only its code is logged. An internal error adds its stack. */
 function logFailure(log: Logger, fields: object, { code, outcome, cause }: GatewayError, message: string): void {
   if (code !== 'internal') return log.info({ ...fields, code, outcome }, message);
   log.error({ ...fields, code, outcome, stack: cause instanceof Error ? cause.stack : String(cause) }, message);
