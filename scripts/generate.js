@@ -2,7 +2,8 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { inputJsonSchema } from '../dist/config/schema.js';
-import { ownRoutesDocument } from '../dist/openapi/own-routes.js';
+import { cleanUp } from '../test/support/cleanup.js';
+import { startGateway } from '../test/support/gateway.js';
 import { withMarkedPart } from './marked.js';
 import { settingsTables } from './settings-tables.js';
 
@@ -13,11 +14,17 @@ const mcpRest = (...args) =>
 
 const read = (name) => readFileSync(new URL(name, root), 'utf8');
 
+/** The document is derived from the routes, so it takes a running gateway. */
+async function ownRoutesDocument() {
+  const gateway = await startGateway({ args: ['--config', 'config/examples/lines.jsonc'], cwd: root, ready: false });
+  return (await gateway.get('/-/openapi.json')).body;
+}
+
 const files = {
   'docs/command.md': withMarkedPart(read('docs/command.md'), 'help', `\`\`\`\n${mcpRest('--help')}\`\`\`\n`),
   'docs/config.md': withMarkedPart(read('docs/config.md'), 'settings', settingsTables(inputJsonSchema())),
   'config/schema.json': json(inputJsonSchema()),
-  'openapi/gateway.json': json(ownRoutesDocument({ base: '', soleServer: false })),
+  'openapi/gateway.json': json(await ownRoutesDocument().finally(cleanUp)),
   'openapi/lines-example.json': mcpRest('openapi', '--config', 'config/examples/lines.jsonc'),
 };
 

@@ -1,35 +1,43 @@
 import type { FastifyInstance } from 'fastify';
 import { ANYONE } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';
-import { lazy } from '../base/lazy.js';
 import { findTool, findUpstream } from '../call/lookup.js';
 import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
+import { Metrics } from '../telemetry/metrics.js';
 import { statusOf } from '../telemetry/status.js';
-import type { Tally } from '../telemetry/tally.js';
-import { Accept } from './accept.js';
-import { type Handler, ownRoute } from './context.js';
+import { requireAdmin } from './access.js';
+import { emptyResponse, responseOf, STRING } from './own-document.js';
 import { sendPage } from './pages.js';
+import { acceptOf } from './request.js';
+import { type Handler, ownRoute } from './route.js';
 import { signInPage, statusPage } from './status-page.js';
 
-export function requireAdmin({ admin }: { admin: boolean }): void {
-  if (!admin) throw new GatewayError('forbidden', 'This route needs a credential with "admin": true.');
+function probeRoutes(app: FastifyInstance, gateway: Gateway): void {
+  const health = {
+    operationId: 'health',
+    summary: 'Whether the process is alive',
+    security: [],
+    response: { 200: responseOf('Alive.') },
+  };
+  ownRoute(app, '/-/health', { GET: { ...health, handler: () => ({ status: 'ok' }) } }, { access: 'open' });
+
+  const ready = {
+    operationId: 'ready',
+    summary: 'Whether it has started and is not draining',
+    security: [],
+    response: { 200: responseOf('Ready.'), 503: responseOf('Not ready.') },
+  };
+  const handler: Handler<object> = (_, reply) =>
+    reply.code(gateway.phase === 'ready' ? 200 : 503).send({ status: gateway.phase });
+  ownRoute(app, '/-/ready', { GET: { ...ready, handler } }, { access: 'open' });
 }
 
-export function adminRoutes(app: FastifyInstance, gateway: Gateway, tally: Tally): void {
-  const registry = lazy(async () => (await import('../telemetry/metrics.js')).createRegistry(tally, gateway));
+function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
+  const metrics = new Metrics(gateway);
 
-  const purge: Handler<{ server?: string; '*'?: string }> = async ({ params }, reply) => {
-    const tool = params['*'] || undefined;
-    const server = gateway.soleServer && tool ? SOLE_SERVER : params.server;
-    // A purge of a misspelt name must not look like one that worked. Callers' own lists may hold more tools.
-    const upstream = server === undefined ? undefined : findUpstream(gateway.upstreams, server, ANYONE);
-    if (tool && upstream?.catalog && !upstream.pool) findTool(upstream.catalog, tool, ANYONE);
-    return reply.code((await gateway.store.cache.drop(server, tool)) ? 204 : 202).send();
-  };
-
-  const status: Handler<object> = async ({ headers }, reply) => {
-    const wantsPage = Accept.unlessJson(headers.accept)?.isFavourite('text/html');
+  const sendStatus: Handler<object> = async ({ headers }, reply) => {
+    const wantsPage = acceptOf(headers)?.mediaType() === 'text/html';
     try {
       requireAdmin(await gateway.callers.authenticate(headers));
     } catch (error) {
@@ -37,24 +45,57 @@ export function adminRoutes(app: FastifyInstance, gateway: Gateway, tally: Tally
       if (!wantsPage) throw error;
       return sendPage(reply.code(GatewayError.from(error).status), signInPage());
     }
-    const found = statusOf(gateway, tally);
+    const found = await statusOf(gateway, metrics);
     return wantsPage ? sendPage(reply, statusPage(found)) : reply.header('cache-control', 'no-store').send(found);
   };
+  const status = {
+    operationId: 'status',
+    summary: "Each server's state and each tool's figures (admin)",
+    response: { 200: responseOf('JSON, or a page for a browser.') },
+  };
+  ownRoute(app, '/-/status', { GET: { ...status, handler: sendStatus } }, { access: 'open' });
 
-  ownRoute(app, '/-/health', { GET: () => ({ status: 'ok' }) }, { access: 'open' });
-  ownRoute(
-    app,
-    '/-/ready',
-    { GET: (_, reply) => reply.code(gateway.phase === 'ready' ? 200 : 503).send({ status: gateway.phase }) },
-    { access: 'open' },
-  );
-  ownRoute(app, '/-/status', { GET: status }, { access: 'open' });
-  ownRoute(
-    app,
-    '/-/metrics',
-    { GET: async (_, reply) => reply.type((await registry()).contentType).send(await (await registry()).metrics()) },
-    { access: 'admin' },
-  );
-  const scopes = gateway.soleServer ? ['', '/*'] : ['', '/:server', '/:server/*'];
-  for (const scope of scopes) ownRoute(app, `/-/cache${scope}`, { DELETE: purge }, { access: 'admin' });
+  const sendMetrics: Handler<object> = async (_, reply) => {
+    const { type, text } = await metrics.scrape();
+    return reply.type(type).send(text);
+  };
+  const scrape = {
+    operationId: 'metrics',
+    summary: 'Prometheus metrics (admin)',
+    response: { 200: responseOf('The metrics.', STRING, 'text/plain') },
+  };
+  ownRoute(app, '/-/metrics', { GET: { ...scrape, handler: sendMetrics } }, { access: 'admin' });
+}
+
+function purgeRoutes(app: FastifyInstance, gateway: Gateway): void {
+  const handler: Handler<{ server?: string; '*'?: string }> = async ({ params }, reply) => {
+    const tool = params['*'] || undefined;
+    const server = gateway.soleServer && tool ? SOLE_SERVER : params.server;
+    // A purge of a misspelt name must not look like one that worked. Where callers have sessions of their own, their
+    // lists may hold tools that the shared list lacks, so there the tool's name cannot be checked.
+    const upstream = server === undefined ? undefined : findUpstream(gateway.upstreams, server, ANYONE);
+    if (tool && upstream?.catalog && !upstream.pool) findTool(upstream.catalog, tool, ANYONE);
+    return reply.code((await gateway.store.cache.drop(server, tool)) ? 204 : 202).send();
+  };
+  const response = {
+    204: emptyResponse('Purged.'),
+    202: emptyResponse('Purged here. Other replicas follow when Redis is back.'),
+  };
+  const purge = (url: string, operationId: string, what: string) =>
+    ownRoute(
+      app,
+      url,
+      { DELETE: { operationId, summary: `Purge ${what} (admin)`, response, handler } },
+      { access: 'admin' },
+    );
+
+  purge('/-/cache', 'purgeAll', 'the whole cache');
+  if (!gateway.soleServer) purge('/-/cache/:server', 'purgeServer', "a server's entries");
+  purge(gateway.soleServer ? '/-/cache/*' : '/-/cache/:server/*', 'purgeTool', "a tool's entries");
+}
+
+export function adminRoutes(app: FastifyInstance, gateway: Gateway): void {
+  probeRoutes(app, gateway);
+  monitoringRoutes(app, gateway);
+  purgeRoutes(app, gateway);
 }

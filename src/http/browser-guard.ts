@@ -13,7 +13,10 @@ export class BrowserGuard {
     this.#onLoopback = isLoopback(listen.host);
   }
 
-  /** DNS rebinding makes a foreign page same-origin, and only its Host gives it away. With keys it gains nothing. */
+  /**
+   * DNS rebinding makes a foreign page same-origin with the gateway, and then only the Host header gives it away. A
+   * gateway with keys needs no such check, because the page has no key.
+   */
   checkHost({ host }: IncomingHttpHeaders): void {
     if (!this.#onLoopback || host === this.#lastGoodHost || host === undefined) return;
     const name = host.replace(/:\d*$/, '').toLowerCase();

@@ -5,7 +5,6 @@ import { ANYONE, type Caller } from '../auth/caller.js';
 import { forwardedCredential, forwardedHeaders } from '../auth/passthrough.js';
 import { digest } from '../base/digest.js';
 import { GatewayError } from '../base/errors.js';
-import { lazy } from '../base/lazy.js';
 import { percentEncode } from '../base/text.js';
 import { timedOut } from '../call/call.js';
 import { findUpstream } from '../call/lookup.js';
@@ -14,13 +13,12 @@ import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
 import { exactText } from '../json/exact.js';
 import { buildDocument, type DocumentPlan } from '../openapi/document.js';
-import { ownRoutesDocument } from '../openapi/own-routes.js';
 import { forwardedScheme, forwardedSchemeName, gatewayKeyScheme } from '../openapi/shared-parts.js';
-import { ownRoute } from './context.js';
+import { cancelOnHangUp } from './delivery.js';
 import { docsPage, sendPage } from './pages.js';
-import { JSON_TYPE } from './representations.js';
-import { cancelOnHangUp } from './request.js';
-import { type Responder, unstored } from './responder.js';
+import type { Responder } from './responder.js';
+import { basePath, ownRoute } from './route.js';
+import { pageFiles } from './swagger.js';
 
 type Plan = Pick<DocumentPlan, 'servers' | 'merged' | 'base' | 'missing'>;
 type ServerRequest = FastifyRequest<{ Params: { server?: string } }>;
@@ -29,10 +27,7 @@ const KEPT_DOCUMENTS = { max: 32, maxSize: 64 * 2 ** 20, sizeCalculation: (bytes
 
 export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
   const { soleServer } = gateway;
-  const { rootPath } = gateway.config.listen;
-  const swagger = lazy(async () =>
-    (await import('./swagger.js')).swaggerApp(ownRoutesDocument({ base: rootPath, soleServer })),
-  );
+  const base = basePath(app, gateway);
   const documents = new LRUCache<string, Buffer, DocumentPlan>({
     ...KEPT_DOCUMENTS,
     ignoreFetchAbort: true,
@@ -59,7 +54,7 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
     return {
       servers: catalogs.flatMap((catalog) => (catalog ? [visible(catalog, caller)] : [])),
       merged: true,
-      base: rootPath,
+      base,
       missing,
     };
   }
@@ -84,11 +79,11 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
     return {
       servers: [visible(catalog, caller)],
       merged: false,
-      base: soleServer ? rootPath : `${rootPath}/${percentEncode(name)}`,
+      base: soleServer ? base : `${base}/${percentEncode(name)}`,
     };
   }
 
-  async function sendDocument(request: ServerRequest, reply: FastifyReply): Promise<void> {
+  async function sendDocument(request: ServerRequest, reply: FastifyReply): Promise<unknown> {
     const caller = await readerOf(request);
     const server = soleServer ? SOLE_SERVER : request.params.server;
     const needsKey = gateway.callers.settings !== undefined;
@@ -103,25 +98,18 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
       }),
     );
     const bytes = await documents.forceFetch(key, { context: plan });
-    responder.send(reply, 200, unstored(reply, JSON_TYPE), bytes);
+    return responder.json(reply, bytes);
   }
 
-  const open = { config: { access: 'open' } } as const;
-  const linkable = { config: { access: 'page' } } as const;
-  app.get('/', linkable, (_, reply) => reply.redirect(`${rootPath || '.'}/docs`));
+  const open = { config: { access: 'open' }, schema: { hide: true } } as const;
+  const linkable = { config: { access: 'page' }, schema: { hide: true } } as const;
+  app.get('/', linkable, (_, reply) => reply.redirect(`${base || '.'}/docs`));
   app.get('/docs', linkable, (_, reply) => sendPage(reply, docsPage('./')));
   app.get('/docs/', linkable, (_, reply) => reply.redirect('../docs'));
   ownRoute(app, '/-/docs', { GET: (_, reply) => sendPage(reply, docsPage('../')) }, linkable.config);
   app.get('/openapi.json', open, sendDocument);
-  ownRoute(
-    app,
-    '/-/openapi.json',
-    { GET: (request) => readerOf(request).then(async () => (await swagger()).swagger()) },
-    open.config,
-  );
-  app.get('/-/ui/static/*', linkable, async (request, reply) =>
-    (await swagger()).routing(request.raw, reply.hijack().raw),
-  );
+  ownRoute(app, '/-/openapi.json', { GET: (request) => readerOf(request).then(() => app.swagger()) }, open.config);
+  app.register(pageFiles);
   if (soleServer) return;
   app.get('/:server/openapi.json', open, sendDocument);
   app.get('/:server/docs', linkable, ({ params }: ServerRequest, reply) => {

@@ -1,3 +1,4 @@
+import { PassThrough } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import type { GatewayError } from '../base/errors.js';
 import type { Call } from '../call/call.js';
@@ -5,11 +6,14 @@ import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import { oneLine } from '../json/json.js';
 import { problemText } from '../results/problem.js';
+import { endWithResponse } from './delivery.js';
 import type { Responder } from './responder.js';
 
-/** Well under the idle limit of common proxies. */
+export const EVENTS_TYPE = 'text/event-stream';
+
+/** This is well under the idle limit of common proxies. */
 const KEEP_ALIVE_MS = 10_000;
-/** A call that ends sooner is answered in one write. */
+/** The headers wait this long for a first event, so that a quick call needs only one write. */
 const OPEN_MS = 50;
 
 const event = (name: string, json: string) => `event: ${name}\ndata: ${oneLine(json)}\n\n`;
@@ -22,18 +26,19 @@ export async function streamCall(
   call: Call,
   reply: FastifyReply,
 ): Promise<void> {
-  const stream = responder.stream(reply, 'text/event-stream');
+  const events = new PassThrough();
+  responder.stream(reply, EVENTS_TYPE, events);
   // Only the last event matters, so a reader that is behind misses the others.
-  const offer = (text: string) => !stream.writableNeedDrain && !stream.writableEnded && stream.write(text);
+  const offer = (text: string) => events.writable && !events.writableNeedDrain && events.write(text);
   let timer = setTimeout(() => {
     offer(': open\n\n');
     timer = setInterval(offer, KEEP_ALIVE_MS, ': keep-alive\n\n');
   }, OPEN_MS);
   const finish = (last: string, error?: GatewayError) => {
     clearTimeout(timer);
-    responder.slowReaders.watch(stream, last.length);
-    stream.end(last);
-    scope.end(error);
+    responder.slowReaders.watch(reply, last.length);
+    events.end(last);
+    endWithResponse(scope, reply, error);
   };
   await pipeline
     .run(scope, { ...call, onProgress: (progress) => offer(event('progress', JSON.stringify(progress))) })

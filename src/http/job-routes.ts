@@ -1,55 +1,99 @@
-import type { FastifyInstance, FastifyReply } from 'fastify';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { GatewayError } from '../base/errors.js';
 import { asArguments } from '../call/arguments.js';
 import type { Gateway } from '../gateway.js';
 import { isFinished, type JobRecord } from '../jobs/record.js';
-import { Accept } from './accept.js';
-import { type Handler, ownRoute } from './context.js';
-import { JSON_TYPE, represent } from './representations.js';
-import { jsonBody } from './request.js';
-import { type Responder, unstored } from './responder.js';
+import { namedSchema, responseOf, STRING } from './own-document.js';
+import { represent } from './representations.js';
+import { acceptOf, jsonBody } from './request.js';
+import { type Responder, sendProblem } from './responder.js';
+import { type Handler, ownRoute } from './route.js';
 
-export function sendJob(
-  reply: FastifyReply,
-  { config }: Gateway,
-  responder: Responder,
-  job: JobRecord,
-  status = 200,
-): void {
+const TIME = { type: 'string', format: 'date-time' };
+const [NUMBER, INTEGER] = [{ type: 'number' }, { type: 'integer' }];
+
+const JOB = {
+  type: 'object',
+  required: ['id', 'status', 'server', 'tool', 'createdAt', 'updatedAt'],
+  properties: {
+    id: STRING,
+    status: { type: 'string', enum: ['working', 'input_required', 'completed', 'failed', 'cancelled'] },
+    server: STRING,
+    tool: STRING,
+    createdAt: TIME,
+    updatedAt: TIME,
+    expiresAt: TIME,
+    progress: { type: 'object', properties: { progress: NUMBER, total: NUMBER, message: STRING } },
+    question: {
+      type: 'object',
+      properties: { id: INTEGER, message: STRING, requestedSchema: { type: 'object' }, url: STRING },
+    },
+    error: { type: 'object', properties: { code: STRING, status: INTEGER, detail: STRING, outcome: STRING } },
+  },
+};
+
+const ANSWER = {
+  type: 'object',
+  required: ['action'],
+  properties: {
+    action: { type: 'string', enum: ['accept', 'decline', 'cancel'] },
+    content: { type: 'object', additionalProperties: true },
+    questionId: INTEGER,
+  },
+};
+
+export function sendJob(reply: FastifyReply, responder: Responder, job: JobRecord): FastifyReply {
   const { version, owner, ...shown } = job;
-  const headers = {
-    ...(!isFinished(job) && { 'retry-after': '1' }),
-    ...(status === 202 && {
-      location: `${config.listen.rootPath}/-/jobs/${job.id}`,
-      'preference-applied': 'respond-async',
-    }),
-  };
-  responder.send(reply, status, unstored(reply, JSON_TYPE, headers), JSON.stringify(shown));
+  if (!isFinished(job)) reply.header('retry-after', '1');
+  return responder.json(reply, JSON.stringify(shown));
 }
 
 export function jobRoutes(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
   const { jobs, limits } = gateway;
-  type Step = (job: JobRecord, reply: FastifyReply) => Promise<JobRecord> | JobRecord;
-  const showing =
-    (step: Step): Handler<{ id: string }> =>
-    async (request, reply) =>
-      sendJob(reply, gateway, responder, await step(await jobs.get(request.params.id, request), reply));
+  const response = { 200: responseOf('The job.', namedSchema(app, 'Job', JOB)) };
 
-  ownRoute(app, '/-/jobs/:id', { GET: showing((job) => job), DELETE: showing((job) => jobs.cancel(job)) });
-  ownRoute(app, '/-/jobs/:id/input', {
-    POST: showing((job, { request }) => jobs.answer(job, asArguments(jsonBody(request, limits.nesting)))),
+  /** A handler that finds the caller's job, acts on it, and responds with the job as it then is. */
+  const withJob =
+    (act: (job: JobRecord, request: FastifyRequest) => Promise<JobRecord> | JobRecord): Handler<{ id: string }> =>
+    async (request, reply) =>
+      sendJob(reply, responder, await act(await jobs.get(request.params.id, request), request));
+
+  const sendResult: Handler<{ id: string }> = async (request, reply) => {
+    const job = await jobs.get(request.params.id, request);
+    try {
+      const result = await jobs.result(job);
+      return responder.result(reply, job.server, result, represent(result, acceptOf(request.headers)));
+    } catch (caught) {
+      const error = GatewayError.from(caught);
+      // Only the job's own error knows whether the tool ran. A failure to fetch the result says nothing of that.
+      return sendProblem(reply, error.facts.outcome ? error : error.with({ outcome: 'unknown' }), true);
+    }
+  };
+
+  ownRoute(app, '/-/jobs/:id', {
+    GET: { operationId: 'getJob', summary: 'Look at a job', response, handler: withJob((job) => job) },
+    DELETE: {
+      operationId: 'cancelJob',
+      summary: 'Cancel a job',
+      response,
+      handler: withJob((job) => jobs.cancel(job)),
+    },
   });
-  ownRoute<{ id: string }>(app, '/-/jobs/:id/result', {
-    async GET(request, reply) {
-      const job = await jobs.get(request.params.id, request);
-      try {
-        const answer = await jobs.result(job);
-        responder.answer(reply, job.server, answer, represent(answer, Accept.unlessJson(request.headers.accept)));
-      } catch (caught) {
-        const error = GatewayError.from(caught);
-        // Only the job's own error knows whether the tool ran; a failure to fetch it says nothing of that.
-        responder.problem(reply, error.facts.outcome ? error : error.with({ outcome: 'unknown' }), true);
-      }
+  ownRoute(app, '/-/jobs/:id/result', {
+    GET: {
+      operationId: 'getJobResult',
+      summary: "Get a job's result",
+      response: { 200: responseOf('What the direct call would have given.', {}) },
+      handler: sendResult,
+    },
+  });
+  ownRoute(app, '/-/jobs/:id/input', {
+    POST: {
+      operationId: 'answerJob',
+      summary: "Answer a job's question",
+      body: namedSchema(app, 'Answer', ANSWER),
+      response,
+      handler: withJob((job, request) => jobs.answer(job, asArguments(jsonBody(request, limits.nesting)))),
     },
   });
 }

@@ -1,14 +1,16 @@
-// An HTTP request → what the pipeline needs to know of it.
+// Reads from an HTTP request what the pipeline needs to know of it.
 import { randomBytes } from 'node:crypto';
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
-import type { FastifyReply, FastifyRequest } from 'fastify';
-import { Cancellation } from '../async/cancellation.js';
+import type { FastifyRequest } from 'fastify';
+import Negotiator from 'negotiator';
 import { GatewayError } from '../base/errors.js';
 import { quote } from '../base/text.js';
 import { readJson } from '../call/arguments.js';
 import type { Directives, Input } from '../call/call.js';
 import type { Json } from '../json/json.js';
 import type { Trace } from '../mcp/connection.js';
+
+export const JSON_TYPE = 'application/json; charset=utf-8';
 
 const PROCESS_ID = randomBytes(5).toString('hex');
 let requests = 0;
@@ -54,6 +56,30 @@ export function prefersAsync({ prefer }: IncomingHttpHeaders): boolean {
   return prefer !== undefined && /(^|,)\s*respond-async\s*([,;]|$)/i.test(String(prefer));
 }
 
+/** A media type without its parameters. */
+export const essence = (mediaType: string): string => (mediaType.split(';')[0] as string).trim().toLowerCase();
+
+/**
+ * Negotiates so that `favoured` wins whenever `Accept` allows it as much as any other type. negotiator gives a tie to
+ * the most specific range and then to the first, so `favoured` is named in full and put first, with the quality it had.
+ */
+export function negotiate({ accept }: IncomingHttpHeaders, favoured: string): Negotiator {
+  const ranges = (accept || '*/*').split(',');
+  const [match] = [essence(favoured), `${favoured.split('/')[0]}/*`, '*/*'].flatMap((pattern) =>
+    ranges.filter((range) => essence(range) === pattern),
+  );
+  if (match !== undefined) ranges.unshift(favoured + (/;\s*q=[\d.]+/i.exec(match)?.[0] ?? ''));
+  return new Negotiator({ headers: { accept: ranges.join(',') } });
+}
+
+/** The request's preferences, or nothing if JSON wins, as it does for nearly every request. */
+export function acceptOf(headers: IncomingHttpHeaders): Negotiator | undefined {
+  const { accept } = headers;
+  if (!accept || accept === '*/*' || accept === 'application/json') return undefined;
+  const negotiator = negotiate(headers, JSON_TYPE);
+  return negotiator.mediaType() === 'application/json' ? undefined : negotiator;
+}
+
 export function requireMediaType(
   { 'content-type': type }: IncomingHttpHeaders,
   accepted: RegExp,
@@ -65,6 +91,12 @@ export function requireMediaType(
     'unsupported-media-type',
     `The body is ${quote(type)}. Send UTF-8 with "Content-Type: ${wanted}".`,
   );
+}
+
+/** The query as it was sent, without its question mark. */
+export function queryOf({ url }: FastifyRequest): string {
+  const mark = url.indexOf('?');
+  return mark < 0 ? '' : url.slice(mark + 1);
 }
 
 function bodyOf({ body, headers }: FastifyRequest): Buffer | undefined {
@@ -79,8 +111,9 @@ export function jsonBody(request: FastifyRequest, maxDepth: number): Json | unde
 }
 
 /** Arguments in the wrong place are refused. Ignoring them would run the tool with other arguments than were meant. */
-export function inputOf(request: FastifyRequest, query: string): Input {
+export function inputOf(request: FastifyRequest): Input {
   const { method, headers } = request;
+  const query = queryOf(request);
   const misplaced = (detail: string) => ({ fault: new GatewayError('invalid-arguments', detail) });
   if (method !== 'POST') {
     const hasBody = Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
@@ -93,9 +126,4 @@ export function inputOf(request: FastifyRequest, query: string): Input {
   } catch (error) {
     return { fault: GatewayError.from(error) };
   }
-}
-
-export function cancelOnHangUp({ raw }: FastifyReply, cancellation = new Cancellation()): Cancellation {
-  raw.on('close', () => raw.writableEnded || cancellation.cancel(new GatewayError('cancelled', 'The caller hung up.')));
-  return cancellation;
 }

@@ -1,6 +1,7 @@
-import type { ServerResponse } from 'node:http';
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { FastifyReply } from 'fastify';
+// Sends results and errors, with the headers that the manual gives them. Every response goes through Fastify's reply.
+import type { Socket } from 'node:net';
+import type { Readable } from 'node:stream';
+import type { FastifyReply, onSendHookHandler } from 'fastify';
 import { forwardedHeaders } from '../auth/passthrough.js';
 import type { GatewayError } from '../base/errors.js';
 import { etagOf } from '../call/keys.js';
@@ -9,26 +10,48 @@ import type { ServerConfig } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
 import { problemText, retryAfterSeconds } from '../results/problem.js';
 import type { CallResult } from '../results/result.js';
-import { JSON_TYPE, type Representation } from './representations.js';
+import { onResponseEnd } from './delivery.js';
+import type { Representation } from './representations.js';
+import { JSON_TYPE } from './request.js';
 import { SlowReaders } from './slow-readers.js';
 
-/** Names and values in turn, which is the form that Node writes quickest. */
-type HeaderList = string[];
-
-const INERT = ['content-security-policy', "sandbox; default-src 'none'", 'x-content-type-options', 'nosniff'];
+/** With these, a browser neither runs the body nor guesses another type for it. */
+const INERT = { 'content-security-policy': "sandbox; default-src 'none'", 'x-content-type-options': 'nosniff' };
 const SHOWN_INLINE = /^(image\/(png|jpeg|gif|webp|avif)|audio\/|video\/|text\/plain|application\/json)/i;
+/** Measuring a string that is longer than this costs as much as encoding it, so it is encoded first. */
+const LONG_STRING = 16_384;
 
-/** The headers of a response that no cache may keep. */
-export function unstored({ request }: FastifyReply, type: string, more: Record<string, string> = {}): HeaderList {
-  return [
-    'content-type',
-    type,
-    'x-request-id',
-    request.id,
-    'cache-control',
-    'no-store',
-    ...Object.entries(more).flat(),
-  ];
+const streaming = new WeakSet<Socket>();
+const heldSends: (() => void)[] = [];
+
+/** Whether a response on this connection has begun and has more to come. */
+export const isStreamingTo = (socket: Socket): boolean => streaming.has(socket);
+
+function releaseHeldSends(): void {
+  for (const send of heldSends.splice(0)) send();
+}
+
+/**
+ * An `onSend` hook that makes the responses of one turn of the event loop leave together. Waking a reader on the same
+ * machine once for each of them can cost a third of a call.
+ */
+export const sendAtEndOfTurn: onSendHookHandler = (_request, reply, _payload, done) => {
+  // A client that has sent something wrong may not stay until the end of the turn.
+  if (reply.statusCode >= 400) done();
+  else if (heldSends.push(done) === 1) setImmediate(releaseHeldSends);
+};
+
+/** Sets the headers of a response that no cache may keep. */
+export function unstored(reply: FastifyReply, type: string): FastifyReply {
+  return reply.headers({ 'content-type': type, 'x-request-id': reply.request.id, 'cache-control': 'no-store' });
+}
+
+export function sendProblem(reply: FastifyReply, error: GatewayError, forTool: boolean): FastifyReply {
+  const wait = retryAfterSeconds(error);
+  unstored(reply.code(error.status), 'application/problem+json').headers(error.facts.headers ?? {});
+  if (wait) reply.header('retry-after', String(wait));
+  // Fastify would add a charset to the type if the body were a string.
+  return reply.send(Buffer.from(problemText(error, reply.request.id, forTool)));
 }
 
 /** RFC 9110 §13.1.2. */
@@ -36,94 +59,59 @@ function matchesETag(condition: string | undefined, etag: string): boolean {
   return condition !== undefined && (condition === '*' || condition.includes(etag));
 }
 
-/** Writes answers and errors, with the headers that the contract gives them. */
+/** Each method returns the reply, which an async handler must return in its turn. */
 export class Responder {
   readonly slowReaders: SlowReaders;
   #varies = new WeakMap<ServerConfig, string>();
-  #outbox: { response: ServerResponse; bytes: string | Buffer | undefined }[] = [];
 
   constructor(private readonly gateway: Gateway) {
-    this.slowReaders = new SlowReaders(gateway.limits.unsentSize);
+    this.slowReaders = new SlowReaders(gateway.limits.unsentSize, gateway.pipeline.refs);
   }
 
-  answer(
-    reply: FastifyReply,
-    server: string,
-    { cache, replayed }: CallResult,
-    form: Representation,
-    maxAgeMs = 0,
-  ): void {
-    const { method, id, headers: asked } = reply.request;
-    const entry = cache?.entry;
+  /** Sends a call's result. `maxAgeMs` is how long a result that is no cache entry stays fresh. */
+  result(reply: FastifyReply, server: string, result: CallResult, form: Representation, maxAgeMs = 0): FastifyReply {
+    const { method, id, headers } = reply.request;
+    const entry = result.cache?.entry;
     const freshMs = entry?.ttlMs ?? maxAgeMs;
-    const isPlain = form.type === JSON_TYPE && !form.raw;
-    const control = entry || freshMs ? `private, max-age=${Math.floor(freshMs / 1000)}` : 'no-store';
-    const headers = ['content-type', form.type, 'x-request-id', id, 'vary', this.#vary(server)];
-    headers.push('cache-control', control, 'cache-status', cache?.status ?? BYPASS);
-    if (form.omitted) headers.push('omitted-content', form.omitted);
-    if (replayed) headers.push('idempotency-replayed', 'true');
-    if (!isPlain) headers.push(...INERT);
-    if (form.raw && !SHOWN_INLINE.test(form.type)) headers.push('content-disposition', 'attachment');
+    const isPlainJson = form.type === JSON_TYPE && !form.untrusted;
+    const varied = reply.getHeader('vary');
+    reply
+      .header('content-type', form.type)
+      .header('x-request-id', id)
+      .header('vary', varied ? `${varied}, ${this.#vary(server)}` : this.#vary(server))
+      .header('cache-control', entry || freshMs ? `private, max-age=${Math.floor(freshMs / 1000)}` : 'no-store')
+      .header('cache-status', result.cache?.status ?? BYPASS);
+    if (form.omitted) reply.header('omitted-content', form.omitted);
+    if (result.replayed) reply.header('idempotency-replayed', 'true');
+    if (!isPlainJson) reply.headers(INERT);
+    if (form.untrusted && !SHOWN_INLINE.test(form.type)) reply.header('content-disposition', 'attachment');
     if (entry) {
-      const etag = isPlain ? entry.etag : etagOf(form.body, form.type);
-      headers.push('etag', etag, 'age', String(Math.floor(entry.ageMs / 1000)));
-      if (method !== 'POST' && matchesETag(asked['if-none-match'], etag)) return this.send(reply, 304, headers);
+      const etag = isPlainJson ? entry.etag : etagOf(form.body, form.type);
+      reply.header('etag', etag).header('age', String(Math.floor(entry.ageMs / 1000)));
+      if (method !== 'POST' && matchesETag(headers['if-none-match'], etag)) return reply.code(304).send();
     }
-    this.send(reply, 200, headers, form.body);
+    return this.#send(reply, isPlainJson ? form.body : asBytes(form.body));
   }
 
-  problem(reply: FastifyReply, error: GatewayError, forTool: boolean): void {
-    const { id } = reply.request;
-    const wait = retryAfterSeconds(error);
-    const headers = { ...error.facts.headers, ...(wait && { 'retry-after': String(wait) }) };
-    this.send(
-      reply,
-      error.status,
-      unstored(reply, 'application/problem+json', headers),
-      problemText(error, id, forTool),
-    );
-    // A client that sent something wrong may not stay for the end of the turn.
-    this.#flush();
+  /** Sends JSON text that no cache may keep. */
+  json(reply: FastifyReply, text: string | Buffer): FastifyReply {
+    return this.#send(unstored(reply, JSON_TYPE), text);
   }
 
-  /** Starts a response whose body follows in pieces. */
-  stream(reply: FastifyReply, type: string): ServerResponse {
-    return this.#open(reply, 200, unstored(reply, type, { 'x-accel-buffering': 'no' }));
+  /** Sends a body that follows in pieces. If the stream fails after its first piece, the connection is broken. */
+  stream(reply: FastifyReply, type: string, body: Readable): FastifyReply {
+    const { socket } = reply.request.raw;
+    streaming.add(socket);
+    onResponseEnd(reply, () => streaming.delete(socket));
+    return unstored(reply, type).header('x-accel-buffering', 'no').send(body);
   }
 
-  /**
-   * The body is ready, so Fastify's serialising has nothing to add. The responses of one turn of the event loop leave
-   * together: waking a reader on the same machine for each of them can cost a third of a call.
-   */
-  send(reply: FastifyReply, status: number, headers: HeaderList, body?: string | Buffer): void {
-    // Measuring a long string costs as much as encoding it.
-    const bytes = typeof body === 'string' && body.length > 16_384 ? Buffer.from(body) : body;
-    if (bytes !== undefined) headers.push('content-length', String(Buffer.byteLength(bytes)));
-    this.slowReaders.watch(reply.raw, bytes?.length ?? 0);
-    if (this.#outbox.push({ response: this.#open(reply, status, headers), bytes }) === 1) setImmediate(this.#flush);
+  #send(reply: FastifyReply, body: string | Buffer): FastifyReply {
+    this.slowReaders.watch(reply, body.length);
+    return reply.send(body.length > LONG_STRING ? asBytes(body) : body);
   }
 
-  /** Resolves when the answers of the calls that have ended are with their readers. */
-  async written(): Promise<void> {
-    await nextTurn();
-    this.#flush();
-    await this.slowReaders.refs.idle();
-  }
-
-  #flush = (): void => {
-    for (const { response, bytes } of this.#outbox.splice(0)) response.end(bytes);
-  };
-
-  /** Takes the response over from Fastify, keeping what the CORS plugin has set on it. */
-  #open(reply: FastifyReply, status: number, headers: HeaderList): ServerResponse {
-    if (this.gateway.config.listen.corsAllowOrigins.length > 0) {
-      for (const [name, value] of Object.entries(reply.getHeaders())) {
-        if (name === 'vary' || name.startsWith('access-control-')) headers.unshift(name, String(value));
-      }
-    }
-    return reply.hijack().raw.writeHead(status, headers);
-  }
-
+  /** The request headers on which a server's results depend. */
   #vary(server: string): string {
     const { upstreams, callers } = this.gateway;
     const config = upstreams.get(server)?.config;
@@ -138,3 +126,5 @@ export class Responder {
     return callers.settings ? `${vary}${vary.includes(' Authorization') ? '' : ', Authorization'}, X-API-Key` : vary;
   }
 }
+
+const asBytes = (body: string | Buffer): Buffer => (typeof body === 'string' ? Buffer.from(body) : body);

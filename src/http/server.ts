@@ -2,11 +2,7 @@ import type { AddressInfo } from 'node:net';
 import { settlesWithin } from '../async/promises.js';
 import { messageOf } from '../base/errors.js';
 import type { Gateway } from '../gateway.js';
-import { Tally } from '../telemetry/tally.js';
 import { buildApp } from './app.js';
-import { Responder } from './responder.js';
-
-const LAST_WRITES_MS = 1000;
 
 export interface Server {
   /** An address at which this machine reaches it, with the root path. */
@@ -17,8 +13,7 @@ export interface Server {
 
 export async function listen(gateway: Gateway): Promise<Server> {
   const { host, port, rootPath, sslCertfile } = gateway.config.listen;
-  const responder = new Responder(gateway);
-  const app = await buildApp(gateway, responder, new Tally(gateway.events));
+  const app = await buildApp(gateway);
   await app.listen({ host, port, backlog: 4096 }).catch((error) => {
     const inUse = error.code === 'EADDRINUSE';
     throw new Error(
@@ -30,10 +25,8 @@ export async function listen(gateway: Gateway): Promise<Server> {
     url: `${sslCertfile ? 'https' : 'http'}://${reachable}:${(app.server.address() as AddressInfo).port}${rootPath}`,
     async stop() {
       // The port stays open meanwhile, so that a load balancer can see /-/ready fail and callers can fetch their jobs.
-      const drained = gateway.drain().then(() => responder.written());
-      await settlesWithin(drained, gateway.limits.drainTimeout);
+      await settlesWithin(gateway.drain(), gateway.limits.drainTimeout);
       await gateway.close();
-      await settlesWithin(responder.written(), LAST_WRITES_MS);
       app.server.closeAllConnections();
       await app.close();
     },

@@ -1,28 +1,35 @@
 import type { ServerResponse } from 'node:http';
-import { RefCount } from '../async/ref-count.js';
+import type { FastifyReply } from 'fastify';
+import type { RefCount } from '../async/ref-count.js';
 import { IdTable } from '../base/id-table.js';
+import { onResponseEnd } from './delivery.js';
 
 /** A socket takes this much at once, whether or not anyone reads it. */
 const SOCKET_BUFFER_BYTES = 32_768;
 export const STALL_MS = 60_000;
 
-/** Bounds the memory that answers take while they wait to be read, by dropping the readers that are longest behind. */
+/** Bounds the memory that responses take while they wait to be read, by dropping the readers that are longest behind. */
 export class SlowReaders {
-  readonly refs = new RefCount();
   #waiting = new IdTable<{ id: number; response: ServerResponse; bytes: number }>();
   #nextId = 0;
   #bytes = 0;
 
-  constructor(private readonly maxBytes: number) {}
+  /** `refs` is what a shutdown waits for. */
+  constructor(
+    private readonly maxBytes: number,
+    private readonly refs: RefCount,
+  ) {}
 
-  watch(response: ServerResponse, bytes: number): void {
+  watch(reply: FastifyReply, bytes: number): void {
+    const response = reply.raw;
     if (bytes < SOCKET_BUFFER_BYTES || response.destroyed) return;
     this.#makeRoom(bytes);
     const id = this.#nextId++;
     this.#waiting.add(id, { id, response, bytes });
     this.#bytes += bytes;
     this.refs.retain();
-    response.setTimeout(STALL_MS).on('close', () => this.#forget(id));
+    response.setTimeout(STALL_MS);
+    onResponseEnd(reply, () => this.#forget(id));
   }
 
   #makeRoom(bytes: number): void {

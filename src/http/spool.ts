@@ -8,7 +8,7 @@ import { deferred, ignore } from '../async/promises.js';
 const IN_MEMORY_BYTES = 2 ** 20;
 const READ_BYTES = 65_536;
 
-/** Nameless from the start, so that nothing is left behind however the process ends. */
+/** The file is unlinked at once, so that nothing is left behind however the process ends. */
 async function scratchFile(): Promise<FileHandle> {
   const path = join(tmpdir(), `mcp-rest-${randomUUID()}`);
   const file = await open(path, 'wx+', 0o600);

@@ -1,93 +1,110 @@
-import { Counter, collectDefaultMetrics, Gauge, type Metric, Registry } from 'prom-client';
-import type { ServerState } from '../base/events.js';
+// The Prometheus metrics, fed by the gateway's events. The status report reads its figures from them too.
+//
+// The number of series is bounded whatever callers and upstreams do. An event carries only names that exist, and an
+// empty label stands for any other. The tools of one server past the first MAX_TOOLS are counted together.
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import type { CacheResult, CallEvent, ServerState } from '../base/events.js';
+import { lazy } from '../base/lazy.js';
 import type { Services } from '../call/call.js';
 import type { Upstream } from '../upstream/upstream.js';
-import { BUCKETS_MS, type Tally, type ToolTally } from './tally.js';
 
-type Labels = Record<string, string>;
-type Samples = [labels: Labels, value: number][];
+export type Monitored = Services & { jobs: { running: number } };
+type ToolLabels = { server: string; tool: string };
 
+const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 const STATES: ServerState[] = ['starting', 'up', 'down', 'login-required', 'per-caller'];
+const MAX_TOOLS = 1000;
+const OTHER_TOOLS = '(other)';
 
-/** prom-client's own Histogram can only be fed one call at a time, so this one hands over finished buckets. */
-function durationHistogram(tools: () => [Labels, ToolTally][]): Metric {
-  const name = 'mcp_rest_call_duration_seconds';
-  const samplesOf = ([labels, tally]: [Labels, ToolTally]) => {
-    const bounds = [...BUCKETS_MS.map((ms) => ms / 1000), '+Inf'];
-    return [
-      ...bounds.map((le, index) => ({
-        metricName: `${name}_bucket`,
-        labels: { ...labels, le },
-        value: tally.callsUpTo(index),
-      })),
-      { metricName: `${name}_sum`, labels, value: tally.totalMs / 1000 },
-      { metricName: `${name}_count`, labels, value: tally.calls },
-    ];
-  };
-  const head = { name, help: 'How long calls took.', type: 'histogram' };
-  return { ...head, get: async () => ({ ...head, values: tools().flatMap(samplesOf) }) } as unknown as Metric;
-}
+const savesCall = (result: CacheResult) => result !== 'miss' && result !== 'bypass';
 
-/** Every metric is read from the tally and the upstreams when it is scraped. */
-export function createRegistry(tally: Tally, services: Services & { jobs: { running: number } }): Registry {
-  const registry = new Registry();
-  const define = (name: string, help: string, labelNames: string[], samples: () => Samples) => {
-    new (name.endsWith('_total') ? Counter : Gauge)({
-      name: `mcp_rest_${name}`,
-      help,
-      labelNames,
-      registers: [registry],
-      collect(this: Counter | Gauge) {
-        this.reset();
-        for (const [labels, value] of samples()) (this as Counter).inc(labels, value);
-      },
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #labels = new Map<string, Map<string, ToolLabels>>();
+  /** Node's own metrics keep a timer and an observer running, so they start with the first scrape. */
+  readonly #startProcessMetrics = lazy(() =>
+    collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 }),
+  );
+
+  readonly calls = this.#toolCounter('calls_total', 'Calls, however they ended.');
+  readonly upstreamCalls = this.#toolCounter('upstream_calls_total', 'Calls that went to the upstream.');
+  readonly saved = this.#toolCounter('upstream_calls_saved_total', 'Calls that the cache or coalescing served.');
+  readonly errors = this.#toolCounter('errors_total', 'Calls that failed.', 'code');
+  readonly cacheResults = this.#toolCounter('cache_results_total', 'How calls to cached tools were served.', 'result');
+  readonly duration = new Histogram({
+    ...this.#options('call_duration_seconds', 'How long calls took.', ['server', 'tool']),
+    buckets: BUCKETS_SECONDS,
+  });
+
+  constructor(gateway: Monitored) {
+    const refusals = new Counter(this.#options('refusals_total', 'Requests that failed and were not calls.', ['code']));
+    gateway.events.on('call', (event) => this.#countCall(event));
+    gateway.events.on('sent', ({ server, name }) => this.upstreamCalls.inc(this.#labelsOf(server, name)));
+    gateway.events.on('refusal', ({ error }) => refusals.inc({ code: error.code }));
+    this.#addGauges(gateway);
+  }
+
+  /** Every metric, in Prometheus's text format. */
+  async scrape(): Promise<{ type: string; text: string }> {
+    this.#startProcessMetrics();
+    return { type: this.#registry.contentType, text: await this.#registry.metrics() };
+  }
+
+  #countCall({ server = '', tool = '', ms, cache, error }: CallEvent): void {
+    const labels = this.#labelsOf(server, tool);
+    this.calls.inc(labels);
+    this.duration.observe(labels, ms / 1000);
+    if (cache) this.cacheResults.inc({ server, tool: labels.tool, result: cache });
+    if (cache && savesCall(cache)) this.saved.inc(labels);
+    if (error) this.errors.inc({ ...labels, code: error.code });
+  }
+
+  #labelsOf(server: string, tool: string): ToolLabels {
+    const known = this.#labels.get(server)?.get(tool);
+    if (known) return known;
+    const tools = this.#labels.get(server) ?? new Map<string, ToolLabels>();
+    if (tools.size >= MAX_TOOLS) return { server, tool: OTHER_TOOLS };
+    const labels = { server, tool };
+    this.#labels.set(server, tools.set(tool, labels));
+    // A series that starts at zero lets Prometheus see its first increase.
+    for (const counter of [this.calls, this.upstreamCalls, this.saved]) counter.inc(labels, 0);
+    return labels;
+  }
+
+  #addGauges(gateway: Monitored): void {
+    const gauge = (name: string, help: string, labelNames: string[], read: (gauge: Gauge) => void) =>
+      new Gauge({
+        ...this.#options(name, help, labelNames),
+        collect() {
+          // A reload may have removed a server since the last scrape.
+          this.reset();
+          read(this);
+        },
+      });
+    const total = (name: string, help: string, value: () => number) => gauge(name, help, [], (one) => one.set(value()));
+    const perServer = (name: string, help: string, value: (upstream: Upstream) => number) =>
+      gauge(name, help, ['server'], (one) => {
+        for (const [server, upstream] of gateway.upstreams) one.set({ server }, value(upstream));
+      });
+
+    perServer('queue_depth', 'Calls that wait for a slot or a session.', ({ queued }) => queued);
+    perServer('upstream_calls_running', 'Upstream calls in progress.', ({ slots }) => slots.running);
+    perServer('caller_sessions', "Callers' own connections or children.", ({ pool }) => pool?.size ?? 0);
+    gauge('upstream_state', "1 for the server's present state.", ['server', 'state'], (one) => {
+      for (const [server, upstream] of gateway.upstreams)
+        for (const state of STATES) one.set({ server, state }, Number(state === upstream.state));
     });
-  };
-  const tools = () =>
-    [...tally.servers].flatMap(([server, all]) =>
-      [...all].map(([tool, one]): [Labels, ToolTally] => [{ server, tool }, one]),
-    );
-  const perTool = (name: string, help: string, value: (one: ToolTally) => number) =>
-    define(name, help, ['server', 'tool'], () => tools().map(([labels, one]) => [labels, value(one)]));
-  const perToolBy = (
-    label: string,
-    name: string,
-    help: string,
-    counts: (one: ToolTally) => Iterable<[string, number]>,
-  ) =>
-    define(name, help, ['server', 'tool', label], () =>
-      tools().flatMap(([labels, one]) =>
-        [...counts(one)].flatMap(([key, count]): Samples => (count > 0 ? [[{ ...labels, [label]: key }, count]] : [])),
-      ),
-    );
-  const perServer = (name: string, help: string, value: (upstream: Upstream) => number) =>
-    define(name, help, ['server'], () =>
-      [...services.upstreams].map(([server, upstream]) => [{ server }, value(upstream)]),
-    );
+    const { store, jobs } = gateway;
+    total('cache_bytes', 'The size of the memory cache.', () => store.cache.bytes);
+    total('jobs_running', 'Jobs in this process.', () => jobs.running);
+    if (store.shared) total('redis_up', 'Whether Redis is in reach.', () => Number(store.reachable));
+  }
 
-  perTool('calls_total', 'Calls, however they ended.', ({ calls }) => calls);
-  perTool('upstream_calls_total', 'Calls that went to the upstream.', ({ upstreamCalls }) => upstreamCalls);
-  perTool('upstream_calls_saved_total', 'Calls that the cache or coalescing answered.', ({ saved }) => saved);
-  perToolBy('code', 'errors_total', 'Calls that failed.', ({ errors }) => errors);
-  perToolBy('result', 'cache_results_total', 'How calls to cached tools were served.', ({ cache }) =>
-    Object.entries(cache),
-  );
-  registry.registerMetric(durationHistogram(tools));
-  define('refusals_total', 'Requests that failed and were not calls.', ['code'], () =>
-    [...tally.refusals].map(([code, count]) => [{ code }, count]),
-  );
-  perServer('queue_depth', 'Calls that wait for a slot or a session.', ({ queued }) => queued);
-  perServer('upstream_calls_running', 'Upstream calls in progress.', ({ slots }) => slots.running);
-  perServer('caller_sessions', "Callers' own connections or children.", ({ pool }) => pool?.size ?? 0);
-  define('upstream_state', "1 for the server's present state.", ['server', 'state'], () =>
-    [...services.upstreams].flatMap(([server, upstream]) =>
-      STATES.map((state): Samples[0] => [{ server, state }, Number(state === upstream.state)]),
-    ),
-  );
-  define('cache_bytes', 'The size of the memory cache.', [], () => [[{}, services.store.cache.bytes]]);
-  define('jobs_running', 'Jobs in this process.', [], () => [[{}, services.jobs.running]]);
-  if (services.store.shared)
-    define('redis_up', 'Whether Redis is in reach.', [], () => [[{}, Number(services.store.reachable)]]);
-  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
-  return registry;
+  #toolCounter(name: string, help: string, ...moreLabels: string[]): Counter {
+    return new Counter(this.#options(name, help, ['server', 'tool', ...moreLabels]));
+  }
+
+  #options(name: string, help: string, labelNames: string[]) {
+    return { name: `mcp_rest_${name}`, help, labelNames, registers: [this.#registry] };
+  }
 }

@@ -1,33 +1,71 @@
+// The report at /-/status: each server's state, and the figures of its tools as the metrics have counted them.
 import { product } from '../base/product.js';
 import type { Services } from '../call/call.js';
 import { toolFindings } from '../catalog/findings.js';
 import type { Upstream } from '../upstream/upstream.js';
-import { BUCKETS_MS, type Tally, ToolTally } from './tally.js';
+import type { Metrics } from './metrics.js';
+
+/** Sums of metric samples, for one tool or for a whole server. */
+class Totals {
+  calls = 0;
+  errors = 0;
+  upstreamCalls = 0;
+  saved = 0;
+  cacheResults = 0;
+  seconds = 0;
+  /** How many calls took no longer than each bound, in seconds and in rising order. */
+  readonly buckets = new Map<number, number>();
+}
+
+class ServerTotals extends Totals {
+  readonly tools = new Map<string, Totals>();
+}
+
+const COUNTERS = ['calls', 'errors', 'upstreamCalls', 'saved', 'cacheResults'] as const;
 
 const round = (value: number, places: number) => Number(value.toFixed(places));
 
-function figures(tallies: ToolTally[]) {
-  const sum = (of: (tally: ToolTally) => number) => tallies.reduce((total, tally) => total + of(tally), 0);
-  const calls = sum((one) => one.calls);
-  const saved = sum((one) => one.saved);
-  const cacheable = saved + sum(({ cache }) => cache.miss + cache.bypass);
+async function totalsByServer(metrics: Metrics): Promise<Map<string, ServerTotals>> {
+  const servers = new Map<string, ServerTotals>();
+  /** A sample counts for its tool and for its server. */
+  const totalsFor = (labels: { server?: unknown; tool?: unknown }): Totals[] => {
+    const server = servers.get(String(labels.server)) ?? new ServerTotals();
+    const tool = server.tools.get(String(labels.tool)) ?? new Totals();
+    servers.set(String(labels.server), server);
+    server.tools.set(String(labels.tool), tool);
+    return [server, tool];
+  };
+  for (const name of COUNTERS) {
+    for (const { labels, value } of (await metrics[name].get()).values)
+      for (const totals of totalsFor(labels)) totals[name] += value;
+  }
+  for (const { metricName, labels, value } of (await metrics.duration.get()).values) {
+    for (const totals of totalsFor(labels)) {
+      if (metricName?.endsWith('_sum')) totals.seconds += value;
+      if (typeof labels.le === 'number') totals.buckets.set(labels.le, (totals.buckets.get(labels.le) ?? 0) + value);
+    }
+  }
+  return servers;
+}
 
-  const p95 = BUCKETS_MS.find((_, bucket) => sum((one) => one.callsUpTo(bucket)) >= calls * 0.95);
+function figures({ calls, errors, upstreamCalls, saved, cacheResults, seconds, buckets } = new Totals()) {
+  const p95 = [...buckets].find(([, count]) => count >= calls * 0.95)?.[0];
   return {
     calls,
-    errors: sum(({ errors }) => [...errors.values()].reduce((total, count) => total + count, 0)),
-    upstreamCalls: sum((one) => one.upstreamCalls),
+    errors,
+    upstreamCalls,
     saved,
-    hitRate: cacheable > 0 ? round(saved / cacheable, 4) : null,
-    meanMs: calls > 0 ? round(sum((one) => one.totalMs) / calls, 1) : null,
+    hitRate: cacheResults > 0 ? round(saved / cacheResults, 4) : null,
+    meanMs: calls > 0 ? round((seconds * 1000) / calls, 1) : null,
     /** The upper bound of the bucket that holds the 95th percentile. */
-    p95Ms: calls > 0 ? (p95 ?? null) : null,
+    p95Ms: p95 === undefined ? null : round(p95 * 1000, 1),
   };
 }
 
-function serverStatus(upstream: Upstream, tallies: ReadonlyMap<string, ToolTally>) {
+function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
   const { name, state, catalog, lastError, slots, pool } = upstream;
-  const names = new Set([...(catalog?.tools.keys() ?? []), ...tallies.keys()]);
+  const names = new Set([...(catalog?.tools.keys() ?? []), ...totals.tools.keys()]);
+  // Calls to tools that do not exist count for the server alone.
   names.delete('');
   return {
     name,
@@ -48,25 +86,24 @@ function serverStatus(upstream: Upstream, tallies: ReadonlyMap<string, ToolTally
     running: slots.running,
     queued: upstream.queued,
     callerSessions: pool?.size ?? 0,
-    ...figures([...tallies.values()]),
+    ...figures(totals),
     tools: [...names].map((tool) => ({
       name: tool,
       cached: catalog?.tools.get(tool)?.cache !== undefined,
-      ...figures([tallies.get(tool) ?? new ToolTally()]),
+      ...figures(totals.tools.get(tool)),
     })),
   };
 }
 
-export function statusOf({ upstreams, store }: Services, tally: Tally) {
+export async function statusOf({ upstreams, store }: Services, metrics: Metrics) {
+  const totals = await totalsByServer(metrics);
   return {
     version: product.version,
     uptimeSeconds: Math.round(process.uptime()),
     redis: store.shared ? (store.reachable ? 'up' : 'down') : null,
     cacheBytes: store.cache.bytes,
-    servers: [...upstreams.values()].map((upstream) =>
-      serverStatus(upstream, tally.servers.get(upstream.name) ?? new Map()),
-    ),
+    servers: [...upstreams.values()].map((upstream) => serverStatus(upstream, totals.get(upstream.name))),
   };
 }
 
-export type Status = ReturnType<typeof statusOf>;
+export type Status = Awaited<ReturnType<typeof statusOf>>;

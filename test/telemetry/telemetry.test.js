@@ -55,7 +55,7 @@ test('the metrics count calls, errors, latency, cache results and state, under l
       `mcp_rest_upstream_calls_total{${search}} 1`,
       `mcp_rest_upstream_calls_saved_total{${search}} 2`,
       `mcp_rest_cache_results_total{${search},result="hit"} 2`,
-      `mcp_rest_call_duration_seconds_bucket{${search},le="+Inf"} 3`,
+      `mcp_rest_call_duration_seconds_bucket{le="+Inf",${search}} 3`,
       'mcp_rest_errors_total{server="vendor",tool="fails",code="tool-error"} 1',
       'mcp_rest_errors_total{server="",tool="",code="unknown-server"} 1',
       'mcp_rest_queue_depth{server="vendor"} 0',

@@ -1,0 +1,35 @@
+// Who may use a route. All of this is decided before a body is read, so a stranger cannot make the gateway hold one.
+import type { FastifyInstance } from 'fastify';
+import type { Caller } from '../auth/caller.js';
+import { GatewayError } from '../base/errors.js';
+import type { Gateway } from '../gateway.js';
+import { BrowserGuard } from './browser-guard.js';
+
+export function requireAdmin({ admin }: Caller): void {
+  if (!admin) throw new GatewayError('forbidden', 'This route needs a credential with "admin": true.');
+}
+
+/** Checks where each request comes from and who sent it, as its route's `access` asks, and sets `request.caller`. */
+export function checkAccess(app: FastifyInstance, gateway: Gateway): void {
+  const guard = new BrowserGuard(gateway.config.listen);
+  if (!app.hasRequestDecorator('caller')) app.decorateRequest('caller');
+
+  app.addHook('onRequest', (request, _reply, done) => {
+    const { headers } = request;
+    const { callers } = gateway;
+    const { access } = request.routeOptions.config;
+    if (!callers.settings) guard.checkHost(headers);
+    if (access !== 'page') guard.checkSite(headers);
+    if (access === 'open' || access === 'page') return done();
+
+    const admit = (caller: Caller) => {
+      request.caller = caller;
+      if (access === 'admin') requireAdmin(caller);
+    };
+    // Only a JWT that has not been seen before takes time to check.
+    const caller = callers.authenticate(headers);
+    if (caller instanceof Promise) return void caller.then(admit).then(() => done(), done);
+    admit(caller);
+    done();
+  });
+}

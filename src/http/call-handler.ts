@@ -1,0 +1,80 @@
+// An HTTP request becomes a call here, and the call's outcome becomes the response.
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { Cancellation } from '../async/cancellation.js';
+import { GatewayError } from '../base/errors.js';
+import type { CallRequest, Input } from '../call/call.js';
+import type { Address } from '../catalog/operation.js';
+import type { Gateway } from '../gateway.js';
+import { Json } from '../json/json.js';
+import type { CallResult } from '../results/result.js';
+import { cancelOnHangUp, endWithResponse } from './delivery.js';
+import { EVENTS_TYPE, streamCall } from './event-stream.js';
+import { sendJob } from './job-routes.js';
+import { represent, representResource } from './representations.js';
+import { acceptOf, directivesOf, idempotencyKeyOf, inputOf, prefersAsync, traceOf } from './request.js';
+import { type Responder, sendProblem } from './responder.js';
+import { basePath } from './route.js';
+
+export function callRequestOf(request: FastifyRequest, address: Address, input: Input = inputOf(request)): CallRequest {
+  const { id, caller, headers, method } = request;
+  return {
+    id,
+    caller,
+    address,
+    method,
+    input,
+    headers,
+    cancellation: new Cancellation(),
+    directives: directivesOf(headers),
+    idempotencyKey: idempotencyKeyOf(request),
+    trace: traceOf(headers),
+  };
+}
+
+/** A server says how long its resources stay fresh. The gateway passes that on and does not keep them itself. */
+function resourceFreshMs({ raw }: CallResult): number {
+  const { ttlMs } = Json.parse(raw.text).fields;
+  return typeof ttlMs === 'number' && ttlMs > 0 ? Math.min(ttlMs, 2 ** 40) : 0;
+}
+
+/** Makes the function that serves a call as its headers ask: with its result, with a stream of events, or as a job. */
+export function callHandler(app: FastifyInstance, gateway: Gateway, responder: Responder) {
+  const { pipeline, jobs } = gateway;
+  const base = basePath(app, gateway);
+
+  async function run(request: CallRequest, reply: FastifyReply): Promise<void> {
+    const { address, headers } = request;
+    // A call with a key runs on when its caller hangs up, because the caller can come back for the result.
+    if (request.idempotencyKey === undefined) cancelOnHangUp(reply, request.cancellation);
+    const scope = pipeline.begin(request);
+    try {
+      const call = await pipeline.prepare(scope);
+      const accept = acceptOf(headers);
+      if (accept?.mediaType() === EVENTS_TYPE) return await streamCall(pipeline, responder, scope, call, reply);
+      const result = await pipeline.run(scope, call);
+      const form = address.kind === 'resource-read' ? representResource(result, headers) : represent(result, accept);
+      responder.result(reply, address.server, result, form, call.operation.tool ? 0 : resourceFreshMs(result));
+      endWithResponse(scope, reply);
+    } catch (caught) {
+      const error = GatewayError.from(caught);
+      sendProblem(reply, error, true);
+      endWithResponse(scope, reply, error);
+    }
+  }
+
+  function submitJob(request: CallRequest, reply: FastifyReply): Promise<unknown> {
+    return jobs.submit(request).then(
+      (job) => {
+        reply.code(202).headers({ location: `${base}/-/jobs/${job.id}`, 'preference-applied': 'respond-async' });
+        sendJob(reply, responder, job);
+      },
+      (error: GatewayError) => void sendProblem(reply, error, true),
+    );
+  }
+
+  return (request: CallRequest, reply: FastifyReply): void => {
+    gateway.assertOpen();
+    const isJob = prefersAsync(request.headers) && !request.address.kind.startsWith('resource');
+    (isJob ? submitJob : run)(request, reply);
+  };
+}

@@ -1,0 +1,49 @@
+// When a response is over, and whether all of it reached the caller's connection.
+import type { Socket } from 'node:net';
+import type { FastifyReply } from 'fastify';
+import { Cancellation } from '../async/cancellation.js';
+import { GatewayError } from '../base/errors.js';
+import type { CallScope } from '../call/scope.js';
+
+/** The listeners of responses that wait behind another one on their connection (HTTP pipelining). */
+const pipelined = new WeakMap<Socket, Set<() => void>>();
+
+function pipelinedOn(socket: Socket): Set<() => void> {
+  const listeners = pipelined.get(socket) ?? new Set();
+  if (!pipelined.has(socket)) {
+    pipelined.set(socket, listeners);
+    socket.once('close', () => {
+      for (const listener of listeners) listener();
+    });
+  }
+  return listeners;
+}
+
+/** Calls `listener` exactly once, when the response has been written whole or its connection has closed. */
+export function onResponseEnd({ raw, request }: FastifyReply, listener: (wasCutOff: boolean) => void): void {
+  const { socket } = request.raw;
+  const report = () => listener(socket.destroyed === true);
+  if (socket.destroyed || raw.destroyed) return report();
+  if (raw.socket) return void raw.on('close', report);
+  // Node does not close a response that is still waiting for its turn when the connection is lost.
+  const listeners = pipelinedOn(socket);
+  const reportOnce = () => listeners.delete(reportOnce) && report();
+  listeners.add(reportOnce);
+  raw.on('close', reportOnce);
+}
+
+export function cancelOnHangUp(reply: FastifyReply, cancellation = new Cancellation()): Cancellation {
+  onResponseEnd(reply, (wasCutOff) => {
+    if (wasCutOff) cancellation.cancel(new GatewayError('cancelled', 'The caller hung up.'));
+  });
+  return cancellation;
+}
+
+/** Ends a call's scope with what the caller really got. `error` is what the response holds in place of a result. */
+export function endWithResponse(scope: CallScope, reply: FastifyReply, error?: GatewayError): void {
+  onResponseEnd(reply, (wasCutOff) => {
+    if (!wasCutOff || error?.code === 'internal') return scope.end(error);
+    const outcome = error?.outcome ?? 'ran';
+    scope.end(new GatewayError('cancelled', 'The connection closed before the response was whole.', { outcome }));
+  });
+}

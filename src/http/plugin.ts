@@ -1,0 +1,78 @@
+// All of the gateway's routes, as one Fastify plugin. The command's server registers it, and so can any other app.
+//
+// The plugin is encapsulated: its parsers, hooks, schemas and error handler apply to its own routes alone, and it works
+// under any prefix. It neither starts nor closes the gateway that it is given.
+import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { GatewayError } from '../base/errors.js';
+import { formatSize } from '../base/units.js';
+import type { Gateway } from '../gateway.js';
+import { checkAccess } from './access.js';
+import { adminRoutes } from './admin-routes.js';
+import { batchRoute } from './batch-route.js';
+import { documentRoutes } from './document-routes.js';
+import { jobRoutes } from './job-routes.js';
+import { describeRoutes } from './own-document.js';
+import { requestId } from './request.js';
+import { Responder, sendProblem } from './responder.js';
+import { resourceRoutes, toolRoutes } from './tool-routes.js';
+
+const EXPOSED_HEADERS =
+  'Age, Cache-Status, ETag, Idempotency-Replayed, Link, Location, Omitted-Content, Retry-After, WWW-Authenticate, X-Request-Id';
+
+function asGatewayError(error: unknown, maxBytes: number): GatewayError {
+  const { code, statusCode = 500, message } = error as FastifyError;
+  if (error instanceof GatewayError) return error;
+  if (statusCode === 413)
+    return new GatewayError('too-large', `The body is larger than ${formatSize(maxBytes)} (limits.requestSize).`);
+  if (statusCode === 415)
+    return new GatewayError('unsupported-media-type', 'Send the body with "Content-Type: application/json".');
+  if (code === 'FST_ERR_BAD_URL' || error instanceof URIError)
+    return new GatewayError('not-found', 'The path is not percent-encoded UTF-8.');
+  if (statusCode < 500) return new GatewayError('invalid-json', `The request could not be read: ${message}.`);
+  return GatewayError.from(error);
+}
+
+/** Reports a request that failed without becoming a call, and responds with its problem. */
+export function errorHandler(gateway: Gateway) {
+  return (caught: unknown, request: FastifyRequest, reply: FastifyReply): void => {
+    const error = asGatewayError(caught, gateway.limits.requestSize);
+    gateway.events.emit('refusal', { requestId: request.id, error });
+    sendProblem(reply, error, request.routeOptions.config?.forTool === true);
+  };
+}
+
+/** Bodies stay bytes, because JSON.parse would round long numbers. */
+function keepBodiesAsBytes(app: FastifyInstance, maxBytes: number): void {
+  app.addHook('onRoute', (route) => {
+    route.bodyLimit = maxBytes;
+  });
+  app.removeAllContentTypeParsers();
+  // Fastify caches its choice of parser only for a type that is named, so the usual type is named beside the wildcard.
+  for (const type of ['application/json', '*'])
+    app.addContentTypeParser(type, { parseAs: 'buffer' }, (_, body, done) => done(null, body));
+}
+
+export async function gatewayRoutes(app: FastifyInstance, { gateway }: { gateway: Gateway }): Promise<void> {
+  const responder = new Responder(gateway);
+  const { corsAllowOrigins } = gateway.config.listen;
+
+  app.setGenReqId(requestId);
+  app.setErrorHandler(errorHandler(gateway));
+  keepBodiesAsBytes(app, gateway.limits.requestSize);
+  if (corsAllowOrigins.length > 0) {
+    await app.register(import('@fastify/cors'), {
+      origin: corsAllowOrigins.includes('*') ? '*' : [...corsAllowOrigins],
+      methods: 'GET, POST, PUT, PATCH, DELETE',
+      exposedHeaders: EXPOSED_HEADERS,
+    });
+  }
+  checkAccess(app, gateway);
+  await describeRoutes(app, gateway);
+
+  adminRoutes(app, gateway);
+  batchRoute(app, gateway, responder);
+  jobRoutes(app, gateway, responder);
+  documentRoutes(app, gateway, responder);
+  resourceRoutes(app, gateway, responder);
+  toolRoutes(app, gateway, responder);
+}
