@@ -28,8 +28,10 @@ export const emptyResponse = (description: string) => ({ description, type: 'nul
 export async function describeRoutes(app: FastifyInstance, gateway: Gateway): Promise<void> {
   // The schemas describe and do nothing else. Bodies stay bytes, because Fastify's validator and serializer would round
   // long numbers, and coerce, fill in or remove values.
-  app.setValidatorCompiler(() => () => true);
-  app.setSerializerCompiler(() => (value) => JSON.stringify(value));
+  app.addHook('onRoute', (route) => {
+    route.validatorCompiler = () => () => true;
+    route.serializerCompiler = () => (value) => JSON.stringify(value);
+  });
 
   const problem = responseOf('An error.', namedSchema(app, 'Problem', problemSchema), 'application/problem+json');
   await app.register(swagger, {

@@ -24,7 +24,7 @@ export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Re
   const serve = callHandler(app, gateway, responder);
   const pathOf = pathWithin(app);
   // The CORS plugin, where it is on, has taken OPTIONS.
-  const hasCors = app.hasRoute({ method: 'OPTIONS', url: `${app.prefix}*` });
+  const hasCors = gateway.config.listen.corsAllowOrigins.length > 0;
   app.route({
     method: app.supportedMethods.filter((name) => name !== 'OPTIONS' || !hasCors),
     url: '/*',
