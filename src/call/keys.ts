@@ -5,14 +5,14 @@ import type { ToolCall } from './call.js';
 /** Hashing costs more than it saves for a key as short as this. */
 const PLAIN_KEY_LENGTH = 200;
 
-/** The server and tool (in the fingerprint), whose answer it is, and the arguments in canonical form. */
+/** The key names the server and tool (by the fingerprint), the credential, and the arguments in canonical form. */
 export function cacheKey({ operation, upstream, credential, args }: ToolCall): string {
   const canonical = canonicalText(exactValue(args));
   const written = canonical.length > PLAIN_KEY_LENGTH ? digest(canonical) : canonical;
   return `${operation.tool.fingerprint}${upstream.identityOf(credential)} ${written}`;
 }
 
-/** A strong validator. Two forms of one answer may have the same bytes, so any but the usual one adds its type. */
+/** A strong validator. Two forms of one result may have the same bytes, so each form but the usual one adds its media type. */
 export function etagOf(body: string | Buffer, type?: string): string {
   return `"${(type ? digest(type + digest(body)) : digest(body)).slice(0, 22)}"`;
 }

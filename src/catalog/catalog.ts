@@ -14,17 +14,17 @@ import { Tool } from './tool.js';
 export interface ToolList {
   readonly info: ServerInfo;
   readonly items: readonly Json[];
-  /** Equal for equal lists. */
+  /** Two lists with the same content have the same digest. */
   readonly digest: string;
 }
 
-/** What one list and one config come to. It never changes; a new list or config makes a new one. */
+/** The tools that one list gives under one config. A catalog never changes: a new list or config makes a new one. */
 export interface Catalog {
-  /** Tells it from every other catalog of this process. */
+  /** No other catalog of this process has the same number. */
   readonly serial: number;
   readonly config: ServerConfig;
   readonly info: ServerInfo;
-  /** In the order of their names. */
+  /** The tools are sorted by name. */
   readonly tools: ReadonlyMap<string, Tool>;
   /** What was left out of the list, and what the list shows to be wrong with the config. */
   readonly findings: readonly Notice[];

@@ -1,4 +1,4 @@
-// What an operator should be told of a server's tools.
+// Findings are the faults in a server's tools, or in its config, that the log, status and `check` tell an operator about.
 import type { Notice } from '../base/events.js';
 import { didYouMean, quote } from '../base/text.js';
 import type { ServerConfig } from '../config/config.js';
@@ -25,7 +25,7 @@ function examine({ name, definition, input, output, config }: Tool): string[] {
   return findings;
 }
 
-/** It reads the tool's schemas through, so it is worked out once, and only when asked for. */
+/** This reads the tool's whole schemas, so it is worked out only when asked for, and only once. */
 export function toolFindings(tool: Tool): Notice[] {
   const findings = known.get(tool) ?? examine(tool).map(warning);
   known.set(tool, findings);

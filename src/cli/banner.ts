@@ -1,4 +1,4 @@
-// What start-up tells the person who started it.
+// The lines that start-up and `check` print about each server.
 import { forwardedHeaders } from '../auth/passthrough.js';
 import { percentEncode, plural, shellQuote } from '../base/text.js';
 import { formatDuration } from '../base/units.js';

@@ -7,12 +7,12 @@ import type { ServerConfig } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
 
 /** A long list is examined a piece at a time, so that calls do not wait for it. */
-const EXAMINE = { tools: 50, pauseMs: 40 };
+const EXAMINE_STEP = { tools: 50, pauseMs: 40 };
 const SHARED_LISTS = 8;
 
 /** The catalogs of one server: one for each list that its sessions have read, under its present config. */
 export class Catalogs {
-  /** Resolves when all that is wrong with the latest list has been reported. */
+  /** Resolves when every finding about the latest list has been reported. */
   examined = Promise.resolve();
   /** Each caller's last list, which outlives its session. */
   readonly lastLists: LRUCache<string, ToolList>;
@@ -48,14 +48,14 @@ export class Catalogs {
     this.#built = new WeakMap();
   }
 
-  /** Reports a catalog's findings, until another takes its place. */
+  /** Reports a catalog's findings in the background. It stops early if a newer catalog is examined. */
   examine(catalog: Catalog, report: (finding: Notice) => void): void {
     this.#examining = catalog;
     catalog.findings.forEach(report);
     this.examined = (async () => {
-      const isLong = catalog.tools.size > EXAMINE.tools;
+      const isLong = catalog.tools.size > EXAMINE_STEP.tools;
       for (const [index, tool] of [...catalog.tools.values()].entries()) {
-        if (isLong && index % EXAMINE.tools === 0) await sleep(EXAMINE.pauseMs);
+        if (isLong && index % EXAMINE_STEP.tools === 0) await sleep(EXAMINE_STEP.pauseMs);
         if (catalog !== this.#examining) return;
         toolFindings(tool).forEach(report);
       }

@@ -1,3 +1,5 @@
+// A link keeps one connection to a server open, and opens another with back-off when it is lost. At most one connection
+// takes new calls at a time. A connection that has been replaced stays open until the calls on it have ended.
 import { Cancellation } from '../async/cancellation.js';
 import { backoffMs, settlesWithin } from '../async/promises.js';
 import { RefCount } from '../async/ref-count.js';
@@ -7,20 +9,20 @@ import type { Connection } from '../mcp/connection.js';
 /** For this long a connection counts as starting and calls wait for it. After that they fail at once. */
 export const STARTING_MS = 10_000;
 const FIRST_RETRY_MS = 200;
-/** A connection that lasted this long, or answered a call, has proved the server sound. */
+/** A connection that lasted this long, or answered a call, has hasServed the server sound. */
 const STABLE_MS = 5000;
-/** Losses in a row that are mended at once, with calls waiting. Past that it is a crash loop. */
+/** This many losses in a row are reconnected at once, while calls wait. More than that is taken for a crash loop. */
 const QUICK_RECONNECTS = 2;
 
 export const stopped = () =>
   new GatewayError('upstream-unavailable', 'The server is being stopped.', { retryAfterMs: 1000 });
 
-export interface LinkPlan {
+export interface LinkOptions {
   open(cancellation: Cancellation, lost: (error: GatewayError) => void): Promise<Connection>;
   openWithinMs: number;
   longestRetryMs: number;
   /** Whether to keep trying with no call waiting. */
-  retriesAlone(failure: GatewayError | undefined): boolean;
+  retriesInBackground(failure: GatewayError | undefined): boolean;
   changed(error?: GatewayError): void;
 }
 
@@ -29,13 +31,12 @@ export interface OpenLink {
   /** A lost connection is closed when the last call on it has ended. */
   readonly refs: RefCount;
   readonly since: number;
-  proved: boolean;
+  hasServed: boolean;
 }
 
-/** One connection's life: it is opened, lost, and opened again with back-off. */
 export class Link {
   current: OpenLink | undefined;
-  /** Why it is down. Absent while it is up or starting. */
+  /** Why the link is down. It is absent while the link is up or starting. */
   failure: GatewayError | undefined;
   #attempt: { since: number; cancellation: Cancellation; done: Promise<void> } | undefined;
   #failures = 0;
@@ -44,9 +45,9 @@ export class Link {
   #draining = new Set<OpenLink>();
   #closed = false;
 
-  constructor(private readonly plan: LinkPlan) {}
+  constructor(private readonly options: LinkOptions) {}
 
-  /** Resolves when the attempt has ended, either way. */
+  /** Resolves when the attempt to connect has succeeded or failed. */
   connect(): Promise<void> {
     if (this.current || this.#closed) return Promise.resolve();
     clearTimeout(this.#retryTimer);
@@ -57,13 +58,14 @@ export class Link {
     return this.#attempt.done;
   }
 
+  /** Resolves to the open connection. It waits for one that is starting, and throws at once while the server is down. */
   async acquire(cancellation: Cancellation): Promise<OpenLink> {
     if (this.#closed) throw stopped();
     const { failure } = this;
-    if (failure && (this.plan.retriesAlone(failure) || Date.now() < this.#retryAt)) throw this.#down(failure);
+    if (failure && (this.options.retriesInBackground(failure) || Date.now() < this.#retryAt)) throw this.#down(failure);
     const done = this.connect();
-    const patienceMs = (this.#attempt?.since ?? 0) + STARTING_MS - Date.now();
-    await cancellation.race(settlesWithin(done, patienceMs)).catch((reason: GatewayError) => {
+    const waitMs = (this.#attempt?.since ?? 0) + STARTING_MS - Date.now();
+    await cancellation.race(settlesWithin(done, waitMs)).catch((reason: GatewayError) => {
       if (reason.code !== 'upstream-timeout') throw reason;
     });
     if (this.current) return this.current;
@@ -71,10 +73,10 @@ export class Link {
     throw new GatewayError('upstream-unavailable', 'The server is still starting.', { retryAfterMs: 1000 });
   }
 
-  /** Starts afresh, as after a new login. Running calls finish on the old connection. */
+  /** Replaces the connection, as after a new login. Running calls finish on the old one. */
   async restart(): Promise<void> {
     await this.#attempt?.done;
-    this.#retire();
+    this.retire();
     this.failure = undefined;
     this.#failures = 0;
     await this.connect();
@@ -85,12 +87,12 @@ export class Link {
     clearTimeout(this.#retryTimer);
     this.#attempt?.cancellation.cancel(stopped());
     await this.#attempt?.done;
-    this.#retire();
+    this.retire();
     await Promise.all([...this.#draining].map(({ connection }) => connection.close()));
   }
 
   async #open(cancellation: Cancellation): Promise<void> {
-    const { open, openWithinMs } = this.plan;
+    const { open, openWithinMs } = this.options;
     const timedOut = () =>
       new GatewayError('upstream-unavailable', `The server did not answer in ${openWithinMs / 1000}s.`);
     let link: OpenLink | undefined;
@@ -101,9 +103,9 @@ export class Link {
     };
     try {
       const connection = await cancellation.within(openWithinMs, timedOut, open(cancellation, lost));
-      link = { connection, refs: new RefCount(), since: Date.now(), proved: false };
+      link = { connection, refs: new RefCount(), since: Date.now(), hasServed: false };
       [this.current, this.failure, this.#attempt] = [link, undefined, undefined];
-      this.plan.changed();
+      this.options.changed();
       if (lostEarly) lost(lostEarly);
     } catch (error) {
       this.#attempt = undefined;
@@ -112,25 +114,26 @@ export class Link {
   }
 
   #lost(link: OpenLink, error: GatewayError): void {
-    this.#retire();
-    if (link.proved || Date.now() - link.since > STABLE_MS) this.#failures = 0;
+    this.retire();
+    if (link.hasServed || Date.now() - link.since > STABLE_MS) this.#failures = 0;
     if (this.#failures >= QUICK_RECONNECTS) return this.#backOff(error);
     this.#failures++;
-    this.plan.changed(error);
-    if (this.plan.retriesAlone(undefined)) this.connect();
+    this.options.changed(error);
+    if (this.options.retriesInBackground(undefined)) this.connect();
   }
 
   #backOff(failure: GatewayError): void {
     if (this.#closed) return;
     const askedMs = failure.code === 'rate-limited' ? (failure.facts.retryAfterMs ?? 0) : 0;
-    const waitMs = Math.max(askedMs, backoffMs(this.#failures++, FIRST_RETRY_MS, this.plan.longestRetryMs));
+    const waitMs = Math.max(askedMs, backoffMs(this.#failures++, FIRST_RETRY_MS, this.options.longestRetryMs));
     this.failure = failure;
     this.#retryAt = Date.now() + waitMs;
-    if (this.plan.retriesAlone(failure)) this.#retryTimer = setTimeout(() => this.connect(), waitMs).unref();
-    this.plan.changed(failure);
+    if (this.options.retriesInBackground(failure)) this.#retryTimer = setTimeout(() => this.connect(), waitMs).unref();
+    this.options.changed(failure);
   }
 
-  #retire(): void {
+  /** Sends no more calls on the present connection, and closes it once those that are running have ended. */
+  retire(): void {
     const link = this.current;
     this.current = undefined;
     if (!link) return;
@@ -141,7 +144,7 @@ export class Link {
       .then(() => this.#draining.delete(link));
   }
 
-  /** A refused credential or a rate limit keeps its own code. Any other reason is an outage to the caller. */
+  /** A denied credential or a rate limit keeps its own code. To the caller, any other failure is an outage. */
   #down(failure: GatewayError): GatewayError {
     const { code, message, facts } = failure;
     const retryAfterMs = Math.max(0, this.#retryAt - Date.now());

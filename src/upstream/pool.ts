@@ -1,3 +1,5 @@
+// The sessions that callers have with one server. The pool never has more than its size open, counting those that are
+// still closing. It evicts only idle sessions, so when all are busy a new caller waits for one to become idle.
 import type { Cancellation } from '../async/cancellation.js';
 import type { Awaitable } from '../async/promises.js';
 import type { Credential } from '../auth/passthrough.js';
@@ -12,7 +14,7 @@ export interface PoolLimits {
 }
 
 /** The calls that wait for one credential's session. They need one place between them. */
-interface Party {
+interface Waiters {
   credential: Credential;
   calls: Set<(outcome: Session | GatewayError) => void>;
 }
@@ -24,7 +26,6 @@ function overloaded(): GatewayError {
   return new GatewayError('overloaded', detail, { retryAfterMs: 1000 });
 }
 
-/** Callers' own sessions with one server. Only idle ones are evicted; when all are busy, a new caller waits. */
 export class SessionPool {
   /** Calls that wait for a place. */
   waiting = 0;
@@ -34,7 +35,7 @@ export class SessionPool {
   /** Evicted sessions count against the size until their process or connection is gone. */
   #closing = new Set<Promise<void>>();
   /** By credential, oldest first. */
-  #parties = new Map<string, Party>();
+  #waiters = new Map<string, Waiters>();
   #sweeper: NodeJS.Timeout;
   #closed = false;
 
@@ -54,7 +55,7 @@ export class SessionPool {
     return this.#sessions.get(id);
   }
 
-  /** The caller must leave the session's `refs` when it is done. */
+  /** The caller must release the session's `refs` when it is done. */
   hold(credential: Credential, cancellation: Cancellation): Awaitable<Session> {
     if (this.#closed) throw stopped();
     const session = this.#sessions.get(credential.id) ?? (this.#hasRoom() && this.#open(credential));
@@ -67,7 +68,7 @@ export class SessionPool {
   async close(): Promise<void> {
     this.#closed = true;
     clearInterval(this.#sweeper);
-    for (const { calls } of this.#parties.values()) for (const settle of calls) settle(stopped());
+    for (const { calls } of this.#waiters.values()) for (const settle of calls) settle(stopped());
     for (const id of this.#sessions.keys()) this.#evict(id);
     await Promise.all(this.#closing);
   }
@@ -77,47 +78,47 @@ export class SessionPool {
   }
 
   #open(credential: Credential): Session {
-    const session = this.create(credential, () => this.#rest(credential.id));
+    const session = this.create(credential, () => this.#markIdle(credential.id));
     this.#sessions.set(credential.id, session);
     return session;
   }
 
   #wait(credential: Credential, cancellation: Cancellation): Promise<Session> {
     if (cancellation.reason) throw cancellation.reason;
-    // A call whose place is being cleared is not queueing behind other calls.
-    if (this.waiting >= this.limits.queue && this.#parties.size >= this.#idle.size + this.#closing.size)
+    // The queue's limit does not apply to a call for which a session can be evicted at once.
+    if (this.waiting >= this.limits.queue && this.#waiters.size >= this.#idle.size + this.#closing.size)
       throw overloaded();
-    const party: Party = this.#parties.get(credential.id) ?? { credential, calls: new Set() };
-    this.#parties.set(credential.id, party);
+    const waiters: Waiters = this.#waiters.get(credential.id) ?? { credential, calls: new Set() };
+    this.#waiters.set(credential.id, waiters);
     return new Promise((resolve, reject) => {
       const settle = (outcome: Session | GatewayError) => {
         cancellation.off(settle);
         this.waiting--;
-        party.calls.delete(settle);
-        if (party.calls.size === 0) this.#parties.delete(credential.id);
+        waiters.calls.delete(settle);
+        if (waiters.calls.size === 0) this.#waiters.delete(credential.id);
         if (outcome instanceof GatewayError) return reject(outcome);
         outcome.refs.retain();
         resolve(outcome);
       };
       cancellation.on(settle);
       this.waiting++;
-      party.calls.add(settle);
+      waiters.calls.add(settle);
       this.#makeRoom();
     });
   }
 
   #admit(): void {
-    for (const { credential, calls } of this.#parties.values()) {
+    for (const { credential, calls } of this.#waiters.values()) {
       if (!this.#hasRoom()) return;
       const session = this.#open(credential);
       for (const settle of calls) settle(session);
     }
   }
 
-  #rest(id: string): void {
+  #markIdle(id: string): void {
     const link = this.#sessions.get(id)?.link;
     if (!link) return;
-    // A credential that never got in has nothing worth a place.
+    // A session whose credential was denied never opened, so there is nothing to keep.
     if (link.failure && isCredentialDenied(link.failure)) this.#evict(id);
     else this.#idle.set(id, Date.now());
     if (this.waiting > 0) this.#makeRoom();
@@ -125,7 +126,7 @@ export class SessionPool {
 
   #makeRoom(): void {
     for (const id of this.#idle.keys()) {
-      if (this.#closing.size >= this.#parties.size) return;
+      if (this.#closing.size >= this.#waiters.size) return;
       this.#evict(id);
     }
   }

@@ -1,3 +1,5 @@
+// A session is the gateway's dealings with one server under one credential: a link, and the tool list read through it.
+// Sessions share nothing with each other, and no error leaves one with a credential in its text.
 import { Cancellation } from '../async/cancellation.js';
 import { RefCount } from '../async/ref-count.js';
 import type { OwnCredential } from '../auth/own-credential.js';
@@ -14,7 +16,7 @@ import { Link } from './link.js';
 import { ToolWatch } from './tool-watch.js';
 
 /** Long enough for `npx` to download a server, however short the call timeout is. */
-const LEAST_OPENING_MS = 60_000;
+const OPEN_TIMEOUT_MS = 60_000;
 const LONGEST_RETRY_MS = { remote: 5000, command: 30_000 };
 
 /** What a session needs of the upstream that it belongs to. */
@@ -26,42 +28,42 @@ export interface SessionHost {
   notice(level: Notice['level'], message: string): void;
 }
 
-export interface SessionRole {
-  /** A caller's, for a session that is that caller's alone. */
+export interface SessionOptions {
+  /** The caller's credential, where the session forwards one. */
   credential?: Credential;
-  /** Values that are sent in place of a caller's. */
+  /** The values that are sent in place of a caller's credential, to list the tools. */
   discovery?: Record<string, string>;
+  /** Whether the session reads a tool list of its own. */
   lists: boolean;
-  retriesAlone(failure: GatewayError | undefined): boolean;
+  retriesInBackground(failure: GatewayError | undefined): boolean;
   changed?(error?: GatewayError): void;
   listed?(): void;
 }
 
-/** The gateway's dealings with one server under one credential. Sessions share nothing. */
 export class Session {
   /** Calls that hold this session. It is not closed or evicted while there are any. */
   readonly refs: RefCount;
   readonly link: Link;
   readonly tools: ToolWatch;
-  /** Until then the vendor has asked this credential to make no calls. */
+  /** The vendor has asked that no call be made with this credential before this time. */
   pausedUntil = 0;
   #forwarded: Record<string, string> | undefined;
 
   constructor(
     private readonly host: SessionHost,
-    private readonly role: SessionRole,
+    private readonly options: SessionOptions,
     onIdle?: () => void,
   ) {
     const { endpoint, timeout } = host.config;
     this.refs = new RefCount(onIdle);
-    this.#forwarded = role.credential?.values ?? role.discovery;
+    this.#forwarded = options.credential?.values ?? options.discovery;
     this.link = new Link({
       open: (cancellation, lost) => this.#open(cancellation, lost),
       openWithinMs:
-        'url' in endpoint ? Math.min(LEAST_OPENING_MS, Math.max(timeout, 10_000)) : Math.max(timeout, LEAST_OPENING_MS),
+        'url' in endpoint ? Math.min(OPEN_TIMEOUT_MS, Math.max(timeout, 10_000)) : Math.max(timeout, OPEN_TIMEOUT_MS),
       longestRetryMs: LONGEST_RETRY_MS['url' in endpoint ? 'remote' : 'command'],
-      retriesAlone: role.retriesAlone,
-      changed: (error) => role.changed?.(error),
+      retriesInBackground: options.retriesInBackground,
+      changed: (error) => options.changed?.(error),
     });
     this.tools = new ToolWatch({
       connected: async (work) => {
@@ -75,19 +77,19 @@ export class Session {
         );
       },
       intern: (list) => host.catalogs.intern(list),
-      changed: () => role.listed?.(),
+      changed: () => options.listed?.(),
       failed: (error) =>
         host.notice('warn', `The tools could not be listed again. ${GatewayError.from(error).message}`),
     });
   }
 
   get lists(): boolean {
-    return this.role.lists;
+    return this.options.lists;
   }
 
   /** Whose session it is: the caller's forwarded credential, or the gateway's own login. */
   get identity(): string {
-    return this.role.credential?.id ?? this.host.ownCredential?.identity ?? '';
+    return this.options.credential?.id ?? this.host.ownCredential?.identity ?? '';
   }
 
   async use<Result>(cancellation: Cancellation, work: (connection: Connection) => Promise<Result>): Promise<Result> {
@@ -113,13 +115,13 @@ export class Session {
   }
 
   async #open(cancellation: Cancellation, lost: ConnectionHost['lost']): Promise<Connection> {
-    const { host, role } = this;
+    const { host, options } = this;
     const connectionHost: ConnectionHost = {
       limits: host.limits,
       authorizer: host.ownCredential,
       redact: (text) => redact(text, this.#secrets()),
       notice: (level, message) => host.notice(level, message),
-      toolsChanged: () => role.lists && this.tools.invalidate(),
+      toolsChanged: () => options.lists && this.tools.invalidate(),
       lost: (error) => lost(this.#explain(error)),
     };
     let connection: Connection | undefined;
@@ -130,7 +132,7 @@ export class Session {
         connectionHost,
         cancellation,
       );
-      if (!role.lists) return connection;
+      if (!options.lists) return connection;
       connection.watchTools();
       await this.tools.read(connection, cancellation);
       return connection;
@@ -143,10 +145,10 @@ export class Session {
     }
   }
 
-  /** Takes credentials out of an error, and blames the caller for a refusal only where the credential was theirs. */
+  /** Takes credentials out of an error, and blames the caller for a denial only where the credential was theirs. */
   #explain(raw: GatewayError): GatewayError {
     const error = redactError(raw, this.#secrets());
-    if (error.code !== 'upstream-denied' || this.role.credential) return error;
+    if (error.code !== 'upstream-denied' || this.options.credential) return error;
     const { auth } = this.host.config;
     const advice =
       !auth || (auth.type === 'oauth' && auth.optional && !this.identity)

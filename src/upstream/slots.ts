@@ -1,7 +1,7 @@
 import type { Cancellation } from '../async/cancellation.js';
 import { Queue } from '../async/queue.js';
 
-/** Lets so many calls run at once, and queues a bounded number of others in their order of arrival. */
+/** Lets up to `size` calls run at once, and queues a bounded number of others in their order of arrival. */
 export class Slots {
   running = 0;
   readonly queue: Queue;

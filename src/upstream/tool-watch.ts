@@ -1,3 +1,5 @@
+// Keeps one session's tool list current, by the server's notifications and by the list's time to live. When a listing
+// fails, the last good list stays in use.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cancellation } from '../async/cancellation.js';
 import { singleFlight } from '../async/promises.js';
@@ -6,16 +8,16 @@ import type { ToolList } from '../catalog/catalog.js';
 import type { Connection, Listing } from '../mcp/connection.js';
 
 /** A list is read at most this often, whatever the server says. */
-const LEAST_MS = 200;
-/** For a server that says "always stale": listing before each call would double its load. */
+const MIN_INTERVAL_MS = 200;
+/** A server may say that its list is always stale, but listing before each call would double its load. */
 const ALWAYS_STALE_MS = 5000;
-/** For a server that gives no hint, or that promises to tell us and might not get through. */
-const USUAL_MS = 300_000;
+/** This also holds for a server that announces its changes, because a notification can be lost. */
+const DEFAULT_TTL_MS = 300_000;
 const RETRY_MS = 2000;
 
 function freshForMs({ ttlMs }: Listing, { announcesChanges }: Connection): number {
-  if (ttlMs) return Math.max(ttlMs, LEAST_MS);
-  return ttlMs === 0 && !announcesChanges ? ALWAYS_STALE_MS : USUAL_MS;
+  if (ttlMs) return Math.max(ttlMs, MIN_INTERVAL_MS);
+  return ttlMs === 0 && !announcesChanges ? ALWAYS_STALE_MS : DEFAULT_TTL_MS;
 }
 
 export interface ListSource {
@@ -27,7 +29,6 @@ export interface ListSource {
   failed(error: unknown): void;
 }
 
-/** One session's tool list, kept current by notifications and by its time to live. The last good list always stands. */
 export class ToolWatch {
   list: ToolList | undefined;
   /** The server says that the list is for this credential alone. */
@@ -63,10 +64,10 @@ export class ToolWatch {
     this.refresh();
   }
 
-  /** Never rejects. */
+  /** Reads the list again. It never rejects: a failure is reported to the source. */
   refresh = singleFlight(async () => {
     const changes = this.#changes;
-    await sleep(Math.max(0, this.#readAt + LEAST_MS - Date.now()));
+    await sleep(Math.max(0, this.#readAt + MIN_INTERVAL_MS - Date.now()));
     try {
       await this.source.connected((connection, cancellation) => this.read(connection, cancellation));
       if (changes !== this.#changes && this.stale) setImmediate(this.refresh);

@@ -18,7 +18,7 @@ import { Slots } from './slots.js';
 /** A server that is slow to list again is served from its last list. */
 const RELIST_WAIT_MS = 2000;
 
-/** What can only change by connecting again. A `lines` server's tools are its list. */
+/** The settings that take effect only on a new connection. A `lines` server's list comes from its `tools` setting. */
 const linkSettings = ({ endpoint, auth, tools }: ServerConfig) =>
   canonicalText([endpoint, auth, endpoint.type === 'lines' && tools]);
 
@@ -46,7 +46,7 @@ export class Upstream implements SessionHost {
     this.own = new Session(this, {
       discovery: passthrough?.discovery,
       lists: true,
-      retriesAlone: (failure) => !failure || !this.#listsOnlyForCallers(failure),
+      retriesInBackground: (failure) => !failure || !this.#listsOnlyForCallers(failure),
       changed: (error) => this.#report(error),
       listed: () => this.#reportFindings(),
     });
@@ -56,7 +56,11 @@ export class Upstream implements SessionHost {
       new SessionPool({ size, queue: limits.queue, idleMs: limits.idleTimeout }, (credential, onIdle) => {
         const lists = this.#listsFor(credential);
         const listed = () => this.catalogs.lastLists.set(credential.id, session.tools.list);
-        const session: Session = new Session(this, { credential, lists, listed, retriesAlone: () => false }, onIdle);
+        const session: Session = new Session(
+          this,
+          { credential, lists, listed, retriesInBackground: () => false },
+          onIdle,
+        );
         return session;
       });
   }
@@ -77,7 +81,7 @@ export class Upstream implements SessionHost {
     return this.slots.queue.length + (this.pool?.waiting ?? 0);
   }
 
-  /** What the gateway could list with no caller's help. */
+  /** The catalog that the gateway could list without a caller's credential. */
   get catalog(): Catalog | undefined {
     return this.own.tools.list && this.catalogs.of(this.own.tools.list);
   }
@@ -88,7 +92,7 @@ export class Upstream implements SessionHost {
     return this.own.link.connect();
   }
 
-  /** Whether the config needs no new connection. */
+  /** Whether this config can take effect without a new connection. */
   canAdopt(config: ServerConfig): boolean {
     return linkSettings(config) === linkSettings(this.config);
   }
@@ -119,7 +123,7 @@ export class Upstream implements SessionHost {
     return catalog;
   }
 
-  /** The session for a caller's credential. The caller must leave its `refs` when it is done. */
+  /** The session for a caller's credential. The caller must release its `refs` when it is done. */
   hold(credential: Credential | undefined, cancellation: Cancellation): Awaitable<Session> {
     if (!this.pool || !credential) {
       this.own.refs.retain();
@@ -178,7 +182,7 @@ export class Upstream implements SessionHost {
     return auth?.type === 'passthrough' && (!auth.discovery || (this.own.tools.private && id !== ''));
   }
 
-  /** A server that is there, but will not deal with a gateway that has no credential to show. */
+  /** Whether the failure shows a server that is running, but lists its tools only for a caller's credential. */
   #listsOnlyForCallers({ facts, message }: GatewayError): boolean {
     const { auth } = this.config;
     if (auth?.type !== 'passthrough' || auth.discovery) return false;
@@ -188,7 +192,7 @@ export class Upstream implements SessionHost {
     );
   }
 
-  /** With the list that it had before, a caller can still get its cached and recorded answers during an outage. */
+  /** With the list that it had before, a caller can still get its cached and recorded results during an outage. */
   #lastCatalog(session: Session, error: GatewayError): Catalog {
     const list =
       session !== this.own && error.code === 'upstream-unavailable' && this.catalogs.lastLists.get(session.identity);

@@ -1,4 +1,5 @@
-// The rules of freshness, after RFC 9111 and RFC 5861.
+// Serves a call from its cache entry where the entry is fresh enough, by the rules of RFC 9111 and RFC 5861. Any other
+// call to a cached tool goes to the coalescer, which fetches and stores the result.
 import { GatewayError, isCredentialDenied } from '../../base/errors.js';
 import type { CacheResult } from '../../base/events.js';
 import type { CachePolicy } from '../../catalog/tool.js';
@@ -17,11 +18,11 @@ const ageOf = ({ storedAt }: CacheEntry) => Math.max(0, Date.now() - storedAt);
 /** RFC 9111 §5.2.1: whether the request lets this entry be used, and it is no more than `graceMs` past its TTL. */
 function isUsable(entry: CacheEntry, { ttl }: CachePolicy, { noCache, maxAgeMs }: Directives, graceMs = 0): boolean {
   if (noCache) return false;
-  // §5.2.1.1: a client that names a max-age does not want a stale answer.
+  // §5.2.1.1: a client that names a max-age does not want a stale result.
   return ageOf(entry) < (maxAgeMs === undefined ? ttl + graceMs : Math.min(ttl, maxAgeMs));
 }
 
-/** RFC 5861 §4. A refused credential is never papered over, and a tool's own error is its answer. */
+/** RFC 5861 §4. A stale entry must not hide a denied credential, nor an error that the tool itself reported. */
 const isOutage = (error: GatewayError): boolean =>
   (error.status >= 500 || error.status === 429) && !isCredentialDenied(error);
 
@@ -56,8 +57,8 @@ export const cache: Layer = (next, services) => {
     const { directives } = call.request;
     const { entry, stamp } = found;
     const declined = directives.noCache || (entry && isUsable(entry, policy, {}));
-    const kept = entry && isUsable(entry, policy, {}, policy.staleIfError);
-    const status = cacheStatus(`fwd=${declined ? 'request' : kept ? 'stale' : 'miss'}`);
+    const isStale = entry && isUsable(entry, policy, {}, policy.staleIfError);
+    const status = cacheStatus(`fwd=${declined ? 'request' : isStale ? 'stale' : 'miss'}`);
     try {
       const { result, entry: stored, joined } = await coalescer.fetch(call, { key, stamp, old: entry });
       const report: CacheReport = joined

@@ -1,4 +1,4 @@
-// What protects a vendor and a budget. These layers lie inside the cache, so they count only real calls.
+// These layers protect a vendor and a budget. They lie inside the cache, so they count only calls that go upstream.
 import { GatewayError } from '../../base/errors.js';
 import { formatDuration, type Rate } from '../../base/units.js';
 import type { CallResult } from '../../results/result.js';
@@ -38,7 +38,7 @@ export const spend: Layer<SessionCall> = (next, { store }) => {
       return await next(call);
     } catch (caught) {
       const { outcome, facts } = GatewayError.from(caught);
-      // A call that the vendor received counts, even if it refused it.
+      // A call that the vendor received counts, even if the vendor turned it down.
       if (outcome === 'not-run' && !facts.upstream) for (const refund of refunds) refund();
       throw caught;
     }

@@ -1,7 +1,10 @@
 import { GatewayError } from '../../base/errors.js';
 import type { Layer, SessionCall } from '../call.js';
 
-/** Sends a call once more after a broken link: if it provably never ran, or if the tool only reads. Never after a timeout. */
+/**
+ * Sends a call once more after its connection broke, if it provably never ran or the tool only reads. A call that timed
+ * out or was cancelled is never sent again.
+ */
 export const resend: Layer<SessionCall> = (next) => (call) =>
   next(call).catch(async (caught) => {
     const first = GatewayError.from(caught);
