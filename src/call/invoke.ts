@@ -18,7 +18,7 @@ async function listResources(connection: Connection, requester: Requester): Prom
 }
 
 async function readResource(connection: Connection, uri: string, requester: Requester): Promise<CallResult> {
-  const result = await connection.readResource(uri, requester).catch((error: GatewayError) => {
+  const { result } = await connection.read(uri, requester).catch((error: GatewayError) => {
     const code = error.facts.upstream?.code;
     if (code !== RpcCode.resourceNotFound && code !== RpcCode.invalidParams) throw error;
     throw new GatewayError('not-found', `The server has no resource ${quote(uri)}.`, {
@@ -34,24 +34,14 @@ export function invoker({ events, limits }: Services): Invoke<SessionCall> {
   async function send(connection: Connection, call: SessionCall): Promise<CallResult> {
     const { request, operation, args, cancellation, onProgress, ask } = call;
     const { kind, tool } = operation;
-    const requester = { cancellation, owner: ownerOf(call), onProgress, ask, trace: request.trace, questioned: false };
+    const requester = { cancellation, owner: ownerOf(call), onProgress, ask, trace: request.trace };
     events.emit('sent', operation);
-    try {
-      if (kind === 'resource-read') return await readResource(connection, args.fields.uri as string, requester);
-      if (!tool) return await listResources(connection, requester);
-      const result = await shapeResult(
-        await connection.callTool(tool, args, requester),
-        tool,
-        connection.info,
-        limits.nesting,
-      );
-      // A person's answer may have shaped the result, and another caller might have answered differently.
-      return requester.questioned ? { ...result, unshareable: true } : result;
-    } catch (caught) {
-      // Sending the call again would put its question to the person a second time.
-      const error = GatewayError.from(caught);
-      throw requester.questioned && error.outcome !== 'not-run' ? error.with({ linkFailed: false }) : error;
-    }
+    if (kind === 'resource-read') return readResource(connection, args.fields.uri as string, requester);
+    if (!tool) return listResources(connection, requester);
+    const { result, questioned } = await connection.call(tool, args, requester);
+    const shaped = await shapeResult(result, tool, connection.info, limits.nesting);
+    // A person's answer may have shaped the result, and another caller might have answered differently.
+    return questioned ? { ...shaped, unshareable: true } : shaped;
   }
 
   return (call) => {

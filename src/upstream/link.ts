@@ -9,7 +9,7 @@ import type { Connection } from '../mcp/connection.js';
 /** For this long a connection counts as starting and calls wait for it. After that they fail at once. */
 export const STARTING_MS = 10_000;
 const FIRST_RETRY_MS = 200;
-/** A connection that lasted this long, or answered a call, has hasServed the server sound. */
+/** A connection that lasted this long, or served a call, resets the back-off. */
 const STABLE_MS = 5000;
 /** This many losses in a row are reconnected at once, while calls wait. More than that is taken for a crash loop. */
 const QUICK_RECONNECTS = 2;

@@ -97,7 +97,7 @@ export class Session {
     link.refs.retain();
     try {
       const result = await work(link.connection);
-      link.proved = true;
+      link.hasServed = true;
       return result;
     } catch (caught) {
       const error = this.#explain(GatewayError.from(caught));
@@ -107,6 +107,13 @@ export class Session {
     } finally {
       link.refs.release();
     }
+  }
+
+  /** Replaces the connection if a question on it could not be told from that of a call which was abandoned. */
+  async ensureClean(owner: string | undefined): Promise<void> {
+    const link = this.link.current;
+    if (!link?.connection.asksWithoutNamingCall || (await link.connection.isCleanFor(owner))) return;
+    if (link === this.link.current) this.link.retire();
   }
 
   #secrets(): string[] {
