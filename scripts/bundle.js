@@ -1,14 +1,11 @@
 // Joins the compiled modules into the command that is shipped: Node 20 takes about a millisecond to load each module.
-import { chmodSync, copyFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { build } from 'rolldown';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 await build({
-  input: {
-    'mcp-rest': 'dist/cli/main.js',
-    ...(existsSync('src/schema/check-worker.ts') && { 'check-worker': 'dist/schema/check-worker.js' }),
-  },
+  input: { 'mcp-rest': 'dist/cli/main.js' },
   platform: 'node',
   // Libraries stay where npm put them, but for zod: it is a hundred modules, of which we use few.
   external: Object.keys(dependencies),

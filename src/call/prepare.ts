@@ -32,8 +32,7 @@ export async function prepare(scope: CallScope, { upstreams, callers, limits, st
     requireMethod(operation, request.method);
 
     const args = readArguments(request.input, operation, limits.nesting);
-    const validating = validateArguments(args, operation);
-    if (validating) await cancellation.race(validating);
+    validateArguments(args, operation);
 
     if (caller.rateLimit) {
       const spent = await store.spend(`caller:${caller.id}`, caller.rateLimit);
