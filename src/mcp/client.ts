@@ -76,15 +76,11 @@ export class McpClient implements Connection {
   }
 
   call(tool: CallableTool, args: Json, requester: Requester): Promise<Reply> {
-    return this.#asReply(this.callTool(tool, args, requester), requester);
+    return this.#asReply(this.#callTool(tool, args, requester), requester);
   }
 
   read(uri: string, requester: Requester): Promise<Reply> {
-    return this.#asReply(this.readResource(uri, requester), requester);
-  }
-
-  readResource(uri: string, requester: Requester): Promise<Json> {
-    return this.#complete('resources/read', membersOf({ uri }), requester, { name: uri });
+    return this.#asReply(this.#complete('resources/read', membersOf({ uri }), requester, { name: uri }), requester);
   }
 
   watchTools(): void {
@@ -95,12 +91,6 @@ export class McpClient implements Connection {
   close(): Promise<void> {
     this.#closing.cancel(linkFailure('The connection to the upstream was closed.', false));
     return this.rpc.close();
-  }
-
-  callTool(tool: CallableTool, args: Json, requester: Requester): Promise<Json> {
-    // A job waits for a call that has just been refused its question, which is about to end.
-    if (requester.ask) return this.isCleanFor().then(() => this.#callTool(tool, args, requester));
-    return this.#callTool(tool, args, requester);
   }
 
   #callTool(tool: CallableTool, args: Json, requester: Requester): Promise<Json> {

@@ -31,8 +31,6 @@ export interface Requester {
   onProgress?: (progress: Progress) => void;
   ask?: Ask;
   trace?: Trace;
-  /** Set by the connection when a question may have shaped the result. */
-  questioned?: boolean;
 }
 
 /** An argument that is repeated in an `Mcp-Param-*` header. */
@@ -82,8 +80,6 @@ export interface Connection {
   read(uri: string, requester: Requester): Promise<Reply>;
   /** Reads every page of a list. `field` is the member of each page that holds the items. */
   list(method: string, field: string, requester: Requester): Promise<Listing>;
-  callTool(tool: CallableTool, args: Json, requester: Requester): Promise<Json>;
-  readResource(uri: string, requester: Requester): Promise<Json>;
   /** Starts listening for changes to the tools. */
   watchTools(): void;
   close(): Promise<void>;

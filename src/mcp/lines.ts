@@ -48,7 +48,7 @@ export class LinesConnection implements Connection {
   }
 
   async list(method: string): Promise<Listing> {
-    if (method !== 'tools/list') return this.readResource();
+    if (method !== 'tools/list') return this.read();
     const tools = Object.entries(this.tools).map(([name, { description, inputSchema, outputSchema }]) =>
       Json.parse(JSON.stringify({ name, description, inputSchema, outputSchema })),
     );
@@ -59,15 +59,7 @@ export class LinesConnection implements Connection {
     return true;
   }
 
-  async call(tool: CallableTool, args: Json, requester: Requester): Promise<Reply> {
-    return { result: await this.callTool(tool, args, requester), questioned: false };
-  }
-
-  read(): Promise<never> {
-    return this.readResource();
-  }
-
-  async callTool({ name }: CallableTool, args: Json, { cancellation }: Requester): Promise<Json> {
+  async call({ name }: CallableTool, args: Json, { cancellation }: Requester): Promise<Reply> {
     if (this.#busy) await this.#waiting.wait(cancellation);
     this.#busy = true;
     try {
@@ -79,14 +71,14 @@ export class LinesConnection implements Connection {
         this.#replace();
         throw error.with({ outcome: 'unknown' });
       });
-      return resultOf(reply, this.host);
+      return { result: resultOf(reply, this.host), questioned: false };
     } finally {
       this.#reply = undefined;
       this.#busy = this.#waiting.admitNext();
     }
   }
 
-  async readResource(): Promise<never> {
+  async read(): Promise<never> {
     throw new GatewayError('not-found', 'A lines server has no resources.');
   }
 

@@ -51,16 +51,11 @@ export class QuestionRouter {
     const call = via ?? (isObject(task) ? await this.#taskNamed(task.taskId) : this.#onlyUnresolvedCall());
     if (!call) throw new Error(AMBIGUOUS);
     const { ask, cancellation } = call.requester;
-    this.markQuestioned(call.requester);
+    this.questioned.add(call.requester);
     if (!ask && !via) this.#refused.add(call);
     if (!ask) cancellation.cancel(unanswerable(question));
     if (!ask || cancellation.reason) throw new Error('Nobody is there to answer this question.');
     return ask(withoutMeta(question));
-  }
-
-  markQuestioned(requester: Requester): void {
-    this.questioned.add(requester);
-    requester.questioned = true;
   }
 
   /**
@@ -101,7 +96,7 @@ export class QuestionRouter {
     this.sawUnnamed = true;
     const calls = [...this.pending.values().filter(canAsk), ...this.tasks];
     // Any of them may have asked, and may now return whatever it does without an answer.
-    for (const { requester } of calls) this.markQuestioned(requester);
+    for (const { requester } of calls) this.questioned.add(requester);
     return calls.length === 1 && this.#abandoned.size === 0 ? calls[0] : undefined;
   }
 }

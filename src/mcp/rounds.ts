@@ -24,7 +24,7 @@ export async function completeRounds(
   try {
     let result = first;
     for (let round = 0; result.fields.resultType === 'input_required'; round++) {
-      rpc.questions.markQuestioned(requester);
+      rpc.questions.questioned.add(requester);
       const state = result.member('requestState');
       const answers = await answerAll(result.fields.inputRequests, requester);
       if (!answers && !state) throw brokenReply('an input_required result that asks for nothing');

@@ -105,7 +105,7 @@ export function followTask(rpc: Rpc, created: Json, requester: Requester): Promi
       if (status === 'failed' && error) throw rpcFailure(error, rpc.host);
       if (status !== 'working' && status !== 'input_required') throw task.failure();
       const answers = await answerAll(inputRequests, requester, answered);
-      if (answers) rpc.questions.markQuestioned(requester);
+      if (answers) rpc.questions.questioned.add(requester);
       if (answers) await task.request('tasks/update', `,"inputResponses":${answers}`);
       else task.state = { ...task.state, status: 'working' };
     }

@@ -23,7 +23,8 @@ async function running(name, tool, script, caller) {
 }
 
 beforeAll(async () => {
-  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'polite']) children[name] = puppet();
+  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'polite', 'deaf'])
+    children[name] = puppet();
   const keys = { ann: { key: ann['x-api-key'] }, bob: { key: bob['x-api-key'] } };
   gateway = await serve(children, { callers: { keys } });
   for (const name in children) await eventually(() => perform(gateway, `/${name}/write`, undefined, ann));
@@ -70,6 +71,13 @@ test('a call that fails once its question is refused leaves its child fit for th
   const job = await running('polite', 'write', OVERHEARS, ann);
   expect(await job.question()).toMatchObject(NAME_QUESTION);
   expect(children.polite.seen('started')).toHaveLength(started);
+});
+
+test('a job gets a new child when the old one never responds to an abandoned call', async () => {
+  await refuseAnn('deaf', `await ${FOR_ANN}; await never`);
+  const job = await running('deaf', 'write', OVERHEARS, ann);
+  expect(await job.question()).toMatchObject(NAME_QUESTION);
+  expect(new Set(children.deaf.seen('tools/call').map(({ pid }) => pid)).size).toBe(2);
 });
 
 test("a question reaches nobody while another caller's task runs between two polls", async () => {
