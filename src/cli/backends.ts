@@ -22,7 +22,7 @@ export interface CallBackend {
   call(json: string): Promise<{ ok: boolean; body: string; omitted?: string | undefined }>;
   /** Writes a batch's lines to `output`, and leaves it open. */
   batch(rows: AsyncIterable<Buffer>, output: Writable): Promise<unknown>;
-  /** Where a signal leaves the process running, so that it can end its children. */
+  /** Reports a signal. Only the local backend has it, because it must end its child processes before it exits. */
   interrupted?: Cancellation;
 }
 
@@ -34,7 +34,7 @@ export async function withLocalBackend(
   const { narrowedConfig, withGateway } = await import('./local.js');
   const { server = SOLE_SERVER, tool } = target;
   return withGateway(narrowedConfig(line, target.server === undefined ? [] : [server]), (gateway, cancellation) => {
-    // Whoever can read the config holds every key in it already.
+    // No key is asked for, because whoever can read the config has every key in it already.
     const common = { id: randomUUID().slice(0, 8), headers: headersFrom(line.flags), directives: {}, cancellation };
     return work({
       interrupted: cancellation,

@@ -8,7 +8,7 @@ import { printJson, say } from './output.js';
 const USAGE = 'Usage: mcp-rest call <server> <tool> [json]. With a URL or a command, leave <server> out.';
 
 function readOperands({ operands, server, flags }: CommandLine): Target & { json: string | undefined } {
-  // A gateway may serve one server or many, so only the words themselves can tell.
+  // A running gateway may serve one server or many, so there the first word is a server unless JSON follows it.
   const namesServer = flags.gateway ? operands.length > 2 || !/^\s*([{[]|$)/.test(operands[1] ?? '') : !server;
   const [tool, json, ...extra] = operands.slice(namesServer ? 1 : 0);
   if (tool === undefined || extra.length > 0) throw new UsageError(USAGE);

@@ -5,7 +5,7 @@ export function retryAfterSeconds({ facts }: GatewayError): number | undefined {
   return facts.retryAfterMs === undefined ? undefined : Math.max(1, Math.ceil(facts.retryAfterMs / 1000));
 }
 
-/** The RFC 9457 document for an error. `outcome` is given only where a tool was asked for. */
+/** Returns the RFC 9457 document for an error. It has an `outcome` only if the request was to call a tool. */
 export function problemText(error: GatewayError, requestId: string, forTool = true): string {
   const problem = {
     title: errorCatalogue[error.code].title,

@@ -1,4 +1,5 @@
-// An MCP result → the body that a caller gets. Whatever is JSON already is passed on as the text that it came in.
+// Turns an MCP result into the body that a caller gets, as docs/results.md describes. Whatever is JSON already is passed
+// on as the text that it came in, never parsed and serialised again, so that no digit is lost.
 
 import type { Awaitable } from '../async/promises.js';
 import { GatewayError, type Violation, violationError } from '../base/errors.js';
@@ -21,7 +22,10 @@ function isToolResult({ fields }: Json): boolean {
   return Array.isArray(content) && content.every(isBlock);
 }
 
-/** From a server that named no revision, `{"content": […], "page": 2}` is data and not a result. */
+/**
+ * Whether the server sent a plain value in place of an MCP result. Only a server that named no protocol revision may.
+ * From such a server, `{"content": […], "page": 2}` is a plain value, because a result has no `page`.
+ */
 function isBare(result: Json, { transport, revision }: ServerInfo): boolean {
   if (revision !== undefined) return false;
   return (
@@ -54,6 +58,7 @@ function blockBodies(result: Json, blocks: JsonObject[], maxDepth: number): stri
   });
 }
 
+/** Lists the kinds of the blocks, in a form that is safe to send as a header. */
 export function kindsOf(blocks: JsonObject[]): string | undefined {
   const kinds = new Set(blocks.map(({ type }) => (/^[\w-]{1,40}$/.test(type as string) ? type : 'unknown')));
   return [...kinds].slice(0, 20).join(', ') || undefined;
@@ -73,10 +78,10 @@ function toolError(result: Json): GatewayError {
   });
 }
 
-function checked(answer: CallResult, value: Json | undefined, { output, config }: Tool): Awaitable<CallResult> {
-  if (!output || !config.validateOutput) return answer;
+function validated(shaped: CallResult, value: Json | undefined, { output, config }: Tool): Awaitable<CallResult> {
+  if (!output || !config.validateOutput) return shaped;
   const judge = (violations: Violation[] | undefined) => {
-    if (!violations) return answer;
+    if (!violations) return shaped;
     const lead = `The result does not fit the tool's outputSchema ("validateOutput": false lets it through)`;
     throw violationError('invalid-result', lead, violations, 'ran');
   };
@@ -104,10 +109,14 @@ export function shapeResult(result: Json, tool: Tool, info: ServerInfo, maxDepth
 
   if (value && (bare || !tool.alwaysList)) {
     const body = tool.alwaysList && !Array.isArray(value.value) ? `[${value.text}]` : value.text;
-    return checked({ body, raw: result, omitted: kindsOf(blocks.filter(({ type }) => type !== 'text')) }, value, tool);
+    return validated(
+      { body, raw: result, omitted: kindsOf(blocks.filter(({ type }) => type !== 'text')) },
+      value,
+      tool,
+    );
   }
   const bodies = blockBodies(result, blocks, maxDepth);
   const body = bodies.length === 1 && !tool.alwaysList ? (bodies[0] as string) : `[${bodies}]`;
-  // The list is of blocks even where there are none, so a structured value that it leaves out is named.
-  return checked({ body, raw: result, omitted: value && 'structuredContent' }, value, tool);
+  // With `result: list` the body holds only the blocks, so the caller is told of a structured value beside them.
+  return validated({ body, raw: result, omitted: value && 'structuredContent' }, value, tool);
 }
