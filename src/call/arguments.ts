@@ -51,7 +51,7 @@ export function readArguments(input: Input, operation: Operation, maxDepth: numb
   throw input.fault;
 }
 
-export function validateArguments(args: Json, { input, tool }: Operation): Promise<void> | void {
+export function validateArguments(args: Json, { input, tool }: Operation): void {
   const violations = tool?.config.validateInput === false ? undefined : input?.violations(args);
   if (violations) throw violationError('invalid-arguments', "The arguments do not fit the tool's schema", violations);
 }

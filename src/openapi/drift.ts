@@ -22,8 +22,10 @@ const typesOf = (variants: JsonObject[]) => [...new Set(variants.map(({ type }) 
 const countBreaking = (findings: Finding[]) => findings.filter(({ breaking }) => breaking).length;
 const leastBreaking = (options: Finding[][]) =>
   options.sort((a, b) => countBreaking(a) - countBreaking(b) || a.length - b.length)[0] ?? [];
-const itemAt = (variant: JsonObject, index: number) =>
-  (variant.prefixItems as unknown[] | undefined)?.[index] ?? variant.items;
+const tupleOf = (variant: JsonObject) => (variant.prefixItems ?? []) as unknown[];
+const itemAt = (variant: JsonObject, index: number) => tupleOf(variant)[index] ?? variant.items;
+const mustBeSent = (variant: JsonObject) =>
+  ((variant.required ?? []) as string[]).filter((name) => !('default' in Object(propertiesOf(variant).get(name))));
 
 class Comparison {
   #judged = new Map<string, Finding[]>();
@@ -43,15 +45,9 @@ class Comparison {
           return [breaks(`argument ${at || '/'} is narrowed from ${typesOf(olds)} to ${typesOf(news)}`)];
         if (fitting.every((now) => now.enum)) {
           const allowed = fitting.flatMap((now) => now.enum);
-          const lost = (was.enum as unknown[] | undefined)?.filter(
-            (value) => !allowed.some((other) => same(value, other)),
-          );
-          if (lost?.length === 0) return [];
-          return [
-            breaks(
-              `argument ${at} is narrowed: ${lost ? `it no longer takes ${exactText(lost)}` : `it takes only ${exactText(allowed)}`}`,
-            ),
-          ];
+          const lost = (was.enum as unknown[] | undefined)?.filter((one) => !allowed.some((other) => same(one, other)));
+          const change = lost ? `it no longer takes ${exactText(lost)}` : `it takes only ${exactText(allowed)}`;
+          return lost?.length === 0 ? [] : [breaks(`argument ${at} is narrowed: ${change}`)];
         }
         return leastBreaking(fitting.filter((now) => !now.enum).map((now) => this.#argumentVariant(was, now, at)));
       }),
@@ -67,67 +63,41 @@ class Comparison {
         const fitting = olds.filter((was) => typeCovers(was.type, now.type));
         if (fitting.length === 0)
           return [breaks(`result field ${at || '/'} is retyped from ${typesOf(olds)} to ${typesOf(news)}`)];
-        return leastBreaking(fitting.map((was) => this.#resultVariant(was, now, at)));
+        return leastBreaking(fitting.map((was) => this.#contents('result field', was, now, at)));
       }),
     );
   }
 
   #argumentVariant(was: JsonObject, now: JsonObject, at: string): Finding[] {
-    const findings = narrowedRules(was, now, (a, b) =>
-      same(withReferenced(a, this.saved), withReferenced(b, this.current)),
-    ).map((keyword) => breaks(`argument ${at || '/'} is narrowed by ${keyword}: ${exactText(now[keyword])}`));
-    const [olds, news] = [propertiesOf(was), propertiesOf(now)];
-    const required = (variant: JsonObject) =>
-      ((variant.required ?? []) as string[]).filter(
-        (name) => !Object.hasOwn(Object(propertiesOf(variant).get(name)), 'default'),
-      );
-    const newlyRequired = required(now).filter((name) => !required(was).includes(name));
-    for (const name of newlyRequired) findings.push(breaks(`argument ${at}/${name} is newly required`));
-    for (const name of news.keys())
-      if (!olds.has(name) && !newlyRequired.includes(name)) findings.push(safe(`argument ${at}/${name} is new`));
-    for (const [name, schema] of olds) {
-      // A removed argument breaks callers even if the tool still accepts it: an ignored filter gives a wrong result.
-      findings.push(
-        ...(news.has(name)
-          ? this.arguments(schema, news.get(name), `${at}/${name}`)
-          : [breaks(`argument ${at}/${name} is gone`)]),
-      );
-    }
-    return [...findings, ...this.#contents(was, now, at, (...pair) => this.arguments(...pair))];
+    const unchanged = (a: unknown, b: unknown) => same(withReferenced(a, this.saved), withReferenced(b, this.current));
+    const newlyRequired = mustBeSent(now).filter((name) => !mustBeSent(was).includes(name));
+    const narrowedBy = (keyword: string) =>
+      `argument ${at || '/'} is narrowed by ${keyword}: ${exactText(now[keyword])}`;
+    return [
+      ...narrowedRules(was, now, unchanged).map(narrowedBy).map(breaks),
+      ...newlyRequired.map((name) => breaks(`argument ${at}/${name} is newly required`)),
+      ...this.#contents('argument', was, now, at, newlyRequired),
+    ];
   }
 
-  #resultVariant(was: JsonObject, now: JsonObject, at: string): Finding[] {
+  /** Compares the members of an object, the values of a map or the items of an array. */
+  #contents(noun: 'argument' | 'result field', was: JsonObject, now: JsonObject, at: string, reported: string[] = []) {
+    const compare = (before: unknown, after: unknown, step: string | number): Finding[] =>
+      this[noun === 'argument' ? 'arguments' : 'result'](before, after, `${at}/${step}`);
     const [olds, news] = [propertiesOf(was), propertiesOf(now)];
-    const findings = [...news.keys()]
-      .filter((name) => !olds.has(name))
-      .map((name) => safe(`result field ${at}/${name} is new`));
-    for (const [name, schema] of olds) {
+    const added = [...news.keys()].filter((name) => !olds.has(name) && !reported.includes(name));
+    const findings = added.map((name) => safe(`${noun} ${at}/${name} is new`));
+    // A removed argument breaks callers even if the tool still accepts it: an ignored filter gives a wrong result.
+    for (const [name, schema] of olds)
       findings.push(
-        ...(news.has(name)
-          ? this.result(schema, news.get(name), `${at}/${name}`)
-          : [breaks(`result field ${at}/${name} is gone`)]),
+        ...(news.has(name) ? compare(schema, news.get(name), name) : [breaks(`${noun} ${at}/${name} is gone`)]),
       );
-    }
-    return [...findings, ...this.#contents(was, now, at, (...pair) => this.result(...pair))];
-  }
-
-  /** Compares the items of an array, or the values of a map. */
-  #contents(
-    was: JsonObject,
-    now: JsonObject,
-    at: string,
-    compare: (before: unknown, after: unknown, at: string) => Finding[],
-  ) {
-    const isMap = [was, now].some(({ additionalProperties }) => isObject(additionalProperties));
-    if (was.type === 'object')
-      return isMap ? compare(was.additionalProperties, now.additionalProperties, `${at}/*`) : [];
-    if (was.type !== 'array') return [];
-    const leading = Math.max(
-      ...[was, now].map(({ prefixItems }) => (prefixItems as unknown[] | undefined)?.length ?? 0),
-    );
-    return Array.from({ length: leading + 1 }, (_, index) =>
-      compare(itemAt(was, index), itemAt(now, index), `${at}/${index < leading ? index : '*'}`),
-    ).flat();
+    if (was.type === 'object' && [was, now].some(({ additionalProperties }) => isObject(additionalProperties)))
+      findings.push(...compare(was.additionalProperties, now.additionalProperties, '*'));
+    const leading = Math.max(tupleOf(was).length, tupleOf(now).length);
+    for (let index = 0; was.type === 'array' && index <= leading; index++)
+      findings.push(...compare(itemAt(was, index), itemAt(now, index), index < leading ? index : '*'));
+    return findings;
   }
 
   #compare(

@@ -5,22 +5,15 @@ import type { JsonObject } from '../json/json.js';
 type Unchanged = (was: unknown, now: unknown) => boolean;
 
 const NUMBER_RULES = { lower: ['minimum', 'exclusiveMinimum'], upper: ['maximum', 'exclusiveMaximum'], opaque: [] };
+const rulesFor = (size: string, opaque: string[]) => ({ lower: [`min${size}`], upper: [`max${size}`], opaque });
 
 /** The rules that bear on each type. An opaque one cannot be ranked, so a new or changed one is taken to narrow. */
 const RULES: Record<string, { lower: string[]; upper: string[]; opaque: string[] }> = {
   number: NUMBER_RULES,
   integer: NUMBER_RULES,
-  string: { lower: ['minLength'], upper: ['maxLength'], opaque: ['pattern', 'format'] },
-  array: {
-    lower: ['minItems'],
-    upper: ['maxItems'],
-    opaque: ['uniqueItems', 'contains', 'minContains', 'maxContains'],
-  },
-  object: {
-    lower: ['minProperties'],
-    upper: ['maxProperties'],
-    opaque: ['propertyNames', 'patternProperties', 'dependentRequired', 'dependentSchemas'],
-  },
+  string: rulesFor('Length', ['pattern', 'format']),
+  array: rulesFor('Items', ['uniqueItems', 'contains', 'minContains', 'maxContains']),
+  object: rulesFor('Properties', ['propertyNames', 'patternProperties', 'dependentRequired', 'dependentSchemas']),
 };
 
 /** The keyword's bound, multiplied by `sign` so that a greater value is always a tighter one. */

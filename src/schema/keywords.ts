@@ -64,15 +64,7 @@ export function mapKeyword(keyword: string, value: unknown, map: Visit<Schema>):
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, one(item, name)]));
 }
 
-export function eachSubschema(schema: Schema, visit: Visit<void>): void {
+export function eachSubschema(schema: Schema, visit: Visit<unknown>): void {
   if (typeof schema === 'boolean') return;
-  for (const keyword in schema) {
-    const value = schema[keyword];
-    if (typeof value !== 'object' || value === null) continue;
-    if (SCHEMA_MAP.has(keyword)) {
-      for (const [name, item] of Object.entries(value)) if (isSchema(item)) visit(item, keyword, name);
-    } else if (ONE_SCHEMA.has(keyword) || SCHEMA_LIST.has(keyword)) {
-      for (const item of Array.isArray(value) ? value : [value]) if (isSchema(item)) visit(item, keyword);
-    }
-  }
+  for (const keyword in schema) mapKeyword(keyword, schema[keyword], visit as Visit<Schema>);
 }
