@@ -35,11 +35,11 @@ export function toolFindings(tool: Tool): Notice[] {
 export function configFindings(config: ServerConfig, listed: Set<string>, tools: Tool[]): Notice[] {
   const findings: Notice[] = Object.keys(config.tools)
     .filter((name) => !listed.has(name))
-    .map((name) => ({
-      level: 'warn',
-      message:
-        `The config has settings for ${quote(name)}, which the server does not list. ${didYouMean(name, listed) ?? ''}`.trim(),
-    }));
+    .map(
+      (name) =>
+        `The config has settings for ${quote(name)}, which the server does not list. ${didYouMean(name, listed) ?? ''}`,
+    )
+    .map((message) => warning(message.trim()));
   if (config.cache && !tools.some(({ cache }) => cache)) {
     const reason = config.cache.tools ? 'no tool matches its patterns' : 'no tool is marked read-only';
     const message = `The cache TTL covers no tool: ${reason}. Name the tools in cache.tools or with --cache-tools.`;

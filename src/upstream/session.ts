@@ -2,31 +2,18 @@
 // Sessions share nothing with each other, and no error leaves one with a credential in its text.
 import { Cancellation } from '../async/cancellation.js';
 import { RefCount } from '../async/ref-count.js';
-import type { OwnCredential } from '../auth/own-credential.js';
 import { type Credential, withCredential } from '../auth/passthrough.js';
 import { GatewayError } from '../base/errors.js';
-import type { Notice } from '../base/events.js';
 import { redact, redactError } from '../base/secrets.js';
-import type { ServerConfig } from '../config/config.js';
-import type { Limits } from '../config/schema.js';
 import { connect } from '../mcp/connect.js';
 import type { Connection, ConnectionHost } from '../mcp/connection.js';
-import type { Catalogs } from './catalogs.js';
 import { Link } from './link.js';
 import { ToolWatch } from './tool-watch.js';
+import type { Upstream } from './upstream.js';
 
 /** Long enough for `npx` to download a server, however short the call timeout is. */
 const OPEN_TIMEOUT_MS = 60_000;
 const LONGEST_RETRY_MS = { remote: 5000, command: 30_000 };
-
-/** What a session needs of the upstream that it belongs to. */
-export interface SessionHost {
-  readonly config: ServerConfig;
-  readonly limits: Limits;
-  readonly ownCredential: OwnCredential | undefined;
-  readonly catalogs: Catalogs;
-  notice(level: Notice['level'], message: string): void;
-}
 
 export interface SessionOptions {
   /** The caller's credential, where the session forwards one. */
@@ -50,8 +37,8 @@ export class Session {
   #forwarded: Record<string, string> | undefined;
 
   constructor(
-    private readonly host: SessionHost,
-    private readonly options: SessionOptions,
+    private readonly host: Upstream,
+    readonly options: SessionOptions,
     onIdle?: () => void,
   ) {
     const { endpoint, timeout } = host.config;
@@ -70,26 +57,14 @@ export class Session {
         if (!this.link.current) return;
         const cancellation = new Cancellation();
         const timedOut = () => new GatewayError('upstream-timeout', 'The server did not answer in time.');
-        await cancellation.within(
-          host.config.timeout,
-          timedOut,
-          this.use(cancellation, (open) => work(open, cancellation)),
-        );
+        const working = this.use(cancellation, (connection) => work(connection, cancellation));
+        await cancellation.within(host.config.timeout, timedOut, working);
       },
       intern: (list) => host.catalogs.intern(list),
       changed: () => options.listed?.(),
       failed: (error) =>
         host.notice('warn', `The tools could not be listed again. ${GatewayError.from(error).message}`),
     });
-  }
-
-  get lists(): boolean {
-    return this.options.lists;
-  }
-
-  /** Whose session it is: the caller's forwarded credential, or the gateway's own login. */
-  get identity(): string {
-    return this.options.credential?.id ?? this.host.ownCredential?.identity ?? '';
   }
 
   async use<Result>(cancellation: Cancellation, work: (connection: Connection) => Promise<Result>): Promise<Result> {
@@ -133,12 +108,8 @@ export class Session {
     };
     let connection: Connection | undefined;
     try {
-      connection = await connect(
-        withCredential(host.config.endpoint, this.#forwarded),
-        host.config.tools,
-        connectionHost,
-        cancellation,
-      );
+      const endpoint = withCredential(host.config.endpoint, this.#forwarded);
+      connection = await connect(endpoint, host.config.tools, connectionHost, cancellation);
       if (!options.lists) return connection;
       connection.watchTools();
       await this.tools.read(connection, cancellation);
@@ -158,7 +129,7 @@ export class Session {
     if (error.code !== 'upstream-denied' || this.options.credential) return error;
     const { auth } = this.host.config;
     const advice =
-      !auth || (auth.type === 'oauth' && auth.optional && !this.identity)
+      !auth || (auth.type === 'oauth' && auth.optional && !this.host.identityOf(undefined))
         ? 'Give the gateway a credential with "headers" (--header), forward each caller\'s with "auth": "passthrough" (--passthrough), or set "auth": "oauth" or "client_credentials"; OAuth needs mcp-rest login once.'
         : "That was the gateway's own credential, not the caller's. Check the server's auth settings.";
     return new GatewayError('upstream-error', `${error.message} ${advice}`, {

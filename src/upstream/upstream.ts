@@ -12,7 +12,7 @@ import type { Limits } from '../config/schema.js';
 import { canonicalText } from '../json/exact.js';
 import { Catalogs } from './catalogs.js';
 import { SessionPool } from './pool.js';
-import { Session, type SessionHost } from './session.js';
+import { Session } from './session.js';
 import { Slots } from './slots.js';
 
 /** A server that is slow to list again is served from its last list. */
@@ -23,7 +23,7 @@ const linkSettings = ({ endpoint, auth, tools }: ServerConfig) =>
   canonicalText([endpoint, auth, endpoint.type === 'lines' && tools]);
 
 /** One server: the gateway's own session with it, its callers' sessions, and the catalog that each one sees. */
-export class Upstream implements SessionHost {
+export class Upstream {
   readonly slots: Slots;
   /** Calls that still need this server, even if a reload has replaced it. */
   readonly refs = new RefCount();
@@ -139,7 +139,7 @@ export class Upstream implements SessionHost {
 
   /** A stale list is read again first, unless it holds the tool that is `wanted`: then the call goes on beside that. */
   catalogFor(session: Session, cancellation: Cancellation, wanted?: string): Awaitable<Catalog> {
-    const { tools, link } = session.lists ? session : this.own;
+    const { tools, link } = session.options.lists ? session : this.own;
     const current = () => this.catalogs.of(tools.list as ToolList);
     if (!tools.list) return link.acquire(cancellation).then(current, (error) => this.#lastCatalog(session, error));
     if (!tools.stale || !link.current) return current();
@@ -194,8 +194,8 @@ export class Upstream implements SessionHost {
 
   /** With the list that it had before, a caller can still get its cached and recorded results during an outage. */
   #lastCatalog(session: Session, error: GatewayError): Catalog {
-    const list =
-      session !== this.own && error.code === 'upstream-unavailable' && this.catalogs.lastLists.get(session.identity);
+    const { credential } = session.options;
+    const list = error.code === 'upstream-unavailable' && credential && this.catalogs.lastLists.get(credential.id);
     if (!list) throw error;
     return this.catalogs.of(list);
   }

@@ -31,12 +31,8 @@ function served(entry: CacheEntry, { ttl }: CachePolicy, result: CacheResult, st
 }
 
 function servedStale(entry: CacheEntry, policy: CachePolicy, lead: string, detail: string): CallResult {
-  return served(
-    entry,
-    policy,
-    'stale',
-    `${lead}; ttl=${Math.floor((policy.ttl - ageOf(entry)) / 1000)}; detail=${detail}`,
-  );
+  const secondsLeft = Math.floor((policy.ttl - ageOf(entry)) / 1000);
+  return served(entry, policy, 'stale', `${lead}; ttl=${secondsLeft}; detail=${detail}`);
 }
 
 function notCached(): GatewayError {
