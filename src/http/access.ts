@@ -3,7 +3,7 @@ import type { FastifyInstance } from 'fastify';
 import type { Caller } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';
 import type { Gateway } from '../gateway.js';
-import { BrowserGuard } from './browser-guard.js';
+import { checkHost, checkSite } from './browser-guard.js';
 
 export function requireAdmin({ admin }: Caller): void {
   if (!admin) throw new GatewayError('forbidden', 'This route needs a credential with "admin": true.');
@@ -11,15 +11,20 @@ export function requireAdmin({ admin }: Caller): void {
 
 /** Checks where each request comes from and who sent it, as its route's `access` asks, and sets `request.caller`. */
 export function checkAccess(app: FastifyInstance, gateway: Gateway): void {
-  const guard = new BrowserGuard(gateway.config.listen);
+  const { listen } = gateway.config;
+  // Nearly all requests name the same host, so the last one that passed is not checked again.
+  let lastGoodHost: string | undefined;
   if (!app.hasRequestDecorator('caller')) app.decorateRequest('caller');
 
   app.addHook('onRequest', (request, _reply, done) => {
     const { headers } = request;
     const { callers } = gateway;
     const { access } = request.routeOptions.config;
-    if (!callers.settings) guard.checkHost(headers);
-    if (access !== 'page') guard.checkSite(headers);
+    if (!callers.settings && headers.host !== undefined && headers.host !== lastGoodHost) {
+      checkHost(headers.host, listen);
+      lastGoodHost = headers.host;
+    }
+    if (access !== 'page') checkSite(headers, listen);
     if (access === 'open' || access === 'page') return done();
 
     const admit = (caller: Caller) => {

@@ -13,24 +13,18 @@ import { acceptOf } from './request.js';
 import { type Handler, ownRoute } from './route.js';
 import { signInPage, statusPage } from './status-page.js';
 
-function probeRoutes(app: FastifyInstance, gateway: Gateway): void {
-  const health = {
-    operationId: 'health',
-    summary: 'Whether the process is alive',
-    security: [],
-    response: { 200: responseOf('Alive.') },
-  };
-  ownRoute(app, '/-/health', { GET: { ...health, handler: () => ({ status: 'ok' }) } }, { access: 'open' });
+const OPEN = { access: 'open' } as const;
+const ADMIN = { access: 'admin' } as const;
 
-  const ready = {
-    operationId: 'ready',
-    summary: 'Whether it has started and is not draining',
-    security: [],
-    response: { 200: responseOf('Ready.'), 503: responseOf('Not ready.') },
-  };
-  const handler: Handler<object> = (_, reply) =>
-    reply.code(gateway.phase === 'ready' ? 200 : 503).send({ status: gateway.phase });
-  ownRoute(app, '/-/ready', { GET: { ...ready, handler } }, { access: 'open' });
+function probeRoutes(app: FastifyInstance, gateway: Gateway): void {
+  const probe = (name: string, summary: string, response: object, handler: Handler<object>) =>
+    ownRoute(app, `/-/${name}`, { GET: { operationId: name, summary, security: [], response, handler } }, OPEN);
+
+  probe('health', 'Whether the process is alive', { 200: responseOf('Alive.') }, () => ({ status: 'ok' }));
+  const readiness = { 200: responseOf('Ready.'), 503: responseOf('Not ready.') };
+  probe('ready', 'Whether it has started and is not draining', readiness, (_, reply) =>
+    reply.code(gateway.phase === 'ready' ? 200 : 503).send({ status: gateway.phase }),
+  );
 }
 
 function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
@@ -53,7 +47,7 @@ function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
     summary: "Each server's state and each tool's figures (admin)",
     response: { 200: responseOf('JSON, or a page for a browser.') },
   };
-  ownRoute(app, '/-/status', { GET: { ...status, handler: sendStatus } }, { access: 'open' });
+  ownRoute(app, '/-/status', { GET: { ...status, handler: sendStatus } }, OPEN);
 
   const sendMetrics: Handler<object> = async (_, reply) => {
     const { type, text } = await metrics.scrape();
@@ -64,7 +58,7 @@ function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
     summary: 'Prometheus metrics (admin)',
     response: { 200: responseOf('The metrics.', STRING, 'text/plain') },
   };
-  ownRoute(app, '/-/metrics', { GET: { ...scrape, handler: sendMetrics } }, { access: 'admin' });
+  ownRoute(app, '/-/metrics', { GET: { ...scrape, handler: sendMetrics } }, ADMIN);
 }
 
 function purgeRoutes(app: FastifyInstance, gateway: Gateway): void {
@@ -82,12 +76,7 @@ function purgeRoutes(app: FastifyInstance, gateway: Gateway): void {
     202: emptyResponse('Purged here. Other replicas follow when Redis is back.'),
   };
   const purge = (url: string, operationId: string, what: string) =>
-    ownRoute(
-      app,
-      url,
-      { DELETE: { operationId, summary: `Purge ${what} (admin)`, response, handler } },
-      { access: 'admin' },
-    );
+    ownRoute(app, url, { DELETE: { operationId, summary: `Purge ${what} (admin)`, response, handler } }, ADMIN);
 
   purge('/-/cache', 'purgeAll', 'the whole cache');
   if (!gateway.soleServer) purge('/-/cache/:server', 'purgeServer', "a server's entries");
