@@ -5,16 +5,13 @@ export function matcher(patterns: readonly string[]): (name: string) => boolean 
 }
 
 function matches(parts: string[], name: string): boolean {
-  const first = parts[0] as string;
+  const [first, last] = [parts[0] as string, parts.at(-1) as string];
   if (parts.length === 1) return name === first;
-  if (!name.startsWith(first)) return false;
   let at = first.length;
-  for (let index = 1; index < parts.length - 1; index++) {
-    const part = parts[index] as string;
+  for (const part of parts.slice(1, -1)) {
     const found = name.indexOf(part, at);
     if (found < 0) return false;
     at = found + part.length;
   }
-  const last = parts.at(-1) as string;
-  return name.length - last.length >= at && name.endsWith(last);
+  return name.startsWith(first) && name.length - last.length >= at && name.endsWith(last);
 }

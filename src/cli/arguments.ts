@@ -14,6 +14,8 @@ const FROM_MCPO = new Map([
   ['path-prefix', 'Use --root-path.'],
 ]);
 
+const FLAGS_OF_SERVER = "A server's own command and flags go after --.";
+
 const isUrl = (word: string) => /^https?:\/\//i.test(word);
 
 function parse(args: string[]) {
@@ -22,15 +24,9 @@ function parse(args: string[]) {
   } catch (error) {
     const unknown = /Unknown option '--?([^'=]*)/.exec(messageOf(error))?.[1];
     if (unknown === undefined) throw new UsageError(messageOf(error));
-    const advice =
-      FROM_MCPO.get(unknown) ??
-      didYouMean(
-        `--${unknown}`,
-        Object.keys(FLAGS).map((name) => `--${name}`),
-      );
-    throw new UsageError(
-      `There is no flag ${quote(unknown)}. ${advice ?? "A server's own command and flags go after --."}`,
-    );
+    const known = Object.keys(FLAGS).map((name) => `--${name}`);
+    const advice = FROM_MCPO.get(unknown) ?? didYouMean(`--${unknown}`, known) ?? FLAGS_OF_SERVER;
+    throw new UsageError(`There is no flag ${quote(unknown)}. ${advice}`);
   }
 }
 
@@ -54,12 +50,8 @@ export function parseCommandLine(argv: string[]): CommandLine {
     ...words.filter(isUrl).map((url) => ({ url })),
     ...(command === undefined ? [] : [isUrl(command) && args.length === 0 ? { url: command } : { command, args }]),
   ];
-  if (
-    servers.length + Number(flags.config !== undefined) + Number(flags.gateway !== undefined && servers.length > 0) >
-    1
-  ) {
-    throw new UsageError('Give one of --config, a URL, or a command after --.');
-  }
+  const sources = [...servers, flags.config, servers[0] && flags.gateway].filter((source) => source !== undefined);
+  if (sources.length > 1) throw new UsageError('Give one of --config, a URL, or a command after --.');
   if (subcommand === 'serve' && operands[0] !== undefined && !flags.help) {
     const advice =
       didYouMean(operands[0], SUBCOMMANDS) ??

@@ -5,7 +5,7 @@ import { GatewayError, messageOf, UsageError } from '../base/errors.js';
 import { Events } from '../base/events.js';
 import { formatDuration } from '../base/units.js';
 import type { Config, ServerConfig } from '../config/config.js';
-import { openStore } from '../gateway.js';
+import { openStore } from '../store/open.js';
 import { Upstream } from '../upstream/upstream.js';
 import type { CommandLine } from './arguments.js';
 import { narrowedConfig } from './local.js';
@@ -41,15 +41,9 @@ export async function run(line: CommandLine): Promise<number> {
     const deadline = new Cancellation();
     const late = () =>
       new GatewayError('upstream-timeout', `it timed out after ${formatDuration(deadlineMs)} (--timeout)`);
-    const signIn = async () =>
-      logIn({
-        serverUrl: endpoint.url,
-        auth,
-        store: grants,
-        challenge: await challengeOf(server, config),
-        ...redirect,
-      });
-    const grant = await deadline.within(deadlineMs, late, deadline.race(signIn()));
+    const login = { serverUrl: endpoint.url, auth, store: grants, ...redirect };
+    const signingIn = challengeOf(server, config).then((challenge) => logIn({ ...login, challenge }));
+    const grant = await deadline.within(deadlineMs, late, deadline.race(signingIn));
     say(`Signed in. The grant is kept in ${grants.place}, where a running gateway picks it up.`);
     if (!grant.refreshToken && grant.token.expiresAt)
       say('The server gave no refresh token, so the login must be repeated when its token expires.');

@@ -34,18 +34,12 @@ export async function awaitRedirect(
     // Any page can send the browser here, so only the redirect with our state counts.
     const isOurs = url?.pathname === address.pathname && url.searchParams.get('state') === expectedState;
     response.writeHead(isOurs ? 200 : 400, { 'content-type': 'text/plain; charset=utf-8' });
-    response.end(
-      isOurs
-        ? 'You can close this page and return to the terminal.'
-        : 'This is not the redirect that the login waits for.',
-      () => isOurs && arrived.resolve(url),
-    );
+    if (isOurs) response.end('You can close this page and return to the terminal.', () => arrived.resolve(url));
+    else response.end('This is not the redirect that the login waits for.');
   });
   if (address.protocol === 'http:' && isLoopback(address.hostname)) {
-    await once(
-      listener.listen(Number(address.port || 80), address.hostname === '[::1]' ? '::1' : '127.0.0.1'),
-      'listening',
-    ).then(
+    listener.listen(Number(address.port || 80), address.hostname === '[::1]' ? '::1' : '127.0.0.1');
+    await once(listener, 'listening').then(
       () => (address.port = String((listener.address() as AddressInfo).port)),
       () => say(`Port ${address.port} is not free, so the redirect must be pasted.`),
     );

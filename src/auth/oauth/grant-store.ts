@@ -86,10 +86,8 @@ function redisGrantStore(records: Records, name: string, secret: string): GrantS
     const { nonce, tag, data } = readVersioned<EncryptedGrant>(text, 1, 'OAuth grant');
     try {
       const cipher = createDecipheriv('aes-256-gcm', key(), Buffer.from(nonce, 'base64'), { authTagLength: 16 });
-      return Buffer.concat([
-        cipher.setAuthTag(Buffer.from(tag, 'base64')).update(data, 'base64'),
-        cipher.final(),
-      ]).toString();
+      cipher.setAuthTag(Buffer.from(tag, 'base64'));
+      return cipher.update(data, 'base64', 'utf8') + cipher.final('utf8');
     } catch {
       throw new GatewayError('login-required', 'The grant in Redis was encrypted with another "secret".');
     }
@@ -104,12 +102,8 @@ function redisGrantStore(records: Records, name: string, secret: string): GrantS
       const nonce = randomBytes(12);
       const cipher = createCipheriv('aes-256-gcm', key(), nonce);
       const data = Buffer.concat([cipher.update(JSON.stringify(grant)), cipher.final()]).toString('base64');
-      const encrypted: EncryptedGrant = {
-        version: 1,
-        nonce: nonce.toString('base64'),
-        tag: cipher.getAuthTag().toString('base64'),
-        data,
-      };
+      const tag = cipher.getAuthTag().toString('base64');
+      const encrypted: EncryptedGrant = { version: 1, nonce: nonce.toString('base64'), tag, data };
       return records.set(record, JSON.stringify(encrypted));
     },
     exclusively: (work) => exclusively(async () => (await tryLease(records, record))?.release, work),

@@ -39,15 +39,14 @@ async function clientFor({ auth, redirectUri }: Login, authority: AuthorizationS
     );
   if (metadata && !metadata.registration_endpoint) throw unregistered('does not register clients by itself');
   const methods = metadata?.token_endpoint_auth_methods_supported ?? ['none'];
+  const method = ['none', 'client_secret_basic', 'client_secret_post'].find((one) => methods.includes(one));
   const clientMetadata = {
     client_name: product.name,
     application_type: 'native',
     redirect_uris: [redirectUri],
     grant_types: ['authorization_code', 'refresh_token'],
     response_types: ['code'],
-    token_endpoint_auth_method: ['none', 'client_secret_basic', 'client_secret_post'].find((one) =>
-      methods.includes(one),
-    ),
+    token_endpoint_auth_method: method,
   };
   const { registerClient } = await oauthHelpers();
   return registerClient(authority.url, { metadata, clientMetadata, scope, fetchFn: boundedFetch }).catch((error) => {
@@ -101,18 +100,10 @@ export async function logIn(login: Login): Promise<Grant> {
   if (!/^https?:$/.test(authorizationUrl.protocol)) throw new Error('the sign-in page is not a web address');
 
   const redirect = await login.visit(authorizationUrl, state);
-  const { authorizationCode, iss } = await readRedirect(redirect, state, authority);
+  const authorization = await readRedirect(redirect, state, authority);
 
   const requestedAt = Date.now();
-  const exchange = {
-    ...authority,
-    clientInformation,
-    authorizationCode,
-    iss,
-    codeVerifier,
-    redirectUri,
-    fetchFn: tokenFetch(clientInformation),
-  };
+  const exchange = { ...request, ...authorization, codeVerifier, redirectUri, fetchFn: tokenFetch(clientInformation) };
   const tokens = await helpers.exchangeAuthorization(authority.url, exchange);
   const grant: Grant = {
     version: 1,
