@@ -128,5 +128,3 @@ export class Gateway implements Services {
     this.#retiring.delete(upstream);
   }
 }
-
-export { openStore };

@@ -90,7 +90,7 @@ export interface Services {
 
 export type Invoke<Kind extends Call = Call> = (call: Kind) => Promise<CallResult>;
 
-/** Wraps the layers inside it. It may answer by itself, or pass the call to `next`. */
+/** Wraps the layers inside it. It may serve the call itself, or pass the call to `next`. */
 export type Layer<Kind extends Call = Call> = (next: Invoke<Kind>, services: Services) => Invoke<Kind>;
 
 export function timedOut(ms: number): GatewayError {

@@ -1,4 +1,4 @@
-// The one check of what a caller may reach. Suggestions name only what it may call.
+// Finds what a caller addresses, and checks that it is allowed. A suggestion names only what the caller may use.
 
 import type { Caller } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';

@@ -49,7 +49,7 @@ export class Pipeline {
     return prepare(scope, this.services);
   }
 
-  /** A call may be run again after it has failed, and then has its whole timeout again. */
+  /** The first run has what is left of the deadline that `prepare` set. A retry gets the whole timeout again. */
   async run(scope: CallScope, call: Call): Promise<CallResult> {
     if (!call.cancellation.hasDeadline) call.cancellation.setDeadline(call.timeoutMs, timedOut);
     try {
@@ -59,7 +59,7 @@ export class Pipeline {
     } catch (error) {
       throw GatewayError.from(error);
     } finally {
-      scope.pause();
+      scope.endAttempt();
     }
   }
 

@@ -40,7 +40,8 @@ export async function prepare(scope: CallScope, { upstreams, callers, limits, st
     }
     return { request, operation, upstream, credential, args, timeoutMs, cancellation };
   } catch (error) {
-    scope.pause();
+    scope.endAttempt();
+    // This request ran nothing, but an earlier one with the same Idempotency-Key may have.
     throw await withRecordedOutcome(error, request, store.records);
   }
 }

@@ -33,8 +33,8 @@ export class CallScope {
     this.#session = refs;
   }
 
-  /** Lets that session go, and stops the clock. A slow reader or a wait for a retry must not keep it from others. */
-  pause(): void {
+  /** Clears the deadline and releases that session, which a slow reader or a wait for a retry must not keep from others. */
+  endAttempt(): void {
     this.request.cancellation.clearDeadline();
     this.#session?.release();
     this.#session = undefined;
@@ -44,7 +44,7 @@ export class CallScope {
   end(error?: GatewayError): void {
     if (this.#ended) return;
     this.#ended = true;
-    this.pause();
+    this.endAttempt();
     const { request, server, operation, cache } = this;
     const ms = performance.now() - this.#startedAt;
     this.events.emit('call', {
