@@ -51,15 +51,11 @@ async function* batchRows(stream: Readable, target: Target, bar: ProgressBar, on
   const opening = `${JSON.stringify(target).slice(0, -1)},"arguments":`;
   try {
     for await (const rows of rowsOf(stream, MAX_ROW_BYTES)) {
-      const ready: Buffer[] = [];
-      const fault = rows.find((row) => !Buffer.isBuffer(row));
-      for (const row of rows) {
-        if (!Buffer.isBuffer(row)) break;
-        bar.noteRow(row.length + 1);
-        ready.push(batchRow(row, opening));
-      }
-      if (ready.length > 0) yield Buffer.concat(ready);
-      if (fault) throw fault;
+      const faultAt = rows.findIndex((row) => !Buffer.isBuffer(row));
+      const good = (faultAt < 0 ? rows : rows.slice(0, faultAt)) as Buffer[];
+      for (const row of good) bar.noteRow(row.length + 1);
+      if (good.length > 0) yield Buffer.concat(good.map((row) => batchRow(row, opening)));
+      if (faultAt >= 0) throw rows[faultAt];
     }
   } catch (error) {
     onFault(error);

@@ -13,15 +13,9 @@ export function printJson(text: string): void {
 
 export function printTable(rows: string[][]): void {
   const cells = rows.map((row) => row.map(printable));
-  const widths = cells.reduce<number[]>(
-    (most, row) => row.map((cell, column) => Math.max(most[column] ?? 0, cell.length)),
-    [],
-  );
-  const lines = cells.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join('  ')
-      .trimEnd(),
-  );
+  const widthOf = (column: number) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0);
+  const widths = cells[0]?.map((_, column) => widthOf(column)) ?? [];
+  const padded = cells.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)));
+  const lines = padded.map((row) => row.join('  ').trimEnd());
   process.stdout.write(`${lines.join('\n')}\n`);
 }

@@ -15,13 +15,8 @@ function asJson({ definition, server, readOnly, cache }: Tool): string {
 
 function asRow(tool: Tool): string[] {
   const summary = (tool.text('description', 'title') ?? '').trim().split(/\n|(?<=\.)\s/)[0] as string;
-  return [
-    tool.server,
-    tool.name,
-    tool.readOnly ? 'GET, POST' : 'POST',
-    tool.cache ? formatDuration(tool.cache.ttl) : '-',
-    clip(summary, 70),
-  ];
+  const ttl = tool.cache ? formatDuration(tool.cache.ttl) : '-';
+  return [tool.server, tool.name, tool.readOnly ? 'GET, POST' : 'POST', ttl, clip(summary, 70)];
 }
 
 export function run(line: CommandLine): Promise<number> {

@@ -1,8 +1,7 @@
 // Turns an MCP result into the body that a caller gets, as docs/results.md describes. Whatever is JSON already is passed
 // on as the text that it came in, never parsed and serialised again, so that no digit is lost.
 
-import type { Awaitable } from '../async/promises.js';
-import { GatewayError, type Violation, violationError } from '../base/errors.js';
+import { GatewayError, violationError } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
 import { clip } from '../base/text.js';
 import type { Tool } from '../catalog/tool.js';
@@ -69,29 +68,21 @@ function toolError(result: Json): GatewayError {
   const texts = [content]
     .flat()
     .flatMap((block) => [isObject(block) ? block.text : block].filter((text) => typeof text === 'string'));
-  const members = { content: result.member('content')?.text ?? '[]' };
+  const members: Record<string, string> = { content: result.member('content')?.text ?? '[]' };
   const structured = result.member('structuredContent');
+  if (structured) members.structuredContent = structured.text;
   const detail = clip(texts.join('\n'), 2000) || 'The tool reported an error. See its content.';
-  return new GatewayError('tool-error', detail, {
-    outcome: 'ran',
-    members: structured ? { ...members, structuredContent: structured.text } : members,
-  });
+  return new GatewayError('tool-error', detail, { outcome: 'ran', members });
 }
 
-function validated(shaped: CallResult, value: Json | undefined, { output, config }: Tool): Awaitable<CallResult> {
-  if (!output || !config.validateOutput) return shaped;
-  const judge = (violations: Violation[] | undefined) => {
-    if (!violations) return shaped;
-    const lead = `The result does not fit the tool's outputSchema ("validateOutput": false lets it through)`;
-    throw violationError('invalid-result', lead, violations, 'ran');
-  };
-  const check = value ? output.violations(value) : [{ pointer: '', detail: 'has no structuredContent' }];
-  return check instanceof Promise
-    ? check.then(judge, (error: GatewayError) => Promise.reject(error.with({ outcome: 'ran' })))
-    : judge(check);
+function checkOutput(value: Json | undefined, { output, config }: Tool): void {
+  if (!output || !config.validateOutput) return;
+  const violations = value ? output.violations(value) : [{ pointer: '', detail: 'has no structuredContent' }];
+  const lead = `The result does not fit the tool's outputSchema ("validateOutput": false lets it through)`;
+  if (violations) throw violationError('invalid-result', lead, violations, 'ran');
 }
 
-export function shapeResult(result: Json, tool: Tool, info: ServerInfo, maxDepth: number): Awaitable<CallResult> {
+export function shapeResult(result: Json, tool: Tool, info: ServerInfo, maxDepth: number): CallResult {
   const { content, structuredContent, isError } = result.fields;
   if (isError && info.transport !== 'lines') throw toolError(result);
   const bare = isBare(result, info);
@@ -106,17 +97,14 @@ export function shapeResult(result: Json, tool: Tool, info: ServerInfo, maxDepth
   const isStructured = structuredContent === null ? tool.output !== undefined : structuredContent !== undefined;
   const value = bare ? result : isStructured ? result.member('structuredContent') : undefined;
   if (value && nestsDeeperThan(value.text, maxDepth)) throw tooDeep(maxDepth);
+  checkOutput(value, tool);
 
   if (value && (bare || !tool.alwaysList)) {
     const body = tool.alwaysList && !Array.isArray(value.value) ? `[${value.text}]` : value.text;
-    return validated(
-      { body, raw: result, omitted: kindsOf(blocks.filter(({ type }) => type !== 'text')) },
-      value,
-      tool,
-    );
+    return { body, raw: result, omitted: kindsOf(blocks.filter(({ type }) => type !== 'text')) };
   }
   const bodies = blockBodies(result, blocks, maxDepth);
   const body = bodies.length === 1 && !tool.alwaysList ? (bodies[0] as string) : `[${bodies}]`;
   // With `result: list` the body holds only the blocks, so the caller is told of a structured value beside them.
-  return validated({ body, raw: result, omitted: value && 'structuredContent' }, value, tool);
+  return { body, raw: result, omitted: value && 'structuredContent' };
 }
