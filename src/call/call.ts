@@ -46,6 +46,12 @@ export interface CallRequest {
   directives: Directives;
   idempotencyKey?: string;
   trace?: Trace;
+  /** The client's IP address. */
+  from?: string | undefined;
+  /** A row of a batch or a page of a pull, which yields to calls that someone is waiting for. */
+  background?: boolean;
+  /** Skips the `result` setting, for a caller that finds the data itself. */
+  plainResult?: boolean;
   /** Raises the time limit, as a job does. */
   leastTimeoutMs?: number;
 }

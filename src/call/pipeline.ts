@@ -55,6 +55,7 @@ export class Pipeline {
     try {
       const result = await this.#invoke(call);
       scope.cache = result.cache?.result;
+      scope.replayed = result.replayed === true;
       return result;
     } catch (error) {
       throw GatewayError.from(error);

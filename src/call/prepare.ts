@@ -28,10 +28,11 @@ export async function prepare(scope: CallScope, { upstreams, callers, limits, st
       catalog = await upstream.catalogFor(session, cancellation, address.name);
     }
     const operation = findOperation(catalog, address, caller);
-    scope.operation = operation.name;
+    scope.tool = operation.name;
     requireMethod(operation, request.method);
 
     const args = readArguments(request.input, operation, limits.nesting);
+    scope.args = args;
     validateArguments(args, operation);
 
     if (caller.rateLimit) {

@@ -1,19 +1,25 @@
 import type { RefCount } from '../async/ref-count.js';
 import type { GatewayError } from '../base/errors.js';
 import type { CacheResult, Events } from '../base/events.js';
+import type { Json } from '../json/json.js';
 import type { CallRequest } from './call.js';
+
+type Retainable = Pick<RefCount, 'retain' | 'release'>;
 
 /**
  * One call, from its arrival until its caller has the outcome. Whoever begins a scope must end it, and only when it knows
  * what the caller really got. Until then a shutdown waits for the call, and a reload does not close its server.
  */
 export class CallScope {
-  /** These two are set only for names that exist, so that callers cannot invent labels for logs and metrics. */
+  /** These three are set only for names that exist, so that callers cannot invent labels for logs and metrics. */
   server: string | undefined;
-  operation: string | undefined;
+  tool: string | undefined;
+  route: string | undefined;
+  args: Json | undefined;
+  replayed = false;
   cache: CacheResult | undefined;
   #startedAt = performance.now();
-  #retained: RefCount[] = [];
+  #retained: Retainable[] = [];
   #session: RefCount | undefined;
   #ended = false;
 
@@ -23,7 +29,7 @@ export class CallScope {
   ) {}
 
   /** Keeps something open until the scope ends. */
-  retain(refs: RefCount): void {
+  retain(refs: Retainable): void {
     refs.retain();
     this.#retained.push(refs);
   }
@@ -45,15 +51,23 @@ export class CallScope {
     if (this.#ended) return;
     this.#ended = true;
     this.endAttempt();
-    const { request, server, operation, cache } = this;
+    const { request, server, tool, route, args, cache, replayed } = this;
+    const { id: requestId, caller, from, address, trace } = request;
     const ms = performance.now() - this.#startedAt;
+    const traceId = trace?.traceparent.slice(3, 35);
     this.events.emit('call', {
-      requestId: request.id,
-      caller: request.caller.id,
+      requestId,
+      caller: caller.id,
+      from,
+      traceId,
       server,
-      tool: operation,
+      tool,
+      route,
+      address,
+      args,
       ms,
       cache,
+      replayed,
       error,
     });
     for (const refs of this.#retained) refs.release();

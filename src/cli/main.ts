@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { settlesWithin } from '../async/promises.js';
 import { messageOf, UsageError } from '../base/errors.js';
 import { product } from '../base/product.js';
 import { type CommandLine, parseCommandLine } from './arguments.js';
@@ -33,8 +34,11 @@ process.stdout.on('error', () => process.exit(1));
 // Running out of things to wait for must not pass for success.
 process.exitCode = 1;
 
+const flushed = (stream: NodeJS.WriteStream) => new Promise((done) => stream.write('', done));
+
 main().then(async (code) => {
   // A pipe takes its data in pieces, and exiting at once would cut it short.
-  await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
+  // A log that nobody reads must not keep the process from ending, so only the data is waited for without a limit.
+  await Promise.all([flushed(process.stdout), settlesWithin(flushed(process.stderr), 1000)]);
   process.exit(code);
 });
