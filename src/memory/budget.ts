@@ -1,0 +1,203 @@
+// One budget for all the bytes in flight: requests that are being served, results that are arriving from upstreams, and
+// buffered bytes, which are responses that wait for their readers and uploads that are not yet whole.
+//
+// Each kind meets a shortage in its own way, and none of them ever throws away a result that has been paid for:
+// - A request waits before it is read into memory, and is refused if it waits too long. Requests may take only half of
+//   the budget, so the results that they wait for always have room.
+// - A result that is arriving is paused, which pushes back on its upstream. One at a time may overdraw the budget, so
+//   that half-arrived results cannot block each other for ever.
+// - Buffered bytes move to a temporary file (see spool.ts). If they cannot, new calls wait before they run.
+import { getHeapStatistics } from 'node:v8';
+import type { Cancellation } from '../async/cancellation.js';
+import { ignore } from '../async/promises.js';
+import { RefCount } from '../async/ref-count.js';
+import { GatewayError } from '../base/errors.js';
+
+/** A request up to this size is not counted. What it takes is part of the cost of a connection or of a queued call. */
+export const SMALL_REQUEST_BYTES = 16_384;
+/** A message from an upstream is never paused before it has this many bytes, so small results always get through. */
+const SMALL_RESULT_BYTES = 131_072;
+/** A request is held as bytes, as text, as a parsed value, and as the text and bytes of the message to the upstream. */
+const REQUEST_COPIES = 5;
+/** A result is held as it arrived, and as the body that is made from it. */
+const RESULT_COPIES = 2;
+/** What the process needs for its code, its young generation and its connections before it holds any data. */
+const OVERHEAD_BYTES = 160 * 2 ** 20;
+/** The temporary files together may take this many times `limits.memory`. */
+const DISK_PER_MEMORY = 8;
+
+export interface MemoryLimits {
+  memory: number;
+  cacheSize: number;
+  unsentSize: number;
+  queue: number;
+  timeout: number;
+}
+
+/** The memory that a request holds. It starts with one user, and is given back when the last has released it. */
+export class Reservation extends RefCount {
+  #bytes = 0;
+
+  constructor(
+    bytes: number,
+    private readonly onResize: (from: number, to: number) => void,
+  ) {
+    super(() => this.resize(0));
+    this.retain();
+    this.resize(bytes);
+  }
+
+  resize(bytes: number): void {
+    const before = this.#bytes;
+    this.#bytes = bytes;
+    this.onResize(before, bytes);
+  }
+}
+
+/** One message that is arriving from an upstream. */
+export interface Arrival {
+  /** Counts a chunk. If it returns false, stop reading until `resume` is called. */
+  add(bytes: number): boolean;
+  /** Call this when the message has been handed on or given up. The arrival can then count the next message. */
+  end(): void;
+}
+
+function overloaded(): GatewayError {
+  const detail = 'The gateway has no memory to spare for this request. Try again shortly, or raise limits.memory.';
+  return new GatewayError('overloaded', detail, { retryAfterMs: 1000 });
+}
+
+export class MemoryBudget {
+  readonly capacity: number;
+  readonly held = { requests: 0, results: 0, buffered: 0 };
+  /** The bytes in the spools' temporary files. */
+  onDisk = 0;
+  readonly #requestShare: number;
+  readonly #bufferShare: number;
+  /** How much of the requests' share is taken. */
+  #claimed = 0;
+  /** Each tries to go on, and leaves the set if it can. */
+  readonly #waiting = new Set<() => void>();
+  /** Each resumes an arrival. The one that has been paused longest is first. */
+  readonly #paused = new Map<Arrival, () => void>();
+  #overdrawn: Arrival | undefined;
+
+  constructor(private readonly limits: MemoryLimits) {
+    const { memory, cacheSize, unsentSize } = limits;
+    // Only half of what is left can be used, because memory stays resident until the garbage collector has run.
+    this.capacity = Math.floor(Math.max(memory / 8, (memory - OVERHEAD_BYTES - cacheSize) / 2));
+    this.#requestShare = Math.min(this.capacity / 2, getHeapStatistics().heap_size_limit / 3);
+    this.#bufferShare = Math.min(this.capacity / 4, unsentSize);
+  }
+
+  get used(): number {
+    return this.held.requests + this.held.results + this.held.buffered;
+  }
+
+  /** How many requests and results are waiting for memory. */
+  get waiting(): number {
+    return this.#waiting.size + this.#paused.size;
+  }
+
+  /** Whether buffered bytes crowd out the rest, because they cannot be moved to disk as fast as they come. */
+  get isCongested(): boolean {
+    return this.held.buffered > this.capacity / 2;
+  }
+
+  get hasRoomOnDisk(): boolean {
+    return this.onDisk < DISK_PER_MEMORY * this.limits.memory;
+  }
+
+  /** Waits until a request of `bytes` fits. It rejects with `overloaded` after `waitMs`, or if too many are waiting. */
+  reserve(bytes: number, cancellation: Cancellation, waitMs = this.limits.timeout): Promise<Reservation> {
+    // However large a request is, it leaves some of the share to smaller ones.
+    const claim = this.#claimOf(bytes);
+    const fits = () => this.#claimed + claim + Math.min(claim, this.#requestShare / 8) <= this.#requestShare;
+    const take = () => new Reservation(bytes, (from, to) => this.#resize(from, to));
+    return this.#when(fits, take, cancellation, waitMs);
+  }
+
+  /** Waits until the congestion is over. A call that started during it would be paid for and then find no room. */
+  uncongested(cancellation: Cancellation, waitMs = this.limits.timeout): Promise<void> {
+    return this.#when(() => !this.isCongested, ignore, cancellation, waitMs);
+  }
+
+  /** Starts counting what arrives on one connection or exchange. */
+  arrival(resume: () => void): Arrival {
+    let size = 0;
+    const arrival: Arrival = {
+      add: (bytes) => {
+        size += bytes;
+        this.held.results += bytes * RESULT_COPIES;
+        if (size <= SMALL_RESULT_BYTES || this.#mayRead(arrival)) return true;
+        this.#paused.set(arrival, resume);
+        return false;
+      },
+      end: () => {
+        this.held.results -= size * RESULT_COPIES;
+        size = 0;
+        if (this.#overdrawn === arrival) this.#overdrawn = undefined;
+        if (this.waiting === 0) return;
+        if (this.#paused.delete(arrival)) resume();
+        // By the next turn, the response that is made from this message has been counted.
+        setImmediate(() => this.#wake());
+      },
+    };
+    return arrival;
+  }
+
+  /** Whether `bytes` more may be buffered in memory, and need not go to a file. */
+  hasRoomToBuffer(bytes: number): boolean {
+    return this.held.buffered + bytes <= this.#bufferShare || (this.used === 0 && bytes <= this.capacity / 2);
+  }
+
+  /** Counts buffered bytes, whether or not there is room for them. A negative number releases them. */
+  countBuffered(bytes: number): void {
+    this.held.buffered += bytes;
+    if (bytes < 0 && this.waiting > 0) this.#wake();
+  }
+
+  #mayRead(arrival: Arrival): boolean {
+    if (this.used <= this.capacity) return true;
+    if (!this.isCongested) this.#overdrawn ??= arrival;
+    return this.#overdrawn === arrival;
+  }
+
+  #claimOf(bytes: number): number {
+    return Math.min(bytes * REQUEST_COPIES, Math.floor(this.#requestShare * 0.75));
+  }
+
+  #resize(from: number, to: number): void {
+    this.held.requests += (to - from) * REQUEST_COPIES;
+    this.#claimed += this.#claimOf(to) - this.#claimOf(from);
+    if (to < from) this.#wake();
+  }
+
+  #when<Value>(isReady: () => boolean, take: () => Value, cancellation: Cancellation, waitMs: number): Promise<Value> {
+    return new Promise((resolve, reject) => {
+      if (cancellation.reason) throw cancellation.reason;
+      if (isReady()) return resolve(take());
+      if (waitMs < Infinity && this.#waiting.size >= this.limits.queue) throw overloaded();
+      const leave = (reason?: GatewayError) => {
+        this.#waiting.delete(tryAgain);
+        cancellation.off(leave);
+        clearTimeout(timer);
+        if (reason) reject(reason);
+        else resolve(take());
+      };
+      const tryAgain = () => isReady() && leave();
+      const timer = waitMs < Infinity ? setTimeout(() => leave(overloaded()), waitMs) : undefined;
+      this.#waiting.add(tryAgain);
+      cancellation.on(leave);
+    });
+  }
+
+  #wake(): void {
+    for (const [arrival, resume] of this.#paused) {
+      if (!this.#mayRead(arrival)) break;
+      this.#paused.delete(arrival);
+      resume();
+    }
+    for (const tryAgain of this.#waiting) tryAgain();
+  }
+}
