@@ -21,6 +21,8 @@ export function ownCredential(server: ServerConfig, config: Config, store: Store
   if (!('url' in endpoint)) return undefined;
   if (auth?.type === 'client_credentials') return new ClientCredentials(endpoint.url, auth);
   if (auth?.type !== 'oauth') return undefined;
-  const command = config.file ? `mcp-rest login ${shellQuote(server.name)} --config <file>` : 'mcp-rest login <url>';
+  const command = config.soleServer
+    ? 'mcp-rest login <url>'
+    : `mcp-rest login ${shellQuote(server.name)} --config <file>`;
   return new GrantCredential(auth, grantStore(server, config, store), command);
 }

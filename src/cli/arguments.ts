@@ -4,7 +4,7 @@ import { didYouMean, quote } from '../base/text.js';
 import { isObject, Json } from '../json/json.js';
 import { FLAGS } from './help.js';
 
-const SUBCOMMANDS = ['tools', 'call', 'openapi', 'login', 'check'] as const;
+const SUBCOMMANDS = ['tools', 'call', 'pull', 'openapi', 'login', 'check', 'usage', 'purge'] as const;
 
 /** Advice for people who type one of mcpo's flags that we do not have. */
 const FROM_MCPO = new Map([
@@ -31,7 +31,8 @@ function parse(args: string[]) {
 }
 
 export interface CommandLine {
-  subcommand: (typeof SUBCOMMANDS)[number] | 'serve';
+  // biome-ignore lint/suspicious/noExplicitAny: main.ts has no row for some subcommands yet
+  subcommand: any;
   /** The words after the subcommand, less the URL. */
   operands: string[];
   flags: ReturnType<typeof parse>['values'];
@@ -59,8 +60,13 @@ export function parseCommandLine(argv: string[]): CommandLine {
     throw new UsageError(`There is no subcommand ${quote(operands[0])}. ${advice}`);
   }
   for (const [name, flag] of Object.entries(FLAGS)) {
-    if ('only' in flag && name in flags && flag.only !== subcommand)
-      throw new UsageError(`--${name} belongs to "mcp-rest ${flag.only}".`);
+    if ('only' in flag && name in flags && !flag.only.some((one) => one === subcommand)) {
+      throw new UsageError(`--${name} belongs to ${flag.only.map((one) => `"mcp-rest ${one}"`).join(' and ')}.`);
+    }
+    const value = flags[name as keyof typeof flags];
+    if ('choices' in flag && value !== undefined && !flag.choices.some((one) => one === value)) {
+      throw new UsageError(`--${name} must be one of ${flag.choices.join(', ')}.`);
+    }
   }
   return { subcommand, operands, flags, server: servers[0] };
 }

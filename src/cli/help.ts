@@ -2,7 +2,7 @@ import type { ParseArgsConfig } from 'node:util';
 
 type Option = NonNullable<ParseArgsConfig['options']>[string];
 
-/** Every flag: how it is parsed, and what `--help` says of it. */
+/** Every flag: how it is parsed, the subcommands that take it where not all do, and what `--help` says of it. */
 export const FLAGS = {
   config: { type: 'string', short: 'c', value: 'file', help: 'Servers and settings, as JSON or YAML' },
   port: { type: 'string', short: 'p', value: 'port', help: 'The port to listen on (8000; 0 picks a free one)' },
@@ -17,13 +17,18 @@ export const FLAGS = {
     help: '"Name: value" or a JSON object, to send upstream',
   },
   passthrough: { type: 'boolean', help: "Forward each caller's Authorization header" },
-  'cache-ttl': { type: 'string', value: 'time', help: 'Cache the read-only tools for this long, such as 5m' },
+  'cache-ttl': { type: 'string', value: 'time', help: 'Cache the tools that only read for this long, such as 5m' },
   'cache-tools': {
     type: 'string',
     multiple: true,
     value: 'patterns',
     help: 'Cache these tools instead, such as "get_*,search"',
   },
+  store: { type: 'string', value: 'store', help: 'Keep the cache and records on disk (the default) or in memory' },
+  coerce: { type: 'boolean', help: 'Turn "5" into 5 where a schema asks, for callers that are models' },
+  result: { type: 'string', value: 'form', help: 'data: answer with the data, without its packaging' },
+  record: { type: 'string', value: 'folder', help: 'Save tool lists and calls in this folder' },
+  replay: { type: 'string', value: 'folder', help: 'Serve from those recordings, and start no server' },
   timeout: { type: 'string', value: 'time', help: 'How long a call, or a login, may take (60s; login 5m)' },
   type: { type: 'string', value: 'type', help: 'Pin the transport: stdio, http or sse' },
   env: {
@@ -44,22 +49,71 @@ export const FLAGS = {
   'ssl-certfile': { type: 'string', value: 'file', help: 'Serve HTTPS with this certificate' },
   'ssl-keyfile': { type: 'string', value: 'file', help: "The certificate's private key" },
   'log-level': { type: 'string', value: 'level', help: 'trace, debug, info, warn, error, fatal or silent' },
-  json: { type: 'boolean', only: 'tools', help: 'tools: print the definitions as JSON' },
+  json: { type: 'boolean', only: ['tools', 'usage'], help: 'print JSON' },
   input: {
     type: 'string',
-    only: 'call',
+    only: ['call', 'pull'],
     value: 'file',
-    help: 'call: one object of arguments on each line; - is stdin',
+    help: 'rows of arguments, as JSON lines or CSV; - is stdin',
   },
-  gateway: { type: 'string', only: 'call', value: 'url', help: 'call: go through a running gateway' },
-  check: { type: 'string', only: 'openapi', value: 'file', help: 'openapi: compare with a saved document' },
-  'no-browser': { type: 'boolean', only: 'login', help: 'login: only print the address' },
+  gateway: {
+    type: 'string',
+    only: ['call', 'pull', 'usage', 'purge'],
+    value: 'url',
+    help: 'go through a running gateway',
+  },
+  output: {
+    type: 'string',
+    short: 'o',
+    only: ['pull'],
+    value: 'file',
+    help: 'write the rows to a .ndjson, .json or .csv file',
+  },
+  format: {
+    type: 'string',
+    only: ['pull', 'usage'],
+    value: 'format',
+    choices: ['ndjson', 'json', 'csv'],
+    help: 'print ndjson, json or csv',
+  },
+  resume: { type: 'boolean', only: ['pull'], help: 'go on from where a failed run stopped' },
+  parallel: { type: 'string', only: ['pull'], value: 'n', help: 'fetch this many numbered pages at once' },
+  since: {
+    type: 'string',
+    only: ['pull'],
+    value: 'argument=pointer',
+    help: 'pass the greatest value that earlier pulls saw',
+  },
+  state: { type: 'string', only: ['pull'], value: 'file', help: 'where --since keeps that value (beside the output)' },
+  check: { type: 'string', only: ['openapi'], value: 'file', help: 'compare with a saved document' },
+  learn: {
+    type: 'string',
+    only: ['openapi'],
+    value: 'folder',
+    help: 'add the result types that these recordings show',
+  },
+  'openapi-version': {
+    type: 'string',
+    only: ['openapi'],
+    value: 'version',
+    choices: ['3.1', '3.0'],
+    help: '3.1, or 3.0 for older importers',
+  },
+  full: { type: 'boolean', only: ['openapi'], help: 'add GET operations, rows, request headers and jobs' },
+  by: { type: 'string', only: ['usage'], value: 'fields', help: 'group by some of caller,server,tool,day' },
+  from: { type: 'string', only: ['usage'], value: 'day', help: 'the first day, such as 2027-01-01' },
+  to: { type: 'string', only: ['usage'], value: 'day', help: 'the last day' },
+  'no-browser': { type: 'boolean', only: ['login'], help: 'only print the address' },
   help: { type: 'boolean', short: 'h', help: 'Print this text' },
   version: { type: 'boolean', help: 'Print the version' },
-} as const satisfies Record<string, Option & { help: string; value?: string; only?: string }>;
+} as const satisfies Record<
+  string,
+  Option & { help: string; value?: string; only?: readonly string[]; choices?: readonly string[] }
+>;
 
 const flagLines = Object.entries(FLAGS).map(
-  ([name, flag]) => `  ${`--${name}${'value' in flag ? ` <${flag.value}>` : ''}`.padEnd(32)}${flag.help}`,
+  ([name, flag]) =>
+    `  ${`--${name}${'value' in flag ? ` <${flag.value}>` : ''}`.padEnd(32)}${'only' in flag ? `${flag.only.join(', ')}: ` : ''}${flag.help}`,
 );
 
 export const HELP = `Makes any MCP server an ordinary REST API.
@@ -71,9 +125,12 @@ Usage:
 
   mcp-rest tools   [server]                List the tools
   mcp-rest call    <server> <tool> [json]  Call a tool once, or for each row of --input
+  mcp-rest pull    <server> <tool> [json]  Fetch every row of every page
   mcp-rest openapi [server]                Print the OpenAPI document, or --check it for drift
   mcp-rest login   <server>                Sign in with OAuth, once
   mcp-rest check                           Validate the config and reach each server
+  mcp-rest usage                           Report calls, cost and savings
+  mcp-rest purge   [server] [tool]         Drop cache entries
 
 Subcommands take the same --config, <url> or -- <command>. With the last two, leave <server> out.
 
@@ -81,7 +138,7 @@ Flags:
 ${flagLines.join('\n')}
 
 Environment:
-  MCP_REST_CONFIG, MCP_REST_HOST, MCP_REST_PORT, MCP_REST_API_KEY, MCP_REST_REDIS_URL,
+  MCP_REST_CONFIG, MCP_REST_HOST, MCP_REST_PORT, MCP_REST_API_KEY, MCP_REST_STORE, MCP_REST_REDIS_URL,
   MCP_REST_STATE_DIR, MCP_REST_LOG_LEVEL. A flag beats the environment, which beats the file.
 
 Exit codes: 0 success, 1 failure, 2 wrong usage or config.

@@ -4,7 +4,8 @@ import { resolve } from 'node:path';
 import { UsageError } from '../base/errors.js';
 import { type Config, SOLE_SERVER } from '../config/config.js';
 import { transportName } from '../config/dialects.js';
-import { loadConfig, type Override } from '../config/load.js';
+import { loadConfig } from '../config/load.js';
+import { type Override, override, storeOverrides } from '../config/overrides.js';
 import { readEnvFile } from '../config/server.js';
 import type { Environment } from '../config/variables.js';
 import { type CommandLine, headersFrom } from './arguments.js';
@@ -20,54 +21,63 @@ function variablesFrom({ env = [] }: CommandLine['flags']): Record<string, strin
   return Object.fromEntries(pairs);
 }
 
-function overridesFrom(
-  { flags, server, subcommand }: CommandLine,
-  environment: Environment,
-  forChild: Environment,
-): Override[] {
-  const overrides: Override[] = [];
-  const set = (path: string, origin: string, value: unknown, onlyWith?: string) =>
-    value === undefined || overrides.push({ path: path.split('/'), origin, value, onlyWith });
-  const adminKey = (key: string | undefined) => (key === undefined ? undefined : { key, admin: true });
+const adminKey = (key: string | undefined) => (key === undefined ? undefined : { key, admin: true });
 
-  if (server) set(`mcpServers/${SOLE_SERVER}`, '', server);
-  set('listen/host', 'MCP_REST_HOST', environment.MCP_REST_HOST || undefined);
-  set('listen/port', 'MCP_REST_PORT', environment.MCP_REST_PORT || undefined);
-  set('redis', 'MCP_REST_REDIS_URL', environment.MCP_REST_REDIS_URL || undefined);
-  set('stateDir', 'MCP_REST_STATE_DIR', fromHere(environment.MCP_REST_STATE_DIR || undefined));
-  set('logLevel', 'MCP_REST_LOG_LEVEL', environment.MCP_REST_LOG_LEVEL?.toLowerCase() || undefined);
-  // An empty key is an error and not "no key": it usually means that a secret was not filled in.
-  set('callers/keys/api-key', 'MCP_REST_API_KEY', adminKey(environment.MCP_REST_API_KEY));
+function environmentOverrides(environment: Environment): Override[] {
+  const { MCP_REST_HOST, MCP_REST_PORT, MCP_REST_LOG_LEVEL, MCP_REST_API_KEY } = environment;
+  // For a Service named mcp-rest, Kubernetes sets MCP_REST_PORT to its address, such as tcp://10.0.0.7:80.
+  const port = /^(tcp|udp|sctp):\/\//.test(MCP_REST_PORT ?? '') ? undefined : MCP_REST_PORT;
+  return [
+    storeOverrides(environment),
+    override('listen/host', 'MCP_REST_HOST', MCP_REST_HOST || undefined),
+    override('listen/port', 'MCP_REST_PORT', port || undefined),
+    override('logLevel', 'MCP_REST_LOG_LEVEL', MCP_REST_LOG_LEVEL?.toLowerCase() || undefined),
+    // An empty key is an error and not "no key": it usually means that a secret was not filled in.
+    override('callers/keys/api-key', 'MCP_REST_API_KEY', adminKey(MCP_REST_API_KEY)),
+  ].flat();
+}
 
-  set('listen/host', '--host', flags.host);
-  set('listen/port', '--port', flags.port);
-  set('listen/rootPath', '--root-path', flags['root-path']);
-  set('listen/corsAllowOrigins', '--cors-allow-origins', list(flags['cors-allow-origins']));
-  set('listen/sslCertfile', '--ssl-certfile', fromHere(flags['ssl-certfile']));
-  set('listen/sslKeyfile', '--ssl-keyfile', fromHere(flags['ssl-keyfile']));
-  set('logLevel', '--log-level', flags['log-level']?.toLowerCase());
-  set('callers/keys/api-key', '--api-key', adminKey(flags['api-key']));
-  set('mcpServers/*/timeout', '--timeout', flags.timeout);
-  set('mcpServers/*/cache/ttl', '--cache-ttl', flags['cache-ttl']);
-  set('mcpServers/*/cache/tools', '--cache-tools', list(flags['cache-tools']));
-  set('mcpServers/*/type', '--type', flags.type && transportName(flags.type));
-  set('mcpServers/*/auth', '--passthrough', flags.passthrough && { type: 'passthrough' });
-  for (const [name, value] of Object.entries(forChild)) set(`mcpServers/*/env/${name}`, '--env', value, 'command');
+function flagOverrides({ flags, server }: CommandLine): Override[] {
+  return [
+    override('listen/host', '--host', flags.host),
+    override('listen/port', '--port', flags.port),
+    override('listen/rootPath', '--root-path', flags['root-path']),
+    override('listen/corsAllowOrigins', '--cors-allow-origins', list(flags['cors-allow-origins'])),
+    override('listen/sslCertfile', '--ssl-certfile', fromHere(flags['ssl-certfile'])),
+    override('listen/sslKeyfile', '--ssl-keyfile', fromHere(flags['ssl-keyfile'])),
+    override('logLevel', '--log-level', flags['log-level']?.toLowerCase()),
+    override('store', '--store', flags.store),
+    override('record', '--record', fromHere(flags.record)),
+    override('replay', '--replay', fromHere(flags.replay)),
+    override('callers/keys/api-key', '--api-key', adminKey(flags['api-key'])),
+    override('mcpServers/*/timeout', '--timeout', flags.timeout),
+    override('mcpServers/*/cache/ttl', '--cache-ttl', flags['cache-ttl']),
+    override('mcpServers/*/cache/tools', '--cache-tools', list(flags['cache-tools'])),
+    override('mcpServers/*/coerce', '--coerce', flags.coerce),
+    override('mcpServers/*/result', '--result', flags.result),
+    override('mcpServers/*/type', '--type', flags.type && transportName(flags.type)),
+    override('mcpServers/*/auth', '--passthrough', flags.passthrough && { type: 'passthrough' }),
+    override('mcpServers/*/headers', '--header', server && flags.header && headersFrom(flags)),
+  ].flat();
+}
 
+function checkServerFlags({ flags, server, subcommand }: CommandLine): void {
   // One credential must not go to every server of a config. For a subcommand, --header is the caller's own.
   const forOneServer = (['type', 'passthrough', 'header'] as const).find(
     (name) => name in flags && (name !== 'header' || subcommand === 'serve'),
   );
-  if (!server && forOneServer)
+  if (!server && forOneServer) {
     throw new UsageError(
       `--${forOneServer} is for one server on the command line. With a config, set it on the server there.`,
     );
+  }
   if (server && flags['cache-tools'] && flags['cache-ttl'] === undefined) {
     throw new UsageError('--cache-tools needs --cache-ttl, such as --cache-ttl 5m.');
   }
-  if (server && flags.header) set('mcpServers/*/headers', '--header', headersFrom(flags));
-  return overrides;
 }
+
+/** These need only the store, so they work with no server named. */
+const STORE_SUBCOMMANDS = ['usage', 'purge'];
 
 /** Reads everything afresh each time, so that a reload sees a changed env file too. */
 export function configFrom(line: CommandLine): Config {
@@ -76,14 +86,21 @@ export function configFrom(line: CommandLine): Config {
   const given = variablesFrom(flags);
   const environment = { ...process.env, ...fromFile, ...given };
   const file = server ? undefined : (flags.config ?? (environment.MCP_REST_CONFIG || undefined));
-  if (!server && file === undefined) {
+  if (!server && file === undefined && !STORE_SUBCOMMANDS.includes(line.subcommand)) {
     throw new UsageError(
       'Name a server: mcp-rest -- <command>, mcp-rest <url>, or mcp-rest --config <file>. See --help.',
     );
   }
+  checkServerFlags(line);
   // With a config, the file may hold every server's secrets, so each child gets only what its own `env` names.
   const forChild = Object.entries({ ...(server && fromFile), ...given }).filter(
     ([name]) => !name.startsWith('MCP_REST_'),
   );
-  return loadConfig({ file, environment, overrides: overridesFrom(line, environment, Object.fromEntries(forChild)) });
+  const overrides = [
+    override('mcpServers', '', file === undefined ? { ...(server && { [SOLE_SERVER]: server }) } : undefined),
+    environmentOverrides(environment),
+    flagOverrides(line),
+    ...forChild.map(([name, value]) => override(`mcpServers/*/env/${name}`, '--env', value, 'command')),
+  ].flat();
+  return loadConfig({ file, environment, overrides });
 }

@@ -1,7 +1,15 @@
 // The config as the rest of the gateway sees it: checked, with units parsed, defaults applied and paths resolved. It is
 // frozen, so a reload builds a new one and never changes the one that running calls hold.
 
-import type { AuthSettings, CallerSettings, FileSettings, Limits, Listen, ServerSettings } from './schema.js';
+import type {
+  AuthSettings,
+  CallerSettings,
+  FileSettings,
+  Limits,
+  Listen,
+  RouteSettings,
+  ServerSettings,
+} from './schema.js';
 
 export type OAuthConfig = Extract<AuthSettings, { type: 'oauth' }> & {
   /** Set for a URL on the command line, which uses a grant if `mcp-rest login` has made one and needs none otherwise. */
@@ -9,6 +17,8 @@ export type OAuthConfig = Extract<AuthSettings, { type: 'oauth' }> & {
 };
 
 export type ClientCredentialsConfig = Extract<AuthSettings, { type: 'client_credentials' }>;
+
+export type TokenExchangeConfig = Extract<AuthSettings, { type: 'token_exchange' }>;
 
 export interface PassthroughConfig {
   type: 'passthrough';
@@ -40,24 +50,50 @@ type ResolvedKeys = 'type' | 'command' | 'args' | 'env' | 'envFile' | 'cwd' | 'u
 export interface ServerConfig extends Omit<ServerSettings, ResolvedKeys> {
   name: string;
   endpoint: Endpoint;
-  auth: PassthroughConfig | OAuthConfig | ClientCredentialsConfig | undefined;
+  auth: PassthroughConfig | OAuthConfig | ClientCredentialsConfig | TokenExchangeConfig | undefined;
   timeout: number;
   /** Whether any of its tools can be cached. */
   caches: boolean;
-  /** The configured values that must not show in errors or logs. */
+  /** This server's own configured values that must not show in errors or logs. */
   secrets: string[];
 }
 
+export const ROUTE_METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
+
+/** A REST route over a tool. The values in `fixed` are JSON text, under the tool's names for them. */
+export interface RouteConfig extends RouteSettings {
+  method: (typeof ROUTE_METHODS)[number];
+  /** The path as OpenAPI writes it, such as `/customers/{id}`. */
+  path: string;
+  /** The names between braces in the path, in order. */
+  parameters: string[];
+  name: string;
+  server: string;
+  /** The tool's own name, without its server. */
+  tool: string;
+}
+
+/** Every path of a file or folder here is absolute, except `file`, which is as the user gave it. */
 export interface Config {
-  /** This is absent when one server was named on the command line, and routes then have no `/{server}`. */
   file: string | undefined;
+  /** Whether one server was named on the command line, so that its routes have no `/{server}`. */
+  soleServer: boolean;
+  /** The files that `${file:…}` has read. A change in one of them calls for a reload. */
+  secretFiles: string[];
   listen: Listen;
+  store: FileSettings['store'] | 'redis';
   redis: string | undefined;
   secret: string | undefined;
   stateDir: string;
   logLevel: Exclude<FileSettings['logLevel'], 'warning'>;
+  audit: FileSettings['audit'];
   limits: Limits;
   callers: CallerSettings | undefined;
+  openapi: FileSettings['openapi'];
+  contract: string | undefined;
+  record: string | undefined;
+  replay: string | undefined;
+  routes: RouteConfig[];
   servers: ServerConfig[];
 }
 

@@ -34,12 +34,13 @@ export function schemaErrors(issues: readonly z.core.$ZodIssue[], base: Path = [
     // Where a setting may be `false` or an object, the issues inside the object say more than "neither matched".
     const closest =
       issue.code === 'invalid_union' &&
-      issue.errors.find((found) => found.some((one) => one.path.length > 0 || one.code === 'unrecognized_keys'));
+      issue.errors.find((found) =>
+        found.some((one) => one.path.length > 0 || one.code === 'unrecognized_keys' || one.code === 'custom'),
+      );
     if (closest) return schemaErrors(closest, path);
     const message = issue.message
       .replace(/^Invalid input: expected (record|object),.*/, 'must be an object')
-      .replace(/^Invalid input: expected/, 'must be')
-      .replace(/^Invalid input$/, 'must be false or an object, such as { "ttl": "5m" }');
+      .replace(/^Invalid input: expected/, 'must be');
     return [new SettingError(path, `${message}.`)];
   });
 }

@@ -2,12 +2,10 @@
 
 import { resolve } from 'node:path';
 import { parseEnv } from 'node:util';
-import { likelySecrets } from '../base/secrets.js';
 import type { CommandEndpoint, Endpoint, PassthroughConfig, RemoteEndpoint, ServerConfig } from './config.js';
 import type { AuthSettings, ServerSettings } from './schema.js';
-import { readText, SettingError } from './source.js';
-
-type Fail = (message: string, ...path: string[]) => never;
+import { secretsOf } from './secrets.js';
+import { type Fail, failAt, readText } from './source.js';
 
 /** These headers frame a request or carry the protocol, so only the transport may set them. */
 const RESERVED_HEADER = /^(content-length|transfer-encoding|connection|keep-alive|upgrade|expect|mcp-session-id)$/;
@@ -72,7 +70,7 @@ function resolveAuth(auth: AuthSettings | undefined, endpoint: Endpoint, fail: F
   if (auth.type === 'passthrough') return passthrough(auth, endpoint, fail);
   if (!('url' in endpoint)) fail(`is "${auth.type}", which applies to a url. Give a command its token in env.`, 'auth');
   if (endpoint.headers.authorization) fail('sets the Authorization header, as headers does. Keep one.', 'auth');
-  if (auth.type === 'client_credentials' && !auth.clientSecret === !auth.privateKey) {
+  if (auth.type !== 'oauth' && !auth.clientSecret === !auth.privateKey) {
     fail('needs either clientSecret or privateKey.', 'auth');
   }
   if (auth.clientSecret && !auth.clientId) fail('needs a clientId beside it.', 'auth', 'clientSecret');
@@ -82,43 +80,27 @@ function resolveAuth(auth: AuthSettings | undefined, endpoint: Endpoint, fail: F
 function checkTools({ type, tools, cache }: ServerSettings, fail: Fail): void {
   if (type === 'lines' && Object.keys(tools).length === 0) fail('must declare the tools of a lines server.', 'tools');
   for (const [name, tool] of Object.entries(tools)) {
-    const declared = (['inputSchema', 'outputSchema', 'description'] as const).find((key) => tool[key] !== undefined);
-    if (declared && type !== 'lines') fail('applies to a lines server only.', 'tools', name, declared);
+    if (tool.inputSchema && type !== 'lines') fail('applies to a lines server only.', 'tools', name, 'inputSchema');
     const hasTtl = typeof tool.cache === 'object' && tool.cache.ttl !== undefined;
     if (tool.cache && !hasTtl && !cache) fail('needs a ttl, such as { "ttl": "5m" }.', 'tools', name, 'cache');
   }
 }
 
-function secretsOf({ auth, headers, args, url }: ServerSettings, env: Record<string, string>): string[] {
-  const address = url === undefined ? undefined : new URL(url);
-  return likelySecrets([
-    ...Object.entries({ ...headers, ...env }),
-    ...args.map((arg, index): [string, string] => {
-      const [, name, value] = /^(--[\w-]+)=(.*)$/s.exec(arg) ?? [];
-      return value === undefined ? [args[index - 1]?.match(/^--.*/)?.[0] ?? '', arg] : [name as string, value];
-    }),
-    ...(address?.searchParams ?? []),
-    ...(address?.pathname.split('/').map((part): [string, string] => ['', part]) ?? []),
-    ['secret', (auth?.type !== 'passthrough' && auth?.clientSecret) || ''],
-  ]);
-}
-
 export interface ServerContext {
   folder: string;
   timeout: number;
-  secrets: string[];
+  /** The named values, such as variables, that were filled in for this server. */
+  values: [name: string, value: string][];
 }
 
 export function resolveServer(name: string, settings: ServerSettings, context: ServerContext): ServerConfig {
-  const fail: Fail = (message, ...path) => {
-    throw new SettingError(['mcpServers', name, ...path], message);
-  };
+  const fail: Fail = failAt('mcpServers', name);
   if (/^(-|\.{0,2})$/.test(name)) fail('cannot be a path segment. Rename the server.');
   if (!settings.command === !settings.url) fail('needs either a command or a url.');
   checkTools(settings, fail);
   const { type, command, args, env, envFile, cwd, url, headers, auth, disabled, ...policy } = settings;
   const endpoint = url ? remoteEndpoint(settings, fail) : commandEndpoint(settings, context.folder, fail);
-  const secrets = [...context.secrets, ...secretsOf(settings, 'env' in endpoint ? endpoint.env : endpoint.headers)];
+  const secrets = secretsOf(settings, endpoint, context.values);
   return {
     ...policy,
     name,
@@ -127,6 +109,6 @@ export function resolveServer(name: string, settings: ServerSettings, context: S
     timeout: settings.timeout ?? context.timeout,
     invalidateOnWrite: (settings.cache || undefined)?.invalidateOnWrite ?? settings.invalidateOnWrite,
     caches: [settings, ...Object.values(settings.tools)].some(({ cache }) => cache),
-    secrets: secrets.filter(Boolean),
+    secrets,
   };
 }

@@ -7,6 +7,8 @@ import type { Node, ParseError } from 'jsonc-parser';
 import { messageOf, UsageError } from '../base/errors.js';
 import { lazyRequire } from '../base/lazy.js';
 import { quote, utf8 } from '../base/text.js';
+import { exactText, exactValue, LongNumber, mayRound } from '../json/exact.js';
+import { Json } from '../json/json.js';
 
 const jsonc = lazyRequire<typeof import('jsonc-parser')>('jsonc-parser');
 const yaml = lazyRequire<typeof import('yaml')>('yaml');
@@ -29,6 +31,15 @@ export class SettingError extends Error {
   }
 }
 
+/** Throws a SettingError for the setting at `path` within one block of the file. */
+export type Fail = (message: string, ...path: string[]) => never;
+
+export function failAt(...block: Path): Fail {
+  return (message, ...path) => {
+    throw new SettingError([...block, ...path], message);
+  };
+}
+
 export function readText(file: string, what: string): string {
   let bytes: Buffer;
   try {
@@ -41,11 +52,23 @@ export function readText(file: string, what: string): string {
   return text;
 }
 
+/** Whether the setting is a value that is sent to a tool or compared with its result, and so must keep every digit. */
+const holdsJson = (path: Path) => path.some((key, index) => index >= 2 && (key === 'fixed' || key === 'equals'));
+
+const isLongNumber = (digits: string) => mayRound(digits) && Json.tryParse(digits) !== undefined;
+
 /** Whether the setting holds text, so that `007` or `1.10` written without quotes must keep its spelling. */
 function holdsText(path: Path): boolean {
-  if (path.includes('inputSchema') || path.includes('outputSchema')) return false;
+  if (holdsJson(path) || path.includes('inputSchema') || path.includes('outputSchema')) return false;
+  if (path[0] === 'openapi') return true;
   const within = path.length > 3 && /^(args|env|headers|discoveryHeaders)$/.test(String(path.at(-2)));
   return within || /^(key|secret|clientId|clientSecret|audience)$/.test(String(path.at(-1)));
+}
+
+/** Returns what a number or a boolean that was written without quotes means at `path`. */
+function scalar(value: unknown, spelling: string, path: Path): unknown {
+  if (holdsText(path)) return spelling;
+  return holdsJson(path) && isLongNumber(spelling) ? new LongNumber(spelling) : value;
 }
 
 class LineIndex {
@@ -105,8 +128,8 @@ function parseJson(text: string, lines: LineIndex): unknown {
         pairs.map(([name, value]) => [name.value, read(value, [...path, name.value], name.offset)]),
       );
     }
-    const keepsSpelling = (node.type === 'number' || node.type === 'boolean') && holdsText(path);
-    return keepsSpelling ? text.slice(node.offset, node.offset + node.length) : node.value;
+    if (node.type !== 'number' && node.type !== 'boolean') return node.value;
+    return scalar(node.value, text.slice(node.offset, node.offset + node.length), path);
   };
   return root && read(root, [], 0);
 }
@@ -120,12 +143,13 @@ function parseYaml(text: string, lines: LineIndex): unknown {
     lines.add(path, (isNode(start) && start.range?.[0]) || 0);
     if (isMap(node)) for (const { key, value } of node.items) visit(value, [...path, String(key)], key);
     else if (isSeq(node)) for (const [index, item] of node.items.entries()) visit(item, [...path, index], item);
-    else if (isScalar(node) && node.value !== null && holdsText(path)) node.value = node.source;
+    else if (isScalar(node) && /number|boolean/.test(typeof node.value))
+      node.value = scalar(node.value, String(node.source), path);
   };
   visit(document.contents, [], document.contents);
   try {
     // The round trip copies what aliases share, and throws on an alias that holds itself.
-    return JSON.parse(JSON.stringify(document.toJS()));
+    return exactValue(Json.parse(exactText(document.toJS())));
   } catch (cause) {
     throw lines.error(0, `not valid YAML: ${messageOf(cause).split('\n')[0]}.`);
   }

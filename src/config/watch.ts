@@ -4,18 +4,18 @@ const POLL_MS = 250;
 const SETTLE_MS = 150;
 
 /**
- * Calls `changed` once the file has changed and come to rest. It polls the path, because an inotify watch is lost
- * when an editor renames a new file into place or Kubernetes swaps a symlink.
+ * Calls `changed` once one of the files has changed and come to rest, and returns a function that stops watching. It
+ * polls the paths, because an inotify watch is lost when an editor renames a file into place or Kubernetes swaps a symlink.
  */
-export function watchConfig(file: string, changed: () => void): () => void {
+export function watchConfig(files: string | readonly string[], changed: () => void): () => void {
   let settling: NodeJS.Timeout | undefined;
   const listener = () => {
     clearTimeout(settling);
     settling = setTimeout(changed, SETTLE_MS);
   };
-  watchFile(file, { interval: POLL_MS, persistent: false }, listener);
+  for (const file of [files].flat()) watchFile(file, { interval: POLL_MS, persistent: false }, listener);
   return () => {
     clearTimeout(settling);
-    unwatchFile(file, listener);
+    for (const file of [files].flat()) unwatchFile(file, listener);
   };
 }

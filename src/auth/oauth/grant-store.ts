@@ -111,9 +111,9 @@ function redisGrantStore(records: Records, name: string, secret: string): GrantS
 }
 
 /** A grant belongs to a server's name and URL together: a changed URL is never sent the old one's token. */
-export function grantStore({ name, endpoint }: ServerConfig, { secret, stateDir }: Config, store: Store): GrantStore {
+export function grantStore({ name, endpoint }: ServerConfig, config: Config, store: Store): GrantStore {
   const id = `${name.replace(/\W/g, '_').slice(0, 40)}-${digest(`${name}\n${(endpoint as RemoteEndpoint).url}`).slice(0, 22)}`;
-  return store.shared && secret
-    ? redisGrantStore(store.records, id, secret)
-    : fileGrantStore(join(stateDir, 'grants'), id);
+  return config.redis && config.secret
+    ? redisGrantStore(store.records, id, config.secret)
+    : fileGrantStore(join(config.stateDir, 'grants'), id);
 }

@@ -1,8 +1,9 @@
 // The kinds of value that settings take, each with the message that a wrong one gets.
 
 import * as z from 'zod';
-import { HEADER_NAME } from '../base/text.js';
-import { parseDuration, parseRate, parseSize } from '../base/units.js';
+import { HEADER_NAME } from '../../base/text.js';
+import { parseDuration, parseRate, parseSize } from '../../base/units.js';
+import { exactText } from '../../json/exact.js';
 
 /** Node's timers overflow at about 24.8 days. */
 const LONGEST_MS = 24 * 86_400_000;
@@ -39,6 +40,19 @@ export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER) {
     .refine((value) => value >= min && value <= max, error);
 }
 
+const NEEDS_AMOUNT = 'must be a number of 0 or more, such as 0.002';
+
+export const amount = z.union(
+  [
+    z.number().min(0, NEEDS_AMOUNT),
+    z
+      .string()
+      .regex(/^\d+(\.\d+)?$/, NEEDS_AMOUNT)
+      .transform(Number),
+  ],
+  NEEDS_AMOUNT,
+);
+
 export const flag = z.union([z.boolean(), z.enum(['true', 'false']).transform((text) => text === 'true')], {
   error: 'must be true or false',
 });
@@ -53,6 +67,19 @@ export function url(...protocols: string[]) {
   const error = `must be a URL that starts with ${protocols.map((protocol) => `${protocol}://`).join(' or ')}`;
   return text.trim().refine((value) => protocols.includes(URL.parse(value)?.protocol.slice(0, -1) ?? ''), error);
 }
+
+export const webUrl = url('http', 'https');
+
+/** RFC 6901. The empty pointer stands for the whole value. */
+export const pointer = text.regex(/^(\/([^~/]|~[01])*)*$/, 'must be a JSON pointer, such as "/data/items"');
+
+/** Takes any JSON value and gives its text, so that a long number keeps every digit. */
+export const jsonText = z
+  .unknown()
+  .refine((value) => /^(string|number|boolean|object)$/.test(typeof value), 'must be a JSON value')
+  .transform(exactText);
+
+export const jsonSchema = z.record(z.string(), z.unknown());
 
 export const headerName = text.regex(HEADER_NAME, 'is not a valid header name');
 

@@ -1,0 +1,31 @@
+// Resolves what the config says of one tool, from the tool's own settings and those of its server.
+
+import type { ServerConfig } from './config.js';
+import type { ErrorRule, ResultForm, ToolSettings } from './schema.js';
+
+export interface ToolConfig extends Omit<ToolSettings, 'errorWhen'> {
+  timeout: number;
+  cost: number;
+  coerce: boolean;
+  unlistedArguments: boolean;
+  result: ResultForm;
+  /** Each argument's value as JSON text. */
+  fixed: Record<string, string>;
+  /** `builtIn` says whether the built-in rules for errors sent as successes apply, beside the configured `rules`. */
+  errorWhen: { builtIn: boolean; rules: ErrorRule[] };
+}
+
+export function toolConfig(server: ServerConfig, name: string): ToolConfig {
+  const own = (Object.hasOwn(server.tools, name) && server.tools[name]) || {};
+  const rules = own.errorWhen === false ? [] : [own.errorWhen || [], server.errorWhen || []].flat();
+  return {
+    ...own,
+    timeout: own.timeout ?? server.timeout,
+    cost: own.cost ?? server.cost ?? 0,
+    coerce: own.coerce ?? server.coerce,
+    unlistedArguments: own.unlistedArguments ?? server.unlistedArguments,
+    result: own.result ?? server.result ?? 'default',
+    fixed: own.fixed ?? {},
+    errorWhen: { builtIn: own.errorWhen !== false && server.errorWhen !== false, rules },
+  };
+}
