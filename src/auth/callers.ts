@@ -5,12 +5,14 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { Awaitable } from '../async/promises.js';
 import { digest } from '../base/digest.js';
 import type { CallerSettings } from '../config/schema.js';
-import { ANYONE, type Caller, callerWith, unauthenticated } from './caller.js';
+import { ANYONE, allowedPatterns, type Caller, callerWith, unauthenticated } from './caller.js';
 import { JwtCallers } from './jwt.js';
 
 export const withoutBearer = (value: string): string => value.replace(/^bearer +/i, '');
 
 export class Callers {
+  /** Whether more than one caller may call tools. */
+  readonly several: boolean;
   /** Keys are looked up by their SHA-256, so that the time a lookup takes does not show how near a guess was. */
   #byKey: Map<string, Caller>;
 
@@ -19,6 +21,7 @@ export class Callers {
     private readonly jwt: JwtCallers | undefined,
   ) {
     const keys = Object.entries(settings?.keys ?? {});
+    this.several = jwt !== undefined || keys.filter(([, rights]) => allowedPatterns(rights).length > 0).length > 1;
     this.#byKey = new Map(keys.map(([name, rights]) => [digest(rights.key), callerWith(`key:${name}`, [rights])]));
   }
 

@@ -30,9 +30,10 @@ function parse(args: string[]) {
   }
 }
 
+export type Subcommand = (typeof SUBCOMMANDS)[number] | 'serve';
+
 export interface CommandLine {
-  // biome-ignore lint/suspicious/noExplicitAny: main.ts has no row for some subcommands yet
-  subcommand: any;
+  subcommand: Exclude<Subcommand, 'pull' | 'usage' | 'purge'>;
   /** The words after the subcommand, less the URL. */
   operands: string[];
   flags: ReturnType<typeof parse>['values'];
@@ -68,7 +69,7 @@ export function parseCommandLine(argv: string[]): CommandLine {
       throw new UsageError(`--${name} must be one of ${flag.choices.join(', ')}.`);
     }
   }
-  return { subcommand, operands, flags, server: servers[0] };
+  return { subcommand: subcommand as CommandLine['subcommand'], operands, flags, server: servers[0] };
 }
 
 /** The headers of `--header`, by their names in lower case. */

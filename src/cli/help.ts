@@ -49,12 +49,12 @@ export const FLAGS = {
   'ssl-certfile': { type: 'string', value: 'file', help: 'Serve HTTPS with this certificate' },
   'ssl-keyfile': { type: 'string', value: 'file', help: "The certificate's private key" },
   'log-level': { type: 'string', value: 'level', help: 'trace, debug, info, warn, error, fatal or silent' },
-  json: { type: 'boolean', only: ['tools', 'usage'], help: 'print JSON' },
+  json: { type: 'boolean', only: ['tools'], help: 'print the definitions as JSON' },
   input: {
     type: 'string',
     only: ['call', 'pull'],
     value: 'file',
-    help: 'rows of arguments, as JSON lines or CSV; - is stdin',
+    help: 'rows of arguments as NDJSON, JSON or CSV; - is stdin',
   },
   gateway: {
     type: 'string',
@@ -73,8 +73,7 @@ export const FLAGS = {
     type: 'string',
     only: ['pull', 'usage'],
     value: 'format',
-    choices: ['ndjson', 'json', 'csv'],
-    help: 'print ndjson, json or csv',
+    help: 'print json or csv; also ndjson for pull, and table for usage',
   },
   resume: { type: 'boolean', only: ['pull'], help: 'go on from where a failed run stopped' },
   parallel: { type: 'string', only: ['pull'], value: 'n', help: 'fetch this many numbered pages at once' },
@@ -85,6 +84,13 @@ export const FLAGS = {
     help: 'pass the greatest value that earlier pulls saw',
   },
   state: { type: 'string', only: ['pull'], value: 'file', help: 'where --since keeps that value (beside the output)' },
+  map: {
+    type: 'string',
+    multiple: true,
+    only: ['pull'],
+    value: 'argument=pointer',
+    help: 'take this argument from each row of --input',
+  },
   check: { type: 'string', only: ['openapi'], value: 'file', help: 'compare with a saved document' },
   learn: {
     type: 'string',

@@ -54,6 +54,7 @@ export interface ServerConfig extends Omit<ServerSettings, ResolvedKeys> {
   timeout: number;
   /** Whether any of its tools can be cached. */
   caches: boolean;
+  recording: { mode: 'record' | 'replay'; folder: string } | undefined;
   /** This server's own configured values that must not show in errors or logs. */
   secrets: string[];
 }
@@ -91,8 +92,6 @@ export interface Config {
   callers: CallerSettings | undefined;
   openapi: FileSettings['openapi'];
   contract: string | undefined;
-  record: string | undefined;
-  replay: string | undefined;
   routes: RouteConfig[];
   servers: ServerConfig[];
 }

@@ -2,6 +2,7 @@
 
 import { totalmem } from 'node:os';
 import { getHeapStatistics } from 'node:v8';
+import type { Config } from './config.js';
 import type { FileSettings, Limits } from './schema.js';
 
 const MIB = 2 ** 20;
@@ -15,14 +16,14 @@ function defaultMemory(): number {
   return container && container < totalmem() ? wholeMiB(container / 2) : 1024 * MIB;
 }
 
-export function resolveLimits(written: FileSettings['limits']): Limits {
+export function resolveLimits(written: FileSettings['limits'], store: Config['store']): Limits {
   const memory = written.memory ?? defaultMemory();
   const room = Math.min(memory, getHeapStatistics().heap_size_limit);
   return {
     ...written,
     memory,
     cacheSize: written.cacheSize ?? wholeMiB(room / 4),
-    recordsSize: written.recordsSize ?? wholeMiB(room / 4),
+    recordsSize: written.recordsSize ?? (store === 'memory' ? wholeMiB(room / 4) : 4096 * MIB),
     unsentSize: written.unsentSize ?? wholeMiB(memory / 4),
   };
 }

@@ -60,7 +60,14 @@ function withOptionalGrant(server: ServerConfig): ServerConfig {
   return isOpen ? { ...server, auth: { type: 'oauth', scopes: [], optional: true } } : server;
 }
 
-function resolveServers({ mcpServers, routes, limits }: FileSettings, { folder, variables }: Origin): ServerConfig[] {
+function recordingOf({ record, replay }: FileSettings, folder: string): ServerConfig['recording'] {
+  if (replay) return { mode: 'replay', folder: resolve(folder, replay) };
+  return record ? { mode: 'record', folder: resolve(folder, record) } : undefined;
+}
+
+function resolveServers(settings: FileSettings, { folder, variables }: Origin): ServerConfig[] {
+  const { mcpServers, routes, limits } = settings;
+  const recording = recordingOf(settings, folder);
   return Object.entries(mcpServers)
     .filter(([, server]) => !server.disabled)
     .map(([name, server]) => {
@@ -69,7 +76,7 @@ function resolveServers({ mcpServers, routes, limits }: FileSettings, { folder, 
         .filter(([, { tool }]) => tool.startsWith(`${name}/`))
         .flatMap(([key, { fixed }]) => [...namedStrings(fixed), ...variables.usedUnder('routes', key, 'fixed')]);
       const values = [...variables.usedUnder('mcpServers', name), ...fromRoutes];
-      return resolveServer(name, server, { folder, timeout: limits.timeout, values });
+      return resolveServer(name, server, { folder, timeout: limits.timeout, recording, values });
     });
 }
 
@@ -80,24 +87,23 @@ export function resolveConfig(settings: FileSettings, origin: Origin): Config {
   checkCallers(settings);
   checkCombinations(settings, servers);
   const inFolder = (path: string | undefined) => path && resolve(folder, path);
+  const store = redis ? 'redis' : settings.store;
   const stateHome = environment.XDG_STATE_HOME || join(homedir(), '.local', 'state');
   return {
     file,
     soleServer,
     secretFiles: [...variables.files],
     listen: { ...listen, sslCertfile: inFolder(listen.sslCertfile), sslKeyfile: inFolder(listen.sslKeyfile) },
-    store: redis ? 'redis' : settings.store,
+    store,
     redis,
     secret: settings.secret,
     stateDir: inFolder(settings.stateDir) ?? join(stateHome, 'mcp-rest'),
     logLevel: logLevel === 'warning' ? 'warn' : logLevel,
     audit: audit && { ...audit, file: resolve(folder, audit.file) },
-    limits: resolveLimits(settings.limits),
+    limits: resolveLimits(settings.limits, store),
     callers: settings.callers,
     openapi: settings.openapi,
     contract: inFolder(settings.contract),
-    record: inFolder(settings.record),
-    replay: inFolder(replay),
     routes: resolveRoutes(settings.routes, servers),
     servers: soleServer && !replay ? servers.map(withOptionalGrant) : servers,
   };

@@ -89,6 +89,7 @@ function checkTools({ type, tools, cache }: ServerSettings, fail: Fail): void {
 export interface ServerContext {
   folder: string;
   timeout: number;
+  recording: ServerConfig['recording'];
   /** The named values, such as variables, that were filled in for this server. */
   values: [name: string, value: string][];
 }
@@ -109,6 +110,7 @@ export function resolveServer(name: string, settings: ServerSettings, context: S
     timeout: settings.timeout ?? context.timeout,
     invalidateOnWrite: (settings.cache || undefined)?.invalidateOnWrite ?? settings.invalidateOnWrite,
     caches: [settings, ...Object.values(settings.tools)].some(({ cache }) => cache),
+    recording: context.recording,
     secrets,
   };
 }

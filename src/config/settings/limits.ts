@@ -16,10 +16,10 @@ export const limits = z.strictObject({
   tools: is.wholeNumber(1).prefault(10_000).describe('Tools of one server.'),
   pages: is.wholeNumber(1).prefault(100_000).describe('Pages in one pull of rows.'),
   cacheSize: is.size.optional().describe('Cache entries held in memory; by default a share of memory.'),
-  diskCacheSize: is.size.prefault('4GiB').describe('Cache entries held on disk.'),
+  diskCacheSize: is.size.prefault('2GiB').describe('Cache entries and tool lists on disk.'),
   recordsSize: is.size
     .optional()
-    .describe('Job and idempotency records of the memory store; by default a share of memory.'),
+    .describe('Job and idempotency records; by default 4GiB, or a share of memory for the memory store.'),
   unsentSize: is.size.optional().describe('Responses that wait for slow readers; by default a share of memory.'),
   timeout: is.timeLimit.prefault('60s').describe('A call, where its server sets no timeout.'),
   uploadTimeout: is.timeLimit.prefault('30s').describe('How long the body of a request may make no progress.'),

@@ -5,6 +5,8 @@ import { auth } from './auth.js';
 import { freshness, inherited, tool } from './tool.js';
 import * as is from './values.js';
 
+const offByDefault = ({ description = '' }: z.ZodType) => is.flag.prefault(false).describe(description);
+
 export const server = z.strictObject({
   type: z
     .enum(['stdio', 'http', 'sse', 'lines'], { error: 'must be "stdio", "http", "sse" or "lines"' })
@@ -48,8 +50,8 @@ export const server = z.strictObject({
   validateInput: is.flag.prefault(true).describe('Checks arguments against inputSchema.'),
   validateOutput: is.flag.prefault(true).describe('Checks results against outputSchema.'),
   ...inherited,
-  coerce: inherited.coerce.prefault(false),
-  unlistedArguments: inherited.unlistedArguments.prefault(false),
+  coerce: offByDefault(inherited.coerce),
+  unlistedArguments: offByDefault(inherited.unlistedArguments),
   sharedSession: is.flag
     .prefault(false)
     .describe('Says that the server keeps no state in a session, so callers may share one.'),

@@ -38,10 +38,12 @@ export const resultForm = z.union(
 export const fixedArguments = z.record(is.word, is.jsonText);
 
 const paging = z.strictObject({
-  argument: is.word.optional().describe('The argument that selects a page.'),
+  argument: is.word.optional().describe('The argument that selects a page: its name, or a pointer to a nested one.'),
   next: is.pointer.optional().describe("Where the data holds that argument's next value, or the next page's URL."),
   start: is.wholeNumber(0).optional().describe("The argument's value for the first page, where it is a number."),
   step: is.wholeNumber(1).optional().describe('What is added to that number for each page.'),
+  emptyPages: is.wholeNumber(0).optional().describe('How many empty pages in a row may come before more rows.'),
+  emptyError: is.word.optional().describe('An error whose message holds this text is an empty page.'),
 });
 
 /** A server sets these for all of its tools, and a tool can set its own. */
