@@ -56,6 +56,7 @@ function flagOverrides({ flags, server }: CommandLine): Override[] {
     override('mcpServers/*/coerce', '--coerce', flags.coerce),
     override('mcpServers/*/result', '--result', flags.result),
     override('mcpServers/*/type', '--type', flags.type && transportName(flags.type)),
+    override('mcpServers/*/protocolVersion', '--protocol-version', flags['protocol-version']),
     override('mcpServers/*/auth', '--passthrough', flags.passthrough && { type: 'passthrough' }),
     override('mcpServers/*/headers', '--header', server && flags.header && headersFrom(flags)),
   ].flat();

@@ -34,6 +34,7 @@ export interface CommandEndpoint {
   args: string[];
   env: Record<string, string>;
   cwd: string | undefined;
+  protocolVersion?: string;
 }
 
 export interface RemoteEndpoint {
@@ -41,11 +42,13 @@ export interface RemoteEndpoint {
   type: 'http' | 'sse' | 'detect';
   url: string;
   headers: Record<string, string>;
+  protocolVersion?: string;
 }
 
 export type Endpoint = CommandEndpoint | RemoteEndpoint;
 
-type ResolvedKeys = 'type' | 'command' | 'args' | 'env' | 'envFile' | 'cwd' | 'url' | 'headers' | 'auth' | 'disabled';
+type ResolvedKeys =
+  'type' | 'command' | 'args' | 'env' | 'envFile' | 'cwd' | 'url' | 'headers' | 'auth' | 'disabled' | 'protocolVersion';
 
 export interface ServerConfig extends Omit<ServerSettings, ResolvedKeys> {
   name: string;

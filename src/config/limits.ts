@@ -24,6 +24,6 @@ export function resolveLimits(written: FileSettings['limits'], store: Config['st
     memory,
     cacheSize: written.cacheSize ?? wholeMiB(room / 4),
     recordsSize: written.recordsSize ?? (store === 'memory' ? wholeMiB(room / 4) : 4096 * MIB),
-    unsentSize: written.unsentSize ?? wholeMiB(memory / 4),
+    unsentSize: written.unsentSize ?? wholeMiB(memory / 16),
   };
 }

@@ -99,8 +99,10 @@ export function resolveServer(name: string, settings: ServerSettings, context: S
   if (/^(-|\.{0,2})$/.test(name)) fail('cannot be a path segment. Rename the server.');
   if (!settings.command === !settings.url) fail('needs either a command or a url.');
   checkTools(settings, fail);
-  const { type, command, args, env, envFile, cwd, url, headers, auth, disabled, ...policy } = settings;
+  const { type, command, args, env, envFile, cwd, url, headers, auth, disabled, protocolVersion, ...policy } = settings;
   const endpoint = url ? remoteEndpoint(settings, fail) : commandEndpoint(settings, context.folder, fail);
+  if (protocolVersion && type === 'lines') fail('does not apply to a lines server.', 'protocolVersion');
+  if (protocolVersion) endpoint.protocolVersion = protocolVersion;
   const secrets = secretsOf(settings, endpoint, context.values);
   return {
     ...policy,

@@ -20,7 +20,9 @@ export const limits = z.strictObject({
   recordsSize: is.size
     .optional()
     .describe('Job and idempotency records; by default 4GiB, or a share of memory for the memory store.'),
-  unsentSize: is.size.optional().describe('Responses that wait for slow readers; by default a share of memory.'),
+  unsentSize: is.size
+    .optional()
+    .describe('Responses that wait in memory for their readers; more wait in files. By default a share of memory.'),
   timeout: is.timeLimit.prefault('60s').describe('A call, where its server sets no timeout.'),
   uploadTimeout: is.timeLimit.prefault('30s').describe('How long the body of a request may make no progress.'),
   jobTimeout: is.timeLimit.prefault('1h').describe('A job.'),

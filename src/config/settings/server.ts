@@ -5,6 +5,8 @@ import { auth } from './auth.js';
 import { freshness, inherited, tool } from './tool.js';
 import * as is from './values.js';
 
+const REVISIONS = ['2026-07-28', '2025-11-25', '2025-06-18', '2025-03-26', '2024-11-05', '2024-10-07'] as const;
+
 const offByDefault = ({ description = '' }: z.ZodType) => is.flag.prefault(false).describe(description);
 
 export const server = z.strictObject({
@@ -12,8 +14,8 @@ export const server = z.strictObject({
     .enum(['stdio', 'http', 'sse', 'lines'], { error: 'must be "stdio", "http", "sse" or "lines"' })
     .optional()
     .describe('Pins the transport.'),
-  protocolVersion: is.text
-    .regex(/^\d{4}-\d\d-\d\d$/, 'must be a revision of MCP, such as "2025-11-25"')
+  protocolVersion: z
+    .enum(REVISIONS, `must be one of ${REVISIONS.join(', ')}`)
     .optional()
     .describe('Pins the revision of MCP; by default the newest that the server speaks.'),
   command: is.word.optional().describe('The program to run.'),
