@@ -8,7 +8,9 @@ import { digest } from '../base/digest.js';
 import { GatewayError, messageOf } from '../base/errors.js';
 import { boundedFetch } from '../base/network.js';
 import type { CallerSettings } from '../config/schema.js';
+import type { JsonObject } from '../json/json.js';
 import { type Caller, callerWith, unauthenticated } from './caller.js';
+import { isSameIssuer } from './oauth/discovery.js';
 
 type Jose = typeof import('jose');
 type JwtSettings = NonNullable<CallerSettings['jwt']>;
@@ -17,6 +19,8 @@ type JwtSettings = NonNullable<CallerSettings['jwt']>;
 const CACHE_MS = 60_000;
 /** An unknown key id makes us fetch the issuer's keys again, but at most this often. */
 const KEYS_COOLDOWN_MS = 1000;
+/** An issuer whose clock is ahead of ours gives tokens that seem not to be valid yet. */
+const CLOCK_SKEW_SECONDS = 60;
 
 async function findJwksUri({ issuer, jwksUri }: JwtSettings): Promise<URL> {
   if (jwksUri) return new URL(jwksUri);
@@ -24,14 +28,24 @@ async function findJwksUri({ issuer, jwksUri }: JwtSettings): Promise<URL> {
   const path = pathname.replace(/\/$/, '');
   for (const place of [`${path}/.well-known/openid-configuration`, `/.well-known/oauth-authorization-server${path}`]) {
     const response = await boundedFetch(origin + place);
-    const metadata = (await response.json().catch(() => undefined)) as { jwks_uri?: unknown } | undefined;
-    if (response.ok && typeof metadata?.jwks_uri === 'string') return new URL(metadata.jwks_uri);
+    const metadata = (await response.json().catch(() => undefined)) as JsonObject | undefined;
+    if (!response.ok || typeof metadata?.jwks_uri !== 'string') continue;
+    // RFC 8414 §3.3: the keys of another issuer must not vouch for this one's tokens.
+    if (typeof metadata.issuer === 'string' && !isSameIssuer(metadata.issuer, issuer)) {
+      throw new Error(
+        `its metadata names another issuer, ${metadata.issuer}; correct callers.jwt.issuer, or set jwksUri`,
+      );
+    }
+    return new URL(metadata.jwks_uri);
   }
   throw new Error('its metadata names no jwks_uri; set callers.jwt.jwksUri');
 }
 
-function scopesOf({ scope, scp }: JWTPayload): string[] {
-  return [scope, scp].flat().flatMap((claim) => (typeof claim === 'string' ? claim.split(' ') : []));
+/** Entra and others give an application roles where a person has scopes. */
+function scopesOf({ scope, scp, roles }: JWTPayload): string[] {
+  const scopes = [scope, scp].flat().flatMap((claim) => (typeof claim === 'string' ? claim.split(' ') : []));
+  // A role's name may hold spaces, so "not admin" must not be read as "admin".
+  return [...scopes, ...[roles].flat().filter((role) => typeof role === 'string')];
 }
 
 /** A token with no key id may be signed by any of the keys, and an issuer has several while it rotates them. */
@@ -58,7 +72,7 @@ async function verifiedClaims(
 
 export class JwtCallers {
   #keys: JWTVerifyGetKey | undefined;
-  #verified = new LRUCache<string, { caller: Caller; until: number }>({ max: 10_000 });
+  #verified = new LRUCache<string, { caller: Caller; expiresAt: number }>({ max: 10_000, ttl: CACHE_MS });
 
   private constructor(
     private readonly settings: JwtSettings,
@@ -71,7 +85,7 @@ export class JwtCallers {
 
   cached(token: string): Caller | undefined {
     const entry = this.#verified.get(digest(token));
-    return entry && entry.until > Date.now() ? entry.caller : undefined;
+    return entry && entry.expiresAt > Date.now() ? entry.caller : undefined;
   }
 
   isAddressedToUs(token: string): boolean {
@@ -86,15 +100,20 @@ export class JwtCallers {
 
   async verify(token: string): Promise<Caller> {
     const { issuer, audience, scopes } = this.settings;
-    const claims = await this.#claimsOf(token, { issuer, audience, requiredClaims: ['exp'] });
+    const claims = await this.#claimsOf(token, {
+      issuer,
+      audience,
+      requiredClaims: ['exp'],
+      clockTolerance: CLOCK_SKEW_SECONDS,
+    });
+    const expiresAt = (claims.exp as number) * 1000;
+    // The tolerance is for `nbf` alone. An expired token gets none.
+    if (expiresAt <= Date.now()) throw unauthenticated('The token is not valid: it has expired.');
     const subject = claims.sub ?? claims.client_id ?? claims.azp;
     if (typeof subject !== 'string') throw unauthenticated('The token names nobody: it has no sub or client_id.');
     const rights = scopesOf(claims).flatMap((scope) => (Object.hasOwn(scopes, scope) && scopes[scope]) || []);
-    const caller = callerWith(`jwt:${subject}`, rights);
-    this.#verified.set(digest(token), {
-      caller,
-      until: Math.min((claims.exp as number) * 1000, Date.now() + CACHE_MS),
-    });
+    const caller = { ...callerWith(`jwt:${subject}`, rights), jwt: token };
+    this.#verified.set(digest(token), { caller, expiresAt });
     return caller;
   }
 
@@ -105,7 +124,7 @@ export class JwtCallers {
       const keysUnavailable =
         !(error instanceof this.jose.errors.JOSEError) || /JWKS_(TIMEOUT|INVALID)|JOSE_GENERIC/.test(error.code);
       if (!keysUnavailable) throw unauthenticated(`The token is not valid: ${messageOf(error)}.`);
-      const detail = `The token cannot be checked, because the issuer's keys are out of reach: ${messageOf(error)}.`;
+      const detail = `The token cannot be checked, because the issuer's keys cannot be had: ${messageOf(error)}.`;
       throw new GatewayError('upstream-unavailable', detail, { retryAfterMs: 1000 });
     }
   }

@@ -2,9 +2,10 @@ import { shellQuote } from '../base/text.js';
 import type { Config, ServerConfig } from '../config/config.js';
 import type { Authorizer } from '../mcp/connection.js';
 import type { Store } from '../store/store.js';
-import { ClientCredentials } from './oauth/client-credentials.js';
 import { GrantCredential } from './oauth/grant-credential.js';
 import { grantStore } from './oauth/grant-store.js';
+import { RequestedToken } from './oauth/requested-token.js';
+import { TokenClient } from './oauth/token-client.js';
 
 /** A token that the gateway obtains for itself. */
 export interface OwnCredential extends Authorizer {
@@ -19,7 +20,9 @@ export interface OwnCredential extends Authorizer {
 export function ownCredential(server: ServerConfig, config: Config, store: Store): OwnCredential | undefined {
   const { auth, endpoint } = server;
   if (!('url' in endpoint)) return undefined;
-  if (auth?.type === 'client_credentials') return new ClientCredentials(endpoint.url, auth);
+  if (auth?.type === 'client_credentials') {
+    return new RequestedToken(new TokenClient(endpoint.url, auth), { grant_type: 'client_credentials' });
+  }
   if (auth?.type !== 'oauth') return undefined;
   const command = config.soleServer
     ? 'mcp-rest login <url>'

@@ -4,6 +4,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { digest } from '../base/digest.js';
 import type { Endpoint, ServerConfig } from '../config/config.js';
+import type { Caller } from './caller.js';
 import { type Callers, withoutBearer } from './callers.js';
 
 /** What one caller forwards to one server. */
@@ -12,6 +13,17 @@ export interface Credential {
   readonly id: string;
   /** The values, under the name of the upstream's header or variable. */
   readonly values: Record<string, string>;
+  /** For a token exchange, the caller's JWT. The id then stands for its subject, so that it outlives each JWT. */
+  readonly subjectToken?: string;
+}
+
+/** Whether the upstream sees each caller under a credential of the caller's own. */
+export const isPerCaller = ({ auth }: ServerConfig): boolean =>
+  auth?.type === 'passthrough' || auth?.type === 'token_exchange';
+
+function exchangedCredential({ settings }: Callers, caller: Caller | undefined): Credential {
+  if (!caller?.jwt) return { id: '', values: {} };
+  return { id: digest(JSON.stringify([settings?.jwt?.issuer, caller.id])), values: {}, subjectToken: caller.jwt };
 }
 
 /** The caller headers that a server takes. */
@@ -23,7 +35,9 @@ export function forwardedCredential(
   { auth, endpoint }: ServerConfig,
   headers: IncomingHttpHeaders,
   callers: Callers,
+  caller?: Caller,
 ): Credential | undefined {
+  if (auth?.type === 'token_exchange') return exchangedCredential(callers, caller);
   if (auth?.type !== 'passthrough') return undefined;
   const values: Record<string, string> = {};
   for (const [name, header] of Object.entries(auth.forward)) {

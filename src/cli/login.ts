@@ -1,7 +1,8 @@
 import { Cancellation } from '../async/cancellation.js';
 import { grantStore } from '../auth/oauth/grant-store.js';
 import { FIXED_REDIRECT, logIn } from '../auth/oauth/login.js';
-import { GatewayError, messageOf, UsageError } from '../base/errors.js';
+import { describeFailure, resourceAdvice } from '../auth/oauth/tokens.js';
+import { GatewayError, UsageError } from '../base/errors.js';
 import { Events } from '../base/events.js';
 import { formatDuration } from '../base/units.js';
 import type { Config, ServerConfig } from '../config/config.js';
@@ -49,7 +50,8 @@ export async function run(line: CommandLine): Promise<number> {
       say('The server gave no refresh token, so the login must be repeated when its token expires.');
     return 0;
   } catch (error) {
-    throw new Error(`The login failed: ${messageOf(error).replace(/\.?$/, '.')}`);
+    const reason = describeFailure(error).replace(/\.$/, '');
+    throw new Error(`The login failed: ${reason}${resourceAdvice(reason)}.`);
   } finally {
     await store.close();
   }

@@ -74,6 +74,9 @@ function resolveAuth(auth: AuthSettings | undefined, endpoint: Endpoint, fail: F
     fail('needs either clientSecret or privateKey.', 'auth');
   }
   if (auth.clientSecret && !auth.clientId) fail('needs a clientId beside it.', 'auth', 'clientSecret');
+  if (auth.type === 'oauth' && !auth.authorizationUrl !== !auth.tokenUrl) {
+    fail('needs both authorizationUrl and tokenUrl, or neither.', 'auth');
+  }
   return auth;
 }
 

@@ -61,7 +61,8 @@ const isLongNumber = (digits: string) => mayRound(digits) && Json.tryParse(digit
 function holdsText(path: Path): boolean {
   if (holdsJson(path) || path.includes('inputSchema') || path.includes('outputSchema')) return false;
   if (path[0] === 'openapi') return true;
-  const within = path.length > 3 && /^(args|env|headers|discoveryHeaders)$/.test(String(path.at(-2)));
+  const within =
+    path.length > 3 && /^(args|env|headers|discoveryHeaders|authorizationParams)$/.test(String(path.at(-2)));
   return within || /^(key|secret|clientId|clientSecret|audience)$/.test(String(path.at(-1)));
 }
 

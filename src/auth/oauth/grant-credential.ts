@@ -7,18 +7,18 @@ import { GatewayError } from '../../base/errors.js';
 import { clip } from '../../base/text.js';
 import type { OAuthConfig } from '../../config/config.js';
 import type { OwnCredential } from '../own-credential.js';
-import { isSameIssuer } from './discovery.js';
+import { isSameIssuer, resourceFor } from './discovery.js';
 import type { Grant } from './grant.js';
 import type { GrantStore } from './grant-store.js';
+import { TokenDenied, tokenFetch } from './oauth-fetch.js';
 import { Refresher } from './refresher.js';
-import { tokenFetch } from './token-fetch.js';
 import {
   bearer,
   isExpired,
-  isPermanentDenial,
   isRefreshDue,
   oauthHelpers,
   readChallenge,
+  resourceAdvice,
   tokenError,
   tokenFrom,
 } from './tokens.js';
@@ -112,7 +112,7 @@ export class GrantCredential implements OwnCredential {
 
   #adopt(grant: Grant | undefined): void {
     const changed = this.#loaded && grant?.id !== this.#grant?.id;
-    if (grant && grant.token.access !== this.#grant?.token.access) {
+    if (grant && (changed || grant.token.access !== this.#grant?.token.access)) {
       const fresh = [grant.token.access, grant.refreshToken ?? '', grant.client.client_secret ?? ''];
       this.secrets = [...fresh, ...this.secrets.slice(0, 6)];
       this.#refresher.clearFailure();
@@ -137,25 +137,39 @@ export class GrantCredential implements OwnCredential {
   }
 
   async #exchange(grant: Grant): Promise<Grant> {
-    const { authority, client, refreshToken, revoked } = grant;
-    if (!refreshToken || revoked) throw this.#loginRequired('The grant has run out.');
+    if (!grant.refreshToken || grant.revoked) throw this.#loginRequired('The grant has run out.');
+    const requestedAt = Date.now();
+    try {
+      const tokens = await this.#requestRefresh(grant, grant.refreshToken);
+      return { ...grant, token: tokenFrom(tokens, requestedAt), refreshToken: tokens.refresh_token };
+    } catch (error) {
+      if (!(error instanceof TokenDenied)) throw error;
+      // Only this code is sure to be about the grant. After any other, a corrected config may still make it work.
+      if (error.code === 'invalid_grant') await this.store.write({ ...grant, revoked: true });
+      const reason = `(${error.message})${resourceAdvice(error.message)}`;
+      throw this.#loginRequired(`The authorization server refused to refresh the grant ${reason}.`);
+    }
+  }
+
+  /** Some issuers need the scope again in a refresh and others refuse it, so a denied request is sent the other way too. */
+  async #requestRefresh({ authority, client, scope, grantedScope }: Grant, refreshToken: string) {
     const { refreshAuthorization } = await oauthHelpers();
     const clientInformation =
       client.client_id === this.auth.clientId ? { ...client, client_secret: this.auth.clientSecret } : client;
-    const requestedAt = Date.now();
+    const request = {
+      metadata: authority.metadata,
+      resource: resourceFor(this.auth, authority.resource),
+      clientInformation,
+      refreshToken,
+      fetchFn: tokenFetch(clientInformation),
+    };
     try {
-      const tokens = await refreshAuthorization(authority.url, {
-        ...authority,
-        clientInformation,
-        refreshToken,
-        fetchFn: tokenFetch(clientInformation),
-      });
-      return { ...grant, token: tokenFrom(tokens, requestedAt), refreshToken: tokens.refresh_token };
+      return await refreshAuthorization(authority.url, { ...request, scope: grantedScope });
     } catch (error) {
-      if (!isPermanentDenial(error)) throw error;
-      const { code } = error as { code: string };
-      if (code === 'invalid_grant') await this.store.write({ ...grant, revoked: true });
-      throw this.#loginRequired(`The authorization server refused to refresh the grant (${code}).`);
+      const otherScope = grantedScope ? undefined : scope;
+      const mayBeTheScope = error instanceof TokenDenied && /^invalid_(request|scope)$/.test(error.code);
+      if (!mayBeTheScope || otherScope === grantedScope) throw error;
+      return refreshAuthorization(authority.url, { ...request, scope: otherScope });
     }
   }
 

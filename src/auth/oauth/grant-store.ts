@@ -32,8 +32,8 @@ export interface GrantStore {
 type Unlock = () => Promise<void>;
 
 async function exclusively<Value>(tryLock: () => Promise<Unlock | undefined>, work: () => Promise<Value>) {
-  const giveUpAt = Date.now() + LOCK_WAIT_MS;
-  for (let attempt = 0; Date.now() < giveUpAt; attempt++) {
+  const giveUpAt = performance.now() + LOCK_WAIT_MS;
+  for (let attempt = 0; performance.now() < giveUpAt; attempt++) {
     const unlock = await tryLock();
     if (unlock) return work().finally(() => unlock().catch(ignore));
     await sleep(pollDelayMs(attempt));

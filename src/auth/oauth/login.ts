@@ -3,19 +3,21 @@
 
 import { randomUUID } from 'node:crypto';
 import type { OAuthClientInformationMixed } from '@modelcontextprotocol/client';
-import { GatewayError, messageOf } from '../../base/errors.js';
-import { boundedFetch } from '../../base/network.js';
+import { GatewayError } from '../../base/errors.js';
 import { product } from '../../base/product.js';
 import { clip } from '../../base/text.js';
 import type { OAuthConfig } from '../../config/config.js';
 import { type AuthorizationServer, discover, isSameIssuer } from './discovery.js';
 import type { Grant } from './grant.js';
 import type { GrantStore } from './grant-store.js';
-import { tokenFetch } from './token-fetch.js';
-import { oauthHelpers, tokenFrom } from './tokens.js';
+import { lenientFetch, tokenFetch } from './oauth-fetch.js';
+import { describeFailure, oauthHelpers, tokenFrom } from './tokens.js';
 
 /** A client that was registered beforehand has a fixed redirect; one that registers itself takes any free port. */
 export const FIXED_REDIRECT = 'http://127.0.0.1:3030/callback';
+
+/** Some issuers, such as Google, give a refresh token only with these. Others must ignore what they do not know. */
+const OFFLINE_PARAMETERS = { access_type: 'offline', prompt: 'consent' };
 
 export interface Login {
   serverUrl: string;
@@ -49,10 +51,14 @@ async function clientFor({ auth, redirectUri }: Login, authority: AuthorizationS
     token_endpoint_auth_method: method,
   };
   const { registerClient } = await oauthHelpers();
-  return registerClient(authority.url, { metadata, clientMetadata, scope, fetchFn: boundedFetch }).catch((error) => {
+  // Some issuers answer with the client's id alone, where they should repeat what was registered.
+  const fetchFn = lenientFetch({ redirect_uris: [redirectUri] });
+  return registerClient(authority.url, { metadata, clientMetadata, scope, fetchFn }).catch((error) => {
     if (!metadata)
-      throw new Error('the server publishes no OAuth metadata. If it takes a token, give that in "headers"');
-    throw unregistered(`would not register the gateway (${clip(messageOf(error), 200)})`);
+      throw new Error(
+        'the server publishes no OAuth metadata. If it takes a token, give that in "headers". Otherwise set auth.issuer',
+      );
+    throw unregistered(`would not register the gateway (${describeFailure(error)})`);
   });
 }
 
@@ -98,6 +104,10 @@ export async function logIn(login: Login): Promise<Grant> {
   const request = { ...authority, clientInformation, redirectUrl: redirectUri, scope, state };
   const { authorizationUrl, codeVerifier } = await helpers.startAuthorization(authority.url, request);
   if (!/^https?:$/.test(authorizationUrl.protocol)) throw new Error('the sign-in page is not a web address');
+  for (const [name, value] of Object.entries({ ...OFFLINE_PARAMETERS, ...auth.authorizationParams })) {
+    if (value === '') authorizationUrl.searchParams.delete(name);
+    else authorizationUrl.searchParams.set(name, value);
+  }
 
   const redirect = await login.visit(authorizationUrl, state);
   const authorization = await readRedirect(redirect, state, authority);
@@ -113,6 +123,8 @@ export async function logIn(login: Login): Promise<Grant> {
     token: tokenFrom(tokens, requestedAt),
     refreshToken: tokens.refresh_token,
     scope,
+    // An issuer may leave offline_access out of its list, and still want it in a refresh.
+    grantedScope: helpers.computeScopeUnion(tokens.scope ?? scope, offline),
     wantedScope,
   };
   await store.exclusively(() => store.write(grant));

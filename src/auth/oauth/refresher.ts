@@ -6,6 +6,8 @@ import type { GatewayError } from '../../base/errors.js';
 
 /** After a refresh fails, its error is reused for this long, so that a struggling issuer is not asked on every call. */
 const RETRY_MS = 1000;
+/** A denied grant needs a person, so its error is reused for longer. A new login ends the wait. */
+const LOGIN_RETRY_MS = 300_000;
 /** Calls whose token is still usable wait only this long for the new one. */
 const WAIT_MS = 500;
 
@@ -20,13 +22,13 @@ export class Refresher {
 
   /** Starts or joins a refresh. It rejects only if the refresh fails and the old token is no longer usable. */
   async ensure(isUsable: () => boolean): Promise<void> {
-    if (this.#failure && Date.now() < this.#failure.until) {
+    if (this.#failure && performance.now() < this.#failure.until) {
       if (isUsable()) return;
       throw this.#failure.error;
     }
-    this.#running ??= { done: this.#run(), since: Date.now() };
+    this.#running ??= { done: this.#run(), since: performance.now() };
     const { done, since } = this.#running;
-    if (isUsable()) await settlesWithin(done, since + WAIT_MS - Date.now());
+    if (isUsable()) await settlesWithin(done, since + WAIT_MS - performance.now());
     if (!isUsable()) await done;
   }
 
@@ -42,8 +44,12 @@ export class Refresher {
     try {
       await this.refresh();
     } catch (cause) {
-      this.#failure = { error: this.toGatewayError(cause), until: Date.now() + RETRY_MS };
-      throw this.#failure.error;
+      const error = this.toGatewayError(cause);
+      this.#failure = {
+        error,
+        until: performance.now() + (error.code === 'login-required' ? LOGIN_RETRY_MS : RETRY_MS),
+      };
+      throw error;
     } finally {
       this.#running = undefined;
     }

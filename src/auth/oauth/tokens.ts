@@ -1,6 +1,7 @@
 import type { OAuthTokens } from '@modelcontextprotocol/client';
 import { GatewayError, messageOf } from '../../base/errors.js';
 import { clip } from '../../base/text.js';
+import { TokenDenied } from './oauth-fetch.js';
 
 /** Loads the official client's OAuth helpers on demand. They are large, and most gateways never need them. */
 export const oauthHelpers = () => import('@modelcontextprotocol/client');
@@ -34,23 +35,26 @@ export async function readChallenge(challenge: string | undefined) {
   return (await oauthHelpers()).extractWWWAuthenticateParams(new Response(null, { headers }));
 }
 
-/** Whether the authorization server said that the grant or the client is invalid, so that a retry cannot help. */
-export function isPermanentDenial(error: unknown): boolean {
-  return /^(invalid_(grant|client|scope|target|token)|unauthorized_client|access_denied)$/.test(
-    String((error as { code?: unknown }).code),
-  );
+/** Says what went wrong in a few words. The helpers report a malformed response as a dump of their validator's issues. */
+export function describeFailure(error: unknown): string {
+  const { issues } = Object(error) as { issues?: { path: PropertyKey[] }[] };
+  if (!Array.isArray(issues)) return clip(messageOf(error), 600);
+  return `the response has no valid ${issues.map(({ path }) => path.join('.') || 'JSON object').join(', ')}`;
+}
+
+/** Issuers disagree on the `resource` parameter. Leaving it out weakens a token, so the user must choose that. */
+export function resourceAdvice(reason: string): string {
+  if (!/invalid_target|resource\W+(param|indicator)/i.test(reason)) return '';
+  return '. If the issuer does not take the "resource" parameter, set auth.resource to false';
 }
 
 export function tokenError(error: unknown): GatewayError {
   if (error instanceof GatewayError) return error;
-  const said = clip(messageOf(error), 300);
-  return isPermanentDenial(error)
-    ? new GatewayError(
-        'upstream-error',
-        `The authorization server refused the gateway's client: ${said}. Check auth.`,
-        {
-          upstream: { status: 401 },
-        },
-      )
-    : new GatewayError('upstream-unavailable', `The gateway could not get a token: ${said}.`, { retryAfterMs: 1000 });
+  const reason = describeFailure(error);
+  if (!(error instanceof TokenDenied)) {
+    const detail = `The gateway could not get a token: ${reason}.`;
+    return new GatewayError('upstream-unavailable', detail, { retryAfterMs: 1000 });
+  }
+  const detail = `The authorization server refused the gateway's client (${reason})${resourceAdvice(reason)}. Check auth.`;
+  return new GatewayError('upstream-error', detail, { upstream: { status: 401 } });
 }

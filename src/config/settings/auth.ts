@@ -21,7 +21,15 @@ const clientSecret = is.word.optional().describe("That client's secret.");
 const tokenRequest = {
   issuer: is.webUrl.optional().describe('The only authorization server that may be used.'),
   scopes: is.words.prefault([]).describe('Scopes to ask for, beyond those that the server names.'),
+  resource: z
+    .union([z.literal(false), is.word], 'must be false or a name, such as "api://crm"')
+    .optional()
+    .describe("The resource parameter; by default the server's own name for itself. false leaves it out."),
+  tokenUrl: is.webUrl.optional().describe('The token endpoint, for an issuer that publishes no metadata.'),
 };
+
+/** These parameters make the flow safe, or have a setting of their own. */
+const FLOW_PARAMETER = /^(response_type|client_id|redirect_uri|state|scope|resource|code_challenge(_method)?)$/;
 
 const oauth = z.strictObject({
   type: z.literal('oauth'),
@@ -29,6 +37,14 @@ const oauth = z.strictObject({
   clientSecret,
   clientMetadataUrl: is.url('https').optional().describe('A client ID metadata document that you host.'),
   redirectUri: is.webUrl.optional().describe('Where the browser returns after the sign-in.'),
+  authorizationUrl: is.webUrl.optional().describe('The sign-in page, for an issuer that publishes no metadata.'),
+  authorizationParams: z
+    .record(
+      is.word.refine((name) => !FLOW_PARAMETER.test(name), 'is set by the login itself'),
+      is.text,
+    )
+    .optional()
+    .describe('Further parameters for the sign-in page. An empty value takes one out.'),
   ...tokenRequest,
 });
 
@@ -38,13 +54,11 @@ const clientCredentials = z.strictObject({
   clientSecret,
   privateKey: is.word.optional().describe('A PEM private key that signs client assertions.'),
   algorithm: is.word.optional().describe('The signing algorithm; by default the usual one for the key.'),
+  audience: is.word.optional().describe("The issuer's name for the server, where it asks for one."),
   ...tokenRequest,
 });
 
-const tokenExchange = clientCredentials.extend({
-  type: z.literal('token_exchange'),
-  audience: is.word.optional().describe("The issuer's name for the server, where it asks for one."),
-});
+const tokenExchange = clientCredentials.extend({ type: z.literal('token_exchange') });
 
 export const auth = z.discriminatedUnion(
   'type',

@@ -1,0 +1,96 @@
+// The gateway as a registered client of one server's issuer: it finds the issuer, proves who it is with a secret or a
+// key, and asks for tokens. It keeps no token. A failed request makes it look for the issuer again the next time.
+
+import { createPrivateKey, type KeyObject } from 'node:crypto';
+import type { OAuthClientProvider } from '@modelcontextprotocol/client';
+import { singleFlight } from '../../async/promises.js';
+import type { ClientCredentialsConfig, TokenExchangeConfig } from '../../config/config.js';
+import { type Discovery, discover, MetadataMismatch } from './discovery.js';
+import { tokenFetch } from './oauth-fetch.js';
+import { oauthHelpers, type Token, tokenFrom } from './tokens.js';
+
+type ClientConfig = ClientCredentialsConfig | TokenExchangeConfig;
+
+const USUAL_ALGORITHM: Record<string, string> = {
+  rsa: 'RS256',
+  prime256v1: 'ES256',
+  secp384r1: 'ES384',
+  secp521r1: 'ES512',
+};
+
+function readKey(pem: string): KeyObject {
+  try {
+    // An environment file often holds a PEM on one line, with \n written out.
+    return createPrivateKey(pem.replaceAll('\\n', '\n'));
+  } catch {
+    throw new Error('auth.privateKey must be the text of a PEM private key with no passphrase');
+  }
+}
+
+async function providerFor(auth: ClientConfig, expectedIssuer: string): Promise<OAuthClientProvider> {
+  const { ClientCredentialsProvider, PrivateKeyJwtProvider } = await oauthHelpers();
+  const { clientId, clientSecret, privateKey = '' } = auth;
+  if (clientSecret) return new ClientCredentialsProvider({ clientId, clientSecret, expectedIssuer });
+  const key = readKey(privateKey);
+  const algorithm =
+    auth.algorithm ?? USUAL_ALGORITHM[key.asymmetricKeyDetails?.namedCurve ?? key.asymmetricKeyType ?? ''];
+  return new PrivateKeyJwtProvider({
+    clientId,
+    expectedIssuer,
+    algorithm: algorithm ?? 'EdDSA',
+    privateKey: key.export({ format: 'jwk' }),
+  });
+}
+
+export class TokenClient {
+  /** The metadata is at no well-known URL, so requests go without a token until one gets the 401 that names it. */
+  needsChallenge = false;
+  #discovery: Discovery | undefined;
+  /** The `WWW-Authenticate` header of the server's first 401. */
+  #challenge: string | undefined;
+
+  constructor(
+    private readonly serverUrl: string,
+    private readonly auth: ClientConfig,
+  ) {}
+
+  /** A challenge may name other metadata than the well-known URLs held, so the issuer is looked for again. */
+  noteChallenge(challenge: string): void {
+    if (this.#challenge === undefined) this.#discovery = undefined;
+    this.#challenge = challenge;
+    this.needsChallenge = false;
+  }
+
+  /** `grant` holds the parameters of the grant type. Resolves to undefined if a challenge is needed first. */
+  async request(grant: Record<string, string>, wantedScope: string | undefined): Promise<Token | undefined> {
+    const discovery = this.#discovery ?? (await this.#discover());
+    if (!discovery) return undefined;
+    const { authority } = discovery;
+    const { clientId: client_id, clientSecret: client_secret, audience } = this.auth;
+    const { computeScopeUnion, fetchToken } = await oauthHelpers();
+    const scope = computeScopeUnion(discovery.scope, wantedScope);
+    const provider = await providerFor(this.auth, authority.issuer);
+    provider.prepareTokenRequest = () =>
+      new URLSearchParams({ ...grant, ...(scope && { scope }), ...(audience && { audience }) });
+    const requestedAt = Date.now();
+    try {
+      const fetchFn = tokenFetch({ client_id, client_secret });
+      return tokenFrom(await fetchToken(provider, authority.url, { ...authority, fetchFn }), requestedAt);
+    } catch (error) {
+      this.#discovery = undefined;
+      throw error;
+    }
+  }
+
+  /** An outage throws, because it is no reason to call without a token. */
+  #discover = singleFlight(async () => {
+    const challenge = this.#challenge;
+    const found = await discover(this.serverUrl, challenge, this.auth).catch((error) => {
+      if (error instanceof MetadataMismatch && challenge === undefined) return undefined;
+      throw error;
+    });
+    this.#discovery = challenge !== undefined || found?.authority.metadata ? found : undefined;
+    this.needsChallenge = !this.#discovery && this.#challenge === undefined;
+    return this.#discovery;
+  });
+}
