@@ -13,6 +13,8 @@ export interface OwnCredential extends Authorizer {
   readonly identity: string;
   /** The current and recent tokens, which must be kept out of errors and logs. */
   readonly secrets: string[];
+  /** Reads the stored grant, with no network, so that `identity` is known. It never rejects. */
+  load?(): Promise<void>;
   /** Calls `changed` after a new login. The function that it returns stops watching, once it is safe to exit. */
   watch?(changed: () => void): () => Promise<void>;
 }

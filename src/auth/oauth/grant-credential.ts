@@ -49,6 +49,10 @@ export class GrantCredential implements OwnCredential {
     return this.#grant?.id ?? '';
   }
 
+  async load(): Promise<void> {
+    if (!this.#loaded) await this.#load().catch(ignore);
+  }
+
   header(): Awaitable<string | undefined> {
     const grant = this.#grant;
     if (grant && !this.#needsRefresh(grant)) return bearer(grant.token);
