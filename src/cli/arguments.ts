@@ -33,7 +33,7 @@ function parse(args: string[]) {
 export type Subcommand = (typeof SUBCOMMANDS)[number] | 'serve';
 
 export interface CommandLine {
-  subcommand: Exclude<Subcommand, 'pull' | 'usage' | 'purge'>;
+  subcommand: Subcommand;
   /** The words after the subcommand, less the URL. */
   operands: string[];
   flags: ReturnType<typeof parse>['values'];
@@ -69,7 +69,7 @@ export function parseCommandLine(argv: string[]): CommandLine {
       throw new UsageError(`--${name} must be one of ${flag.choices.join(', ')}.`);
     }
   }
-  return { subcommand: subcommand as CommandLine['subcommand'], operands, flags, server: servers[0] };
+  return { subcommand, operands, flags, server: servers[0] };
 }
 
 /** The headers of `--header`, by their names in lower case. */

@@ -15,7 +15,7 @@ import { configFrom } from './settings.js';
 /** The config with only the named server in it, so that no other is started. */
 export function narrowedConfig(line: CommandLine, [name, ...extra]: string[]): Config {
   const config = configFrom(line);
-  const unexpected = config.file ? extra[0] : name;
+  const unexpected = config.soleServer ? name : extra[0];
   if (unexpected !== undefined) throw new UsageError(`Unexpected ${quote(unexpected)}. See --help.`);
   if (name === undefined) return config;
   const names = config.servers.map((server) => server.name);
@@ -24,7 +24,11 @@ export function narrowedConfig(line: CommandLine, [name, ...extra]: string[]): C
       `The config has no server ${quote(name)}. ${didYouMean(name, names) ?? `It has ${names.join(', ')}.`}`,
     );
   }
-  return { ...config, servers: config.servers.filter((server) => server.name === name) };
+  return {
+    ...config,
+    servers: config.servers.filter((server) => server.name === name),
+    routes: config.routes.filter(({ server }) => server === name),
+  };
 }
 
 const SHOWN_LEVELS = ['error', 'warn', 'info', 'debug'];
@@ -41,7 +45,7 @@ export async function withGateway<Result>(
   events.on(
     'notice',
     ({ level, server, message }) =>
-      shown.includes(level) && say(`${level}: ${config.file && server ? `${server}: ` : ''}${message}`),
+      shown.includes(level) && say(`${level}: ${!config.soleServer && server ? `${server}: ` : ''}${message}`),
   );
   events.on('call', ({ error }) => error?.cause instanceof Error && say(String(error.cause.stack)));
   const interrupted = new Cancellation();

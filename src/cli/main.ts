@@ -2,12 +2,12 @@
 import { settlesWithin } from '../async/promises.js';
 import { messageOf, UsageError } from '../base/errors.js';
 import { product } from '../base/product.js';
-import { type CommandLine, parseCommandLine } from './arguments.js';
+import { type CommandLine, parseCommandLine, type Subcommand } from './arguments.js';
 import { HELP } from './help.js';
 import { say } from './output.js';
 
 /** Each resolves to the exit code. They load on demand, so that none pays for another's libraries. */
-const subcommands: Record<CommandLine['subcommand'], () => Promise<{ run(line: CommandLine): Promise<number> }>> = {
+const subcommands: Partial<Record<Subcommand, () => Promise<{ run(line: CommandLine): Promise<number> }>>> = {
   serve: () => import('./serve.js'),
   tools: () => import('./tools.js'),
   call: () => import('./call.js'),
@@ -19,7 +19,9 @@ const subcommands: Record<CommandLine['subcommand'], () => Promise<{ run(line: C
 async function main(): Promise<number> {
   try {
     const line = parseCommandLine(process.argv.slice(2));
-    if (!line.flags.help && !line.flags.version) return await (await subcommands[line.subcommand]()).run(line);
+    const load = subcommands[line.subcommand];
+    if (!load) throw new UsageError(`This build has no ${line.subcommand}.`);
+    if (!line.flags.help && !line.flags.version) return await (await load()).run(line);
     process.stdout.write(line.flags.help ? HELP : `${product.version}\n`);
     return 0;
   } catch (error) {
