@@ -38,7 +38,11 @@ test('all misspelt keys and wrong values are listed, each with its line and a re
 test.each([
   ['an unset variable', server('"env": { "T": "${TOKEN}" }'), /:4: .*env\.T .*variable TOKEN/],
   ['a variable in a default', server('"args": ["${A:-${B}}"]'), /:4: .*default of A/],
-  ['a prompt of VS Code', server('"args": ["${input:api-key}"]', 'servers'), /:4: servers\.a.*Set the variable API_KEY/],
+  [
+    'a prompt of VS Code',
+    server('"args": ["${input:api-key}"]', 'servers'),
+    /:4: servers\.a.*Set the variable API_KEY/,
+  ],
   ['a workspace that is unknown', server('"cwd": "${workspaceFolder}"'), /:4: .*Write the path itself/],
   ['forwarding of all headers', server('"client_header_forwarding": { "enabled": true }'), /:4: .*"passthrough"/],
   ['a repeated key', server('"command": "b"'), /:4: "command" appears twice/],
