@@ -9,13 +9,14 @@ import { Pipeline } from './call/pipeline.js';
 import type { Config, ServerConfig } from './config/config.js';
 import type { Limits } from './config/schema.js';
 import { Jobs } from './jobs/jobs.js';
+import { MemoryBudget } from './memory/budget.js';
 import { openStore } from './store/open.js';
 import type { Store } from './store/store.js';
 import { STARTING_MS } from './upstream/link.js';
 import { Upstream } from './upstream/upstream.js';
 
 /** Settings that a running process cannot change. */
-const FIXED = ['listen', 'redis', 'limits'] as const;
+const FIXED = ['listen', 'store', 'redis', 'stateDir', 'limits'] as const;
 /** Time for the calls that a shutdown cuts off to record how they ended. */
 const RECORD_OUTCOMES_MS = 1500;
 
@@ -23,6 +24,7 @@ const RECORD_OUTCOMES_MS = 1500;
 export class Gateway implements Services {
   readonly writes = new Map<string, number>();
   readonly limits: Limits;
+  readonly memory: MemoryBudget;
   readonly pipeline: Pipeline;
   readonly jobs: Jobs;
   upstreams: ReadonlyMap<string, Upstream>;
@@ -37,6 +39,7 @@ export class Gateway implements Services {
     readonly events: Events,
   ) {
     this.limits = config.limits;
+    this.memory = new MemoryBudget(config.limits);
     this.upstreams = new Map(config.servers.map((server) => [server.name, this.#build(server, config)]));
     this.pipeline = new Pipeline(this);
     this.jobs = new Jobs(this, this.pipeline);
@@ -49,7 +52,7 @@ export class Gateway implements Services {
 
   /** Whether tools stand at /{tool}, with no server in the path. */
   get soleServer(): boolean {
-    return this.config.file === undefined;
+    return this.config.soleServer;
   }
 
   /** Starts all servers at once, and waits only briefly for a slow one. */
@@ -70,7 +73,7 @@ export class Gateway implements Services {
 
     const before = this.upstreams;
     const touched = wanted.servers.filter((server) => !isDeepStrictEqual(server, before.get(server.name)?.config));
-    const config = { ...wanted, listen: old.listen, redis: old.redis, limits: old.limits };
+    const config = { ...wanted, ...Object.fromEntries(FIXED.map((key) => [key, old[key]])) };
     // Building can fail, so nothing is changed before it is done.
     const after = new Map(
       wanted.servers.map((server) => {
@@ -85,6 +88,7 @@ export class Gateway implements Services {
     // Going back to an earlier config must not bring back its entries: writes may not have been watched since.
     for (const { name } of touched) this.store.cache.drop(name);
 
+    this.events.emit('reload', {});
     this.events.emit('notice', { level: 'info', message: 'The config was reloaded.' });
     if (ignored.length > 0) {
       this.events.emit('notice', { level: 'warn', message: `Changes to ${ignored.join(' and ')} need a restart.` });

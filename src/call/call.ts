@@ -1,4 +1,5 @@
 // What goes into the pipeline, and what passes through its layers.
+
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Cancellation } from '../async/cancellation.js';
 import type { Caller } from '../auth/caller.js';
@@ -12,6 +13,7 @@ import type { Tool } from '../catalog/tool.js';
 import type { Limits } from '../config/schema.js';
 import type { Json } from '../json/json.js';
 import type { Ask, Progress, Trace } from '../mcp/connection.js';
+import type { MemoryBudget, Reservation } from '../memory/budget.js';
 import type { CallResult } from '../results/result.js';
 import type { Store } from '../store/store.js';
 import type { Session } from '../upstream/session.js';
@@ -52,6 +54,8 @@ export interface CallRequest {
   background?: boolean;
   /** Skips the `result` setting, for a caller that finds the data itself. */
   plainResult?: boolean;
+  /** The memory that the arguments take. The call keeps it until it ends. */
+  reservation?: Reservation | undefined;
   /** Raises the time limit, as a job does. */
   leastTimeoutMs?: number;
 }
@@ -88,6 +92,7 @@ export interface Services {
   readonly store: Store;
   readonly events: Events;
   readonly limits: Limits;
+  readonly memory: MemoryBudget;
   readonly callers: Callers;
   readonly upstreams: ReadonlyMap<string, Upstream>;
   /** How many writes are running on each server. */

@@ -42,6 +42,7 @@ export class Pipeline {
   begin(request: CallRequest): CallScope {
     const scope = new CallScope(request, this.services.events);
     scope.retain(this.refs);
+    if (request.reservation) scope.retain(request.reservation);
     return scope;
   }
 

@@ -20,7 +20,7 @@ export async function prepare(scope: CallScope, { upstreams, callers, limits, st
     const timeoutMs = Math.max(settingsOf(config, address.name).timeout ?? config.timeout, request.leastTimeoutMs ?? 0);
     cancellation.setDeadline(timeoutMs, timedOut);
 
-    const credential = forwardedCredential(config, request.headers, callers);
+    const credential = forwardedCredential(config, request.headers, callers, caller);
     let catalog = upstream.knownCatalog(credential, address.name);
     if (!catalog) {
       const session = await upstream.hold(credential, cancellation);
