@@ -1,22 +1,36 @@
+import { AxeBuilder } from '@axe-core/playwright';
 import { chromium } from 'playwright-core';
 import { later } from './cleanup.js';
 import { findProgram } from './programs.js';
 
 export const chromiumPath = process.env.CHROMIUM ?? findProgram('chromium', 'chromium-browser', 'google-chrome');
 
-/** A page that records its errors and every address that it asks for. */
-export async function openPage(url) {
+/** Starting a browser is slow, so the tests of a file share one. Each of its pages has storage of its own. */
+export async function startBrowser() {
   const browser = await chromium.launch({
     executablePath: chromiumPath,
     args: ['--disable-gpu', '--disable-software-rasterizer'],
   });
   later(() => browser.close());
-  const page = Object.assign(await browser.newPage({ viewport: { width: 1100, height: 900 } }), {
-    errors: [],
-    asked: [],
-  });
-  page.on('pageerror', (error) => page.errors.push(error.message));
-  page.on('request', (request) => page.asked.push(request.url()));
-  await page.goto(url);
-  return page;
+
+  /** Opens a page that records its requests in `asked`, and in `errors` its exceptions and breaches of its policy. */
+  return async function openPage(url, options = {}) {
+    const context = await browser.newContext({ viewport: { width: 1280, height: 900 }, ...options });
+    later(() => context.close());
+    const page = Object.assign(await context.newPage(), { errors: [], asked: [] });
+    page.on('pageerror', (error) => page.errors.push(error.message));
+    page.on('console', (line) => /Content Security Policy|Trusted/.test(line.text()) && page.errors.push(line.text()));
+    page.on('request', (request) => page.asked.push(request));
+    await page.goto(url);
+    return page;
+  };
+}
+
+/** What axe finds on the page, as one line for each element. */
+export async function accessibilityFaults(page) {
+  // The legacy mode opens no second page, which makes it quicker.
+  const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
+  return violations
+    .filter(({ impact }) => impact === 'serious' || impact === 'critical')
+    .flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
 }

@@ -1,0 +1,23 @@
+// Which screen the address names. Every screen is a fragment of `/docs`.
+import { signal } from '@preact/signals';
+import { gatewayUrl } from './root.js';
+
+export const STATUS_SCREEN = '/-/status';
+export const USAGE_SCREEN = '/-/usage';
+
+export const serverScreen = (name: string): string => `/${encodeURIComponent(name)}`;
+
+/** The screen that `/-/status` or `/{server}/docs` opens with. */
+function entryScreen(): string {
+  const page = (location.origin + location.pathname).slice(gatewayUrl('').length).replace(/\/docs$/, '');
+  const fragment = location.hash.slice(1);
+  // Swagger UI's links to a server's tools had the form /{server}/docs#/tools/{operationId}.
+  return page ? page + fragment.replace(/^\/tools\//, '/') : fragment;
+}
+
+export const screen = signal(entryScreen() || '/');
+
+history.replaceState(null, '', gatewayUrl(screen.value === '/' ? '/docs' : `/docs#${screen.value}`));
+addEventListener('hashchange', () => {
+  screen.value = location.hash.slice(1) || '/';
+});

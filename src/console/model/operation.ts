@@ -1,0 +1,114 @@
+// A tool or a custom route, as a document describes it, and the request that calls it.
+import type { GatewayRequest } from './gateway.js';
+import { asText, type Json, type JsonObject, member } from './json.js';
+import type { OpenApiDocument, OperationObject, Parameter, SecurityScheme } from './openapi.js';
+import { type Shape, shapeOf } from './shape.js';
+
+/** A caller's header that the gateway forwards to a vendor. */
+export interface VendorHeader {
+  name: string;
+  /** What stands before the token, such as `Bearer `. */
+  prefix: string;
+}
+
+export interface Operation {
+  /** The empty string on a gateway that has one server and no config. */
+  server: string;
+  name: string;
+  method: string;
+  /** From the gateway's root. A route's path may hold `{parameters}`. */
+  path: string;
+  /** The fragment that opens it. */
+  screen: string;
+  isRoute: boolean;
+  spec: OperationObject;
+  document: OpenApiDocument;
+}
+
+const GATEWAY_SCHEME = 'gatewayKey';
+
+export function operationsOf(document: OpenApiDocument, server: string | undefined, prefix: string): Operation[] {
+  return Object.entries(document.paths).flatMap(([path, methods]) =>
+    Object.entries(methods).map(([method, spec]) => {
+      const isRoute = spec['x-route'] === true;
+      return {
+        server: server ?? spec['x-mcp-server'] ?? spec.tags?.[0] ?? '',
+        name: isRoute ? `${method.toUpperCase()} ${path}` : (spec['x-mcp-name'] ?? spec.operationId),
+        method: method.toUpperCase(),
+        path: prefix + path,
+        screen: isRoute ? `/-/routes/${encodeURIComponent(spec.operationId)}` : prefix + path,
+        isRoute,
+        spec,
+        document,
+      };
+    }),
+  );
+}
+
+export function vendorHeadersIn(schemes: Record<string, SecurityScheme> = {}): VendorHeader[] {
+  return Object.entries(schemes)
+    .filter(([id]) => id !== GATEWAY_SCHEME)
+    .map(([, { name }]) => (name ? { name, prefix: '' } : { name: 'Authorization', prefix: 'Bearer ' }));
+}
+
+const schemeIds = ({ spec }: Operation): string[] => (spec.security ?? []).flatMap(Object.keys);
+
+export const needsKey = (operation: Operation): boolean => schemeIds(operation).includes(GATEWAY_SCHEME);
+
+export function vendorHeadersOf(operation: Operation): VendorHeader[] {
+  const schemes = Object.entries(operation.document.components?.securitySchemes ?? {});
+  return vendorHeadersIn(Object.fromEntries(schemes.filter(([id]) => schemeIds(operation).includes(id))));
+}
+
+const bodyOf = ({ spec }: Operation) => spec.requestBody?.content?.['application/json'];
+
+const parametersOf = ({ spec }: Operation): Parameter[] =>
+  (spec.parameters ?? []).filter((parameter) => parameter.in === 'path' || parameter.in === 'query');
+
+export const exampleOf = (operation: Operation): JsonObject => bodyOf(operation)?.example ?? {};
+
+/** All arguments as one object, wherever in the request they go. */
+export function argumentsShape(operation: Operation): Shape {
+  const parameters = parametersOf(operation).map(({ name, required, description, schema = true }) => ({
+    properties: { [name]: { allOf: [schema], ...(description && { description }) } },
+    required: required ? [name] : [],
+  }));
+  return shapeOf({ allOf: [...parameters, bodyOf(operation)?.schema ?? true] }, operation.document);
+}
+
+export const resultShape = ({ spec, document }: Operation): Shape =>
+  shapeOf(spec.responses['200']?.content?.['application/json']?.schema, document);
+
+/** The path parameters without which a route has no address. */
+export function missingFromPath(operation: Operation, values: JsonObject): string[] {
+  return parametersOf(operation)
+    .filter((parameter) => parameter.in === 'path' && (member(values, parameter.name) ?? '') === '')
+    .map(({ name }) => name);
+}
+
+/** A list of strings repeats its name in a query, and any other value is written once. */
+function queryValues(value: Json): string[] {
+  const isStrings = Array.isArray(value) && value.length > 0 && value.every((item) => typeof item === 'string');
+  return isStrings ? value : [asText(value)];
+}
+
+export function requestFor(operation: Operation, values: JsonObject): GatewayRequest {
+  const { method, server } = operation;
+  const places = new Map(parametersOf(operation).map((parameter) => [parameter.name, parameter.in]));
+  const hasBody = !operation.isRoute || bodyOf(operation) !== undefined;
+  const query = new URLSearchParams();
+  const inBody: [string, Json][] = [];
+  let { path } = operation;
+  for (const [name, value] of Object.entries(values)) {
+    const place = places.get(name) ?? (hasBody ? 'body' : 'query');
+    if (place === 'path') path = path.replace(`{${name}}`, encodeURIComponent(asText(value)));
+    else if (place === 'body') inBody.push([name, value]);
+    else for (const text of queryValues(value)) query.append(name, text);
+  }
+  return {
+    method,
+    server,
+    path: query.size > 0 ? `${path}?${query}` : path,
+    body: hasBody ? JSON.stringify(Object.fromEntries(inBody)) : undefined,
+  };
+}

@@ -1,0 +1,4 @@
+// The page gives the gateway's root as a relative address, which is right behind any proxy.
+const root = new URL(document.body.dataset.root ?? './', location.href).href.replace(/\/$/, '');
+
+export const gatewayUrl = (path: string): string => root + path;

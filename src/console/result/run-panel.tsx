@@ -1,0 +1,164 @@
+// A run, from its progress and questions to its result or its error.
+import { ExternalLink, Square } from 'lucide-preact';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { ArgumentsForm } from '../form/arguments-form.js';
+import type { Problem } from '../model/gateway.js';
+import { isObject, type JsonObject } from '../model/json.js';
+import { type AnswerAction, type Job, type Question, Run } from '../model/run.js';
+import { propertiesOf, shapeOf } from '../model/shape.js';
+import { Badge, Notice } from '../shared/controls.js';
+import { count, duration } from '../shared/format.js';
+import { useAction, useClock } from '../shared/hooks.js';
+import { Blocks } from './blocks.js';
+import { ResultCard } from './result-card.js';
+
+function defaultsOf(properties: ReturnType<typeof propertiesOf>): JsonObject {
+  const filled = properties.filter(({ shape }) => shape.schema.default !== undefined);
+  return Object.fromEntries(filled.map(({ name, shape }) => [name, shape.schema.default ?? null]));
+}
+
+function QuestionForm({ run, question }: { run: Run; question: Question }) {
+  const { message, requestedSchema, url } = question;
+  const shape = useMemo(() => shapeOf(requestedSchema, Object(requestedSchema)), [question.id]);
+  // A question's form starts with its defaults filled in, as the protocol asks.
+  const [values, setValues] = useState(() => defaultsOf(propertiesOf(shape)));
+  const { problem, perform } = useAction();
+  const errors = useMemo(
+    () => problem?.errors?.map(({ pointer, detail }) => ({ pointer: pointer.replace(/^\/content/, ''), detail })) ?? [],
+    [problem],
+  );
+  const answer = (action: AnswerAction) =>
+    perform(() => run.answer(question, action, action === 'accept' && requestedSchema ? values : undefined));
+  const decline = (
+    <button type="button" onClick={() => answer('decline')}>
+      Decline
+    </button>
+  );
+  return (
+    <>
+      <Notice tone="info" title="The tool asks">
+        <p class="prose">{message}</p>
+        {url && /^https?:\/\//i.test(url) ? (
+          <a href={url} target="_blank" rel="noreferrer">
+            {url} <ExternalLink />
+          </a>
+        ) : (
+          url && <code>{url}</code>
+        )}
+        {!requestedSchema && (
+          <p class="buttons">
+            <button type="button" class="primary" onClick={() => answer('accept')}>
+              Continue
+            </button>
+            {decline}
+          </p>
+        )}
+      </Notice>
+      {requestedSchema && (
+        <ArgumentsForm
+          title="Your answer"
+          shape={shape}
+          values={values}
+          errors={errors}
+          onChange={(next) => setValues(next)}
+          onSubmit={() => answer('accept')}
+        >
+          <button type="submit" class="primary">
+            Answer
+          </button>
+          {decline}
+        </ArgumentsForm>
+      )}
+      {problem && errors.length === 0 && <Notice tone="bad" title={problem.detail} />}
+    </>
+  );
+}
+
+function Running({ run, job, problem }: { run: Run; job?: Job; problem?: Problem }) {
+  const seconds = Math.floor((useClock(500) - run.startedAt) / 1000);
+  const { progress, total, message } = job?.progress ?? {};
+  const steps = progress === undefined ? '' : total ? `${count(progress)} of ${count(total)}` : count(progress);
+  return (
+    <>
+      <div class="card">
+        <header>
+          <h2>{job?.question ? 'Waiting for your answer' : 'Running'}</h2>
+          <span class="muted">{seconds > 0 && duration(seconds * 1000)}</span>
+          <button type="button" onClick={() => run.cancel()}>
+            <Square /> Cancel
+          </button>
+        </header>
+        {(!job?.question || problem) && (
+          <div class="body">
+            <progress aria-label="Progress" {...(total ? { value: progress, max: total } : {})} />
+            <p class="muted" role="status">
+              {problem ? `${problem.detail} Still trying.` : [steps, message].filter(Boolean).join(' · ')}
+            </p>
+          </div>
+        )}
+      </div>
+      {job?.question && <QuestionForm key={job.question.id} run={run} question={job.question} />}
+    </>
+  );
+}
+
+const OUTCOMES = {
+  'not-run': 'The tool did not run.',
+  ran: 'The tool ran.',
+  unknown: 'The tool may have run. Check before you repeat a write.',
+};
+
+function Failure({ problem, onAnswer }: { problem: Problem; onAnswer(): void }) {
+  const { title, detail, status, code, content, requestId, retryAfter } = problem;
+  // A failure that is not the gateway's own says nothing of whether the call arrived.
+  const outcome = problem.outcome ?? (code ? undefined : 'unknown');
+  // The detail already quotes the text of a tool's error, unless that is long.
+  const blocks = content?.filter((block) => !(isObject(block) && detail.includes(String(block.text)))) ?? [];
+  return (
+    <div class="card failure" role="alert">
+      <header>
+        <h2>{title}</h2>
+        {status && <Badge tone="bad">{[status, code].join(' ')}</Badge>}
+      </header>
+      <div class="body">
+        <p class="prose">{detail}</p>
+        <Blocks blocks={blocks.map((block) => (isObject(block) && block.text) || block)} />
+        <p class="muted">
+          {outcome && OUTCOMES[outcome]} {retryAfter ? `Try again in ${duration(retryAfter * 1000)}. ` : ''}
+          {requestId && `Request ${requestId}.`}
+        </p>
+        {code === 'input-required' && (
+          <button type="button" onClick={onAnswer}>
+            Run again, and answer its question
+          </button>
+        )}
+      </div>
+    </div>
+  );
+}
+
+export function RunPanel({ run, onRerun }: { run: Run; onRerun(run: Run): void }) {
+  const panel = useRef<HTMLElement>(null);
+  const state = run.state.value;
+  const hasFieldErrors = state.is === 'failed' && state.problem.errors !== undefined;
+  // Under a long form, or on a phone, the panel would be out of sight. An error in a field is shown at the field.
+  useEffect(() => {
+    const show = () => panel.current?.firstElementChild?.scrollIntoView({ block: 'nearest' });
+    const timer = hasFieldErrors ? undefined : setTimeout(show, state.is === 'running' ? 300 : 0);
+    return () => clearTimeout(timer);
+  }, [state.is]);
+  return (
+    <section ref={panel} class="stack" aria-label="Result">
+      {state.is === 'running' && <Running run={run} job={state.job} problem={state.problem} />}
+      {state.is === 'done' && <ResultCard run={run} result={state.result} />}
+      {state.is === 'failed' && (
+        <Failure problem={state.problem} onAnswer={() => onRerun(new Run(run.operation, run.request, true))} />
+      )}
+      {state.is === 'cancelled' && (
+        <Notice tone="warn" title="Cancelled">
+          <p>What the tool had already done is not undone.</p>
+        </Notice>
+      )}
+    </section>
+  );
+}

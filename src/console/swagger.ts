@@ -1,0 +1,30 @@
+// Starts stock Swagger UI on the document of the gateway's own routes, with the key that the console was given.
+import { credentialHeaders } from './model/credentials.js';
+import { send, toProblem } from './model/gateway.js';
+import { gatewayUrl } from './model/root.js';
+
+declare function SwaggerUIBundle(options: object): void;
+
+async function start(): Promise<void> {
+  const spec = await (await send({ path: '/-/openapi.json' })).json();
+  SwaggerUIBundle({
+    domNode: document.body.appendChild(document.createElement('main')),
+    // The address that the visitor used is right behind any proxy, whatever the gateway believes its own to be.
+    spec: { ...spec, servers: [{ url: gatewayUrl('') }] },
+    deepLinking: true,
+    validatorUrl: null,
+    requestInterceptor: (request: { headers: object }) => ({
+      ...request,
+      headers: { ...credentialHeaders(undefined), ...request.headers },
+    }),
+    // Otherwise the page would print the key in its curl command.
+    showMutatedRequest: false,
+  });
+}
+
+start().catch((error) => {
+  const { status, detail } = toProblem(error);
+  if (status !== 401) return document.body.append(detail);
+  const link = Object.assign(document.createElement('a'), { href: gatewayUrl('/docs'), textContent: 'Sign in' });
+  document.body.append(link, ' to the console first, and then follow its link "Gateway routes".');
+});
