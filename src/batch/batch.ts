@@ -1,7 +1,13 @@
-import type { Writable } from 'node:stream';
+// Runs a stream of rows through the pipeline a few at a time, and writes a line for each as it ends.
+//
+// Every row that is read gets exactly one line, and the summary is always last. A row starts only when the reader keeps
+// up and the memory budget has room, so a batch of any length takes a bounded amount of memory.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Cancellation } from '../async/cancellation.js';
-import { type Deferred, deferred } from '../async/promises.js';
+import { type Awaitable, type Deferred, deferred } from '../async/promises.js';
+import type { Caller } from '../auth/caller.js';
 import { forwardedCredential, forwardedHeaders } from '../auth/passthrough.js';
+import { digest } from '../base/digest.js';
 import { GatewayError, violationError } from '../base/errors.js';
 import { IdTable } from '../base/id-table.js';
 import { quote } from '../base/text.js';
@@ -10,9 +16,11 @@ import type { CallRequest, Services } from '../call/call.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import { SOLE_SERVER } from '../config/config.js';
+import { canonicalText, exactValue } from '../json/exact.js';
 import { isObject, type Json, oneLine, pointerToken } from '../json/json.js';
+import { type Reservation, SMALL_REQUEST_BYTES } from '../memory/budget.js';
 import { problemText } from '../results/problem.js';
-import { callWithRetries } from './retry.js';
+import { callWithRetries, type Outages } from './retry.js';
 import { type Row, rowsOf } from './row-splitter.js';
 
 export interface BatchRequest
@@ -33,20 +41,39 @@ function badRow(pointer: string, detail: string): GatewayError {
   return violationError('invalid-arguments', 'The row is not valid', [{ pointer, detail }]);
 }
 
-/** Runs rows through the pipeline a few at a time, and writes a line for each as it ends. */
+/** Where the lines go. A Writable will do. */
+export interface BatchOutput {
+  write(data: string | Buffer): unknown;
+  readonly writableNeedDrain: boolean;
+  on(event: 'drain', listener: () => void): unknown;
+  off(event: 'drain', listener: () => void): unknown;
+}
+
+/** Rows that are invalid or cached wait for nothing, so without a pause they would keep every other caller waiting. */
+const ROWS_PER_TURN = 128;
+/** A body of this size is written by itself, and is not copied into the text of the lines around it. */
+const LARGE_BODY_BYTES = 16_384;
+
 export class Batch {
   #summary: Summary = { total: 0, succeeded: 0, failed: 0, complete: true };
   #running = new IdTable<Cancellation>();
   #change: Deferred<void> | undefined;
+  #outages: Outages = new Map();
   /** The server that each of the caller's headers has gone to. */
   #headerOwners = new Map<string, string>();
+  /** How many rows have had each id, by its digest. It is kept only for a batch with an Idempotency-Key. */
+  #occurrences = new Map<string, number>();
+  /** The memory for a large row that is still being read. */
+  #nextReservation: Reservation | undefined;
+  /** The lines of one turn of the event loop are written together. */
+  #unwritten = '';
 
   constructor(
     private readonly gateway: Services & { pipeline: Pipeline },
     private readonly request: BatchRequest,
-    /** Asked for each row, so that a key revoked afterWorkBegan stops the batch. */
-    private readonly authenticate: () => CallRequest['caller'] | Promise<CallRequest['caller']>,
-    private readonly output: Writable,
+    /** It is asked for each row, so that revoking a key stops a batch that is running. */
+    private readonly authenticate: () => Awaitable<Caller>,
+    private readonly output: BatchOutput,
   ) {}
 
   async run(source: AsyncIterable<Buffer>): Promise<Summary> {
@@ -54,36 +81,62 @@ export class Batch {
     const { request, output } = this;
     const wake = () => this.#change?.resolve();
     request.cancellation.on((reason) => {
-      // With a key, the caller can come back for the answers.
+      // Rows with a key run on, because the caller can come back for their results.
       if (request.idempotencyKey === undefined) for (const row of this.#running.values()) row.cancel(reason);
       wake();
     });
     output.on('drain', wake);
     pipeline.refs.retain();
     try {
-      for await (const rows of rowsOf(source, limits.requestSize)) for (const row of rows) await this.#start(row);
+      for await (const rows of rowsOf(source, limits.requestSize, () => this.#makeRoomForLargeRow()))
+        for (const row of rows) await this.#start(row);
     } catch (error) {
       this.#summary.complete = false;
       this.#report(this.#summary.total++, undefined, GatewayError.from(error));
     }
+    this.#nextReservation?.release();
     while (this.#running.size > 0) await this.#changed();
-    output.off('drain', wake).write(`${JSON.stringify({ summary: this.#summary })}\n`);
+    this.#unwritten += `${JSON.stringify({ summary: this.#summary })}\n`;
+    this.#flush();
+    output.off('drain', wake);
     pipeline.refs.release();
     return this.#summary;
   }
 
-  async #start(row: Row): Promise<void> {
-    const { batchConcurrency, batchCalls } = this.gateway.limits;
+  /** Waits until one more row may run: fewer than the limit are running, and the reader keeps up. */
+  async #vacancy(): Promise<void> {
+    const { limits, memory } = this.gateway;
     const { cancellation } = this.request;
-    while (!cancellation.reason && (this.#running.size >= batchConcurrency || this.output.writableNeedDrain))
+    while (!cancellation.reason && (this.#running.size >= limits.batchConcurrency || this.output.writableNeedDrain))
       await this.#changed();
+    if (memory.isCongested) await memory.uncongested(cancellation, Infinity);
+  }
+
+  /** The row's size is not yet known, so room is made for the largest that is allowed. */
+  async #makeRoomForLargeRow(): Promise<void> {
+    const { limits, memory } = this.gateway;
+    await this.#vacancy();
+    this.#nextReservation = await memory.reserve(limits.requestSize, this.request.cancellation, Infinity);
+  }
+
+  async #start(row: Row): Promise<void> {
+    const { limits, memory } = this.gateway;
+    const { cancellation } = this.request;
+    const bytes = row instanceof GatewayError ? 0 : row.length;
+    if (this.#summary.total % ROWS_PER_TURN === ROWS_PER_TURN - 1) await nextTurn();
+    if (this.#nextReservation) this.#nextReservation.resize(bytes);
+    else {
+      await this.#vacancy();
+      if (bytes > SMALL_REQUEST_BYTES) this.#nextReservation = await memory.reserve(bytes, cancellation, Infinity);
+    }
     const caller = await this.authenticate();
     if (cancellation.reason) throw cancellation.reason;
-    if (this.#summary.total >= batchCalls) {
-      const detail = `A batch takes ${batchCalls} calls (limits.batchCalls). The rows from here on were not run.`;
+    if (this.#summary.total >= limits.batchCalls) {
+      const detail = `A batch takes ${limits.batchCalls} calls (limits.batchCalls). The rows from here on were not run.`;
       throw new GatewayError('too-large', detail);
     }
-    this.#runRow(row, this.#summary.total++, caller);
+    this.#runRow(row, this.#summary.total++, caller, this.#nextReservation);
+    this.#nextReservation = undefined;
   }
 
   #changed(): Promise<void> {
@@ -91,18 +144,20 @@ export class Batch {
     return this.#change.promise;
   }
 
-  async #runRow(row: Row, index: number, caller: CallRequest['caller']): Promise<void> {
-    const { headers, directives, trace, idempotencyKey } = this.request;
+  async #runRow(row: Row, index: number, caller: Caller, reservation: Reservation | undefined): Promise<void> {
+    const { limits, pipeline } = this.gateway;
+    const { headers, directives, trace } = this.request;
     const cancellation = new Cancellation();
-    let id: string | undefined;
+    let id: Json | undefined;
     let scope: CallScope | undefined;
     this.#running.add(index, cancellation);
     try {
       if (row instanceof GatewayError) throw row;
-      const json = parseJson(row, this.gateway.limits.nesting + 1, 'The row');
-      id = json.member('id')?.text;
+      const json = parseJson(row, limits.nesting + 1, 'The row');
+      id = json.member('id');
+      const idempotencyKey = this.#idempotencyKeyOf(index, id);
       const { server, tool } = this.#target(unambiguous(json, 'The row'), caller);
-      scope = this.gateway.pipeline.begin({
+      scope = pipeline.begin({
         id: `${this.request.id}.${index}`,
         caller,
         address: { kind: 'tool', server, name: tool },
@@ -110,23 +165,39 @@ export class Batch {
         headers,
         cancellation,
         directives,
-        idempotencyKey: idempotencyKey && `${idempotencyKey}\n${index}`,
+        idempotencyKey,
         trace,
+        background: true,
       });
-      const { body, omitted } = await callWithRetries(this.gateway.pipeline, scope);
+      const { body, omitted } = await callWithRetries(pipeline, scope, this.#outages);
       this.#summary.succeeded++;
-      this.#write(index, id, 200, oneLine(body.toString()), omitted);
-      scope.end();
+      this.#write(index, id, 200, body, omitted);
+      scope.end(this.request.cancellation.reason?.with({ outcome: 'ran' }));
     } catch (caught) {
       const error = GatewayError.from(caught);
       this.#report(index, id, error);
       scope?.end(error);
     }
+    reservation?.release();
     this.#running.delete(index);
     this.#change?.resolve();
   }
 
-  #target({ value }: Json, caller: CallRequest['caller']): { server: string; tool: string } {
+  /**
+   * A row with an id is known by it and by how many rows before it have the same one. So a batch can be sent again with
+   * rows added, removed or reordered, and no row runs twice. A row with no id is known only by its place.
+   */
+  #idempotencyKeyOf(index: number, id: Json | undefined): string | undefined {
+    const { idempotencyKey } = this.request;
+    if (idempotencyKey === undefined) return undefined;
+    if (id === undefined) return `${idempotencyKey}\n${index}`;
+    const name = digest(canonicalText(exactValue(id)));
+    const occurrence = this.#occurrences.get(name) ?? 0;
+    this.#occurrences.set(name, occurrence + 1);
+    return `${idempotencyKey}\n${name}\n${occurrence}`;
+  }
+
+  #target({ value }: Json, caller: Caller): { server: string; tool: string } {
     if (!isObject(value)) throw badRow('', 'must be an object with server, tool and arguments');
     // A misspelt `arguments` would run the tool with none.
     const stray = Object.keys(value).find((name) => !/^(id|server|tool|arguments)$/.test(name));
@@ -139,6 +210,7 @@ export class Batch {
     return { server, tool };
   }
 
+  /** A caller's credential must not reach a second vendor just because both read it from the same header. */
   #claimHeaders(server: string): void {
     const config = this.gateway.upstreams.get(server)?.config;
     if (config?.auth?.type !== 'passthrough') return;
@@ -152,14 +224,24 @@ export class Batch {
     for (const header of taken) this.#headerOwners.set(header, server);
   }
 
-  #report(index: number, id: string | undefined, error: GatewayError): void {
+  #report(index: number, id: Json | undefined, error: GatewayError): void {
     this.#summary.failed++;
-    this.#write(index, id, error.status, oneLine(problemText(error, `${this.request.id}.${index}`)));
+    this.#write(index, id, error.status, problemText(error, `${this.request.id}.${index}`));
   }
 
-  #write(index: number, id: string | undefined, status: number, body: string, omitted?: string): void {
-    const named = id === undefined ? '' : `"id":${oneLine(id)},`;
-    const left = omitted === undefined ? '' : `,"omittedContent":"${omitted}"`;
-    this.output.write(`{"index":${index},${named}"status":${status},"body":${body}${left}}\n`);
+  #write(index: number, id: Json | undefined, status: number, body: string | Buffer, omitted?: string): void {
+    if (this.#unwritten === '') setImmediate(() => this.#flush());
+    const named = id === undefined ? '' : `"id":${oneLine(id.text)},`;
+    this.#unwritten += `{"index":${index},${named}"status":${status},"body":`;
+    if (body.length > LARGE_BODY_BYTES) {
+      this.#flush();
+      this.output.write(oneLine(body.toString()));
+    } else this.#unwritten += oneLine(body.toString());
+    this.#unwritten += omitted === undefined ? '}\n' : `,"omittedContent":"${omitted}"}\n`;
+  }
+
+  #flush(): void {
+    if (this.#unwritten !== '') this.output.write(this.#unwritten);
+    this.#unwritten = '';
   }
 }

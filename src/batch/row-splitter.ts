@@ -5,6 +5,7 @@ import { formatSize } from '../base/units.js';
 /** A row's bytes, or why it cannot be had. */
 export type Row = Buffer | GatewayError;
 
+const LARGE_ROW_BYTES = 262_144;
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 const isSpace = (byte: number) => byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09;
 
@@ -74,12 +75,24 @@ class RowSplitter {
   }
 }
 
-/** The rows of a stream, as many at a time as each chunk holds. Throws after the last good row of a broken array. */
-export async function* rowsOf(source: AsyncIterable<Buffer>, maxRowBytes: number): AsyncGenerator<Row[]> {
+/**
+ * The rows of a stream, as many at a time as each chunk holds. It throws after the last good row of a broken array.
+ * `beforeLargeRow` is awaited once a row proves to be large, before more of it is read.
+ */
+export async function* rowsOf(
+  source: AsyncIterable<Buffer>,
+  maxRowBytes: number,
+  beforeLargeRow?: () => Promise<void>,
+): AsyncGenerator<Row[]> {
   const splitter = new RowSplitter(maxRowBytes);
+  let bytesSinceRow = 0;
   for await (const chunk of source) {
-    yield splitter.push(chunk);
+    const rows = splitter.push(chunk);
+    const wasSmall = bytesSinceRow <= LARGE_ROW_BYTES;
+    bytesSinceRow = rows.length > 0 ? 0 : bytesSinceRow + chunk.length;
+    yield rows;
     if (splitter.fault) throw splitter.fault;
+    if (wasSmall && bytesSinceRow > LARGE_ROW_BYTES) await beforeLargeRow?.();
   }
   yield splitter.end();
   if (splitter.fault) throw splitter.fault;

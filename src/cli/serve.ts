@@ -27,8 +27,8 @@ function stopSignal(signals: NodeJS.Signals[]): Promise<void> {
   let firstAt: number | undefined;
   for (const signal of signals) {
     process.on(signal, () => {
-      firstAt ??= Date.now();
-      if (Date.now() - firstAt > SAME_SIGNAL_MS) process.exit(1);
+      firstAt ??= performance.now();
+      if (performance.now() - firstAt > SAME_SIGNAL_MS) process.exit(1);
       first.resolve();
     });
   }
@@ -59,7 +59,7 @@ export async function run(line: CommandLine): Promise<number> {
   const { file, listen } = config;
   refuseUnprotectedAddress(config, listen.host, line);
   const stopping = stopSignal(file ? ['SIGINT', 'SIGTERM'] : ['SIGINT', 'SIGTERM', 'SIGHUP']);
-  const log = createLogger(config.logLevel);
+  const { log, finish: finishLog } = createLogger(config.logLevel);
   const events = new Events();
   logEvents(events, log);
   // One stray rejection must not take every server down.
@@ -86,6 +86,6 @@ export async function run(line: CommandLine): Promise<number> {
   stopWatching();
   log.info('Stopping once the running calls have finished. Signal again to stop now.');
   await server.stop();
-  await new Promise((flushed) => log.flush(flushed));
+  await finishLog();
   return 0;
 }

@@ -9,6 +9,7 @@ import { problemText } from '../results/problem.js';
 import { errorHandler, gatewayRoutes } from './plugin.js';
 import { requestId } from './request.js';
 import { isStreamingTo } from './responder.js';
+import { noteNewConnection } from './turns.js';
 
 const noCompiler = (): never => {
   throw new Error('The plugin sets its own schema compilers.');
@@ -61,6 +62,7 @@ export async function buildApp(gateway: Gateway): Promise<FastifyInstance> {
     routerOptions: { maxParamLength: 4096, querystringParser: () => ({}) },
   };
   const app: FastifyInstance = Fastify(https ? ({ ...options, https } as FastifyServerOptions) : options);
+  app.server.on('connection', noteNewConnection);
   app.setNotFoundHandler((request, reply) =>
     refuse(new GatewayError('not-found', 'There is no such route.'), request, reply),
   );

@@ -1,22 +1,23 @@
 import type { IncomingMessage } from 'node:http';
-import { PassThrough } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { FastifyInstance } from 'fastify';
+import type { Cancellation } from '../async/cancellation.js';
 import { ignore, settlesWithin } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
 import { formatSize } from '../base/units.js';
 import { Batch } from '../batch/batch.js';
 import type { Gateway } from '../gateway.js';
+import { Spool } from '../memory/spool.js';
 import { cancelOnHangUp, onResponseEnd } from './delivery.js';
 import { namedSchema, responseOf, STRING } from './own-document.js';
 import { directivesOf, idempotencyKeyOf, requireMediaType, traceOf } from './request.js';
 import type { Responder } from './responder.js';
 import { type Handler, ownRoute } from './route.js';
-import { STALL_MS } from './slow-readers.js';
-import { spooled } from './spool.js';
+import { closeIfUploadStalls, spoolUpload } from './uploads.js';
 
 const ROWS_TYPE = /^application\/(x-)?(json|ndjson|jsonl|json-?lines)\s*(;|$)/i;
 const PAUSE_MS = 1000;
+const ROWS_IN_MEMORY_BYTES = 2 ** 20;
 
 const ROW = {
   type: 'object',
@@ -40,9 +41,24 @@ async function waitForUpload(request: IncomingMessage): Promise<void> {
 }
 
 export function batchRoute(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
-  const { limits, pipeline, soleServer } = gateway;
+  const { limits, memory, pipeline, soleServer } = gateway;
   const tooLarge = () =>
     new GatewayError('too-large', `The batch is larger than ${formatSize(limits.batchSize)} (limits.batchSize).`);
+
+  /** Most clients read nothing until they have sent everything, so holding back their upload would deadlock. */
+  function receiveRows(request: IncomingMessage, rows: Spool, cancellation: Cancellation): void {
+    let isBetweenRows = true;
+    // A chunked body may be fed by a slow producer, so it may pause for as long as it likes after a whole line.
+    const mayPause = () => isBetweenRows && request.headers['content-length'] === undefined;
+    closeIfUploadStalls(request, limits.uploadTimeout, mayPause);
+    const check = (length: number, chunk: Buffer) => {
+      if (length > limits.batchSize) throw tooLarge();
+      isBetweenRows = chunk.at(-1) === 0x0a;
+    };
+    // The batch meets any error when it reads that far.
+    rows.on('error', ignore);
+    spoolUpload(request, rows, { memory, cancellation, check }).catch((error) => rows.end(error));
+  }
 
   const handler: Handler<object> = async (request, reply) => {
     const { id, headers, raw } = request;
@@ -68,17 +84,19 @@ export function batchRoute(app: FastifyInstance, gateway: Gateway, responder: Re
       return known.caller;
     };
 
-    const rows = spooled(raw, limits.batchSize, tooLarge);
+    const rows = new Spool(memory, ROWS_IN_MEMORY_BYTES);
+    const output = new Spool(memory);
     // A shutdown waits for the batch until its last line has been sent.
     pipeline.refs.retain();
-    onResponseEnd(reply, () => pipeline.refs.release());
+    onResponseEnd(reply, () => {
+      rows.destroy(cancellation.reason);
+      pipeline.refs.release();
+    });
+    receiveRows(raw, rows, cancellation);
     await waitForUpload(raw);
 
-    const output = new PassThrough();
     // A client may wait for the headers before it sends its first row.
     reply.raw.once('pipe', () => reply.raw.flushHeaders());
-    // Silence is in order while rows are slow or the client is still sending.
-    reply.raw.setTimeout(STALL_MS, () => raw.complete && reply.raw.writableLength > 0 && reply.raw.destroy());
     responder.stream(reply, 'application/x-ndjson', output);
     await new Batch(gateway, plan, authenticate, output).run(rows);
     // Ending the response may close the socket, which a client that is still sending would see as a reset.
@@ -93,14 +111,13 @@ export function batchRoute(app: FastifyInstance, gateway: Gateway, responder: Re
     scope.addContentTypeParser('*', (_request, _body, done) => done(null));
     const rows = { type: 'array', items: namedSchema(scope, 'Row', ROW) };
     const lines = 'A line {index, id?, status, body} for each row, then {summary}.';
-    ownRoute(scope, '/-/batch', {
-      POST: {
-        operationId: 'batch',
-        summary: 'Run many calls',
-        body: { content: { 'application/json': { schema: rows }, 'application/x-ndjson': { schema: STRING } } },
-        response: { 200: responseOf(lines, STRING, 'application/x-ndjson') },
-        handler,
-      },
-    });
+    const POST = {
+      operationId: 'batch',
+      summary: 'Run many calls',
+      body: { content: { 'application/json': { schema: rows }, 'application/x-ndjson': { schema: STRING } } },
+      response: { 200: responseOf(lines, STRING, 'application/x-ndjson') },
+      handler,
+    };
+    ownRoute(scope, '/-/batch', { POST }, { streamsBody: true });
   });
 }

@@ -16,7 +16,7 @@ import { type Responder, sendProblem } from './responder.js';
 import { basePath } from './route.js';
 
 export function callRequestOf(request: FastifyRequest, address: Address, input: Input = inputOf(request)): CallRequest {
-  const { id, caller, headers, method } = request;
+  const { id, caller, headers, method, reservation } = request;
   return {
     id,
     caller,
@@ -28,6 +28,7 @@ export function callRequestOf(request: FastifyRequest, address: Address, input: 
     directives: directivesOf(headers),
     idempotencyKey: idempotencyKeyOf(request),
     trace: traceOf(headers),
+    reservation,
   };
 }
 
@@ -39,7 +40,7 @@ function resourceFreshMs({ raw }: CallResult): number {
 
 /** Makes the function that serves a call as its headers ask: with its result, with a stream of events, or as a job. */
 export function callHandler(app: FastifyInstance, gateway: Gateway, responder: Responder) {
-  const { pipeline, jobs } = gateway;
+  const { pipeline, jobs, memory } = gateway;
   const base = basePath(app, gateway);
 
   async function run(request: CallRequest, reply: FastifyReply): Promise<void> {
@@ -49,8 +50,9 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
     const scope = pipeline.begin(request);
     try {
       const call = await pipeline.prepare(scope);
+      if (memory.isCongested) await memory.uncongested(request.cancellation, call.timeoutMs / 2);
       const accept = acceptOf(headers);
-      if (accept?.mediaType() === EVENTS_TYPE) return await streamCall(pipeline, responder, scope, call, reply);
+      if (accept?.mediaType() === EVENTS_TYPE) return await streamCall(gateway, responder, scope, call, reply);
       const result = await pipeline.run(scope, call);
       const form = address.kind === 'resource-read' ? representResource(result, headers) : represent(result, accept);
       responder.result(reply, address.server, result, form, call.operation.tool ? 0 : resourceFreshMs(result));

@@ -1,10 +1,10 @@
-import { PassThrough } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import type { GatewayError } from '../base/errors.js';
 import type { Call } from '../call/call.js';
-import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
+import type { Gateway } from '../gateway.js';
 import { oneLine } from '../json/json.js';
+import { Spool } from '../memory/spool.js';
 import { problemText } from '../results/problem.js';
 import { endWithResponse } from './delivery.js';
 import type { Responder } from './responder.js';
@@ -20,24 +20,24 @@ const event = (name: string, json: string) => `event: ${name}\ndata: ${oneLine(j
 
 /** Runs a prepared call, and responds with `progress` events and then one `result` or `error`. It ends the scope. */
 export async function streamCall(
-  pipeline: Pipeline,
+  { pipeline, memory }: Gateway,
   responder: Responder,
   scope: CallScope,
   call: Call,
   reply: FastifyReply,
 ): Promise<void> {
-  const events = new PassThrough();
+  const events = new Spool(memory);
   responder.stream(reply, EVENTS_TYPE, events);
   // Only the last event matters, so a reader that is behind misses the others.
-  const offer = (text: string) => events.writable && !events.writableNeedDrain && events.write(text);
+  const offer = (text: string) => !events.writableNeedDrain && events.write(text);
   let timer = setTimeout(() => {
     offer(': open\n\n');
     timer = setInterval(offer, KEEP_ALIVE_MS, ': keep-alive\n\n');
   }, OPEN_MS);
   const finish = (last: string, error?: GatewayError) => {
     clearTimeout(timer);
-    responder.slowReaders.watch(reply, last.length);
-    events.end(last);
+    events.write(last);
+    events.end();
     endWithResponse(scope, reply, error);
   };
   await pipeline

@@ -4,7 +4,6 @@
 // under any prefix. It neither starts nor closes the gateway that it is given.
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { GatewayError } from '../base/errors.js';
-import { formatSize } from '../base/units.js';
 import type { Gateway } from '../gateway.js';
 import { checkAccess } from './access.js';
 import { adminRoutes } from './admin-routes.js';
@@ -15,6 +14,7 @@ import { describeRoutes } from './own-document.js';
 import { requestId } from './request.js';
 import { Responder, sendProblem } from './responder.js';
 import { resourceRoutes, toolRoutes } from './tool-routes.js';
+import { bodyTooLarge, readBodies } from './uploads.js';
 
 const EXPOSED_HEADERS =
   'Age, Cache-Status, ETag, Idempotency-Replayed, Link, Location, Omitted-Content, Retry-After, WWW-Authenticate, X-Request-Id';
@@ -22,8 +22,8 @@ const EXPOSED_HEADERS =
 function asGatewayError(error: unknown, maxBytes: number): GatewayError {
   const { code, statusCode = 500, message } = error as FastifyError;
   if (error instanceof GatewayError) return error;
-  if (statusCode === 413)
-    return new GatewayError('too-large', `The body is larger than ${formatSize(maxBytes)} (limits.requestSize).`);
+  if (statusCode === 413) return bodyTooLarge(maxBytes);
+  if (code === 'ECONNRESET') return new GatewayError('cancelled', 'The caller hung up during its upload.');
   if (statusCode === 415)
     return new GatewayError('unsupported-media-type', 'Send the body with "Content-Type: application/json".');
   if (code === 'FST_ERR_BAD_URL' || error instanceof URIError)
@@ -41,24 +41,13 @@ export function errorHandler(gateway: Gateway) {
   };
 }
 
-/** Bodies stay bytes, because JSON.parse would round long numbers. */
-function keepBodiesAsBytes(app: FastifyInstance, maxBytes: number): void {
-  app.addHook('onRoute', (route) => {
-    route.bodyLimit = maxBytes;
-  });
-  app.removeAllContentTypeParsers();
-  // Fastify caches its choice of parser only for a type that is named, so the usual type is named beside the wildcard.
-  for (const type of ['application/json', '*'])
-    app.addContentTypeParser(type, { parseAs: 'buffer' }, (_, body, done) => done(null, body));
-}
-
 export async function gatewayRoutes(app: FastifyInstance, { gateway }: { gateway: Gateway }): Promise<void> {
   const responder = new Responder(gateway);
   const { corsAllowOrigins } = gateway.config.listen;
 
   app.setGenReqId(requestId);
   app.setErrorHandler(errorHandler(gateway));
-  keepBodiesAsBytes(app, gateway.limits.requestSize);
+  readBodies(app, gateway);
   if (corsAllowOrigins.length > 0) {
     await app.register(import('@fastify/cors'), {
       origin: corsAllowOrigins.includes('*') ? '*' : [...corsAllowOrigins],

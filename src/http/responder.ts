@@ -1,7 +1,7 @@
 // Sends results and errors, with the headers that the manual gives them. Every response goes through Fastify's reply.
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
-import type { FastifyReply, onSendHookHandler } from 'fastify';
+import type { FastifyReply } from 'fastify';
 import { forwardedHeaders } from '../auth/passthrough.js';
 import type { GatewayError } from '../base/errors.js';
 import { etagOf } from '../call/keys.js';
@@ -13,33 +13,21 @@ import type { CallResult } from '../results/result.js';
 import { onResponseEnd } from './delivery.js';
 import type { Representation } from './representations.js';
 import { JSON_TYPE } from './request.js';
-import { SlowReaders } from './slow-readers.js';
+import { closeIfReaderStops, UnsentResponses } from './unsent.js';
 
 /** With these, a browser neither runs the body nor guesses another type for it. */
 const INERT = { 'content-security-policy': "sandbox; default-src 'none'", 'x-content-type-options': 'nosniff' };
 const SHOWN_INLINE = /^(image\/(png|jpeg|gif|webp|avif)|audio\/|video\/|text\/plain|application\/json)/i;
-/** Measuring a string that is longer than this costs as much as encoding it, so it is encoded first. */
-const LONG_STRING = 16_384;
+/** A socket takes a response of this size at once, whether or not anyone reads it. */
+const SMALL_RESPONSE_BYTES = 16_384;
+
+/** A client's own copy would outlive a write or a purge, so it must ask each time. The ETag makes that cheap. */
+const REVALIDATED = 'private, no-cache';
 
 const streaming = new WeakSet<Socket>();
-const heldSends: (() => void)[] = [];
 
 /** Whether a response on this connection has begun and has more to come. */
 export const isStreamingTo = (socket: Socket): boolean => streaming.has(socket);
-
-function releaseHeldSends(): void {
-  for (const send of heldSends.splice(0)) send();
-}
-
-/**
- * An `onSend` hook that makes the responses of one turn of the event loop leave together. Waking a reader on the same
- * machine once for each of them can cost a third of a call.
- */
-export const sendAtEndOfTurn: onSendHookHandler = (_request, reply, _payload, done) => {
-  // A client that has sent something wrong may not stay until the end of the turn.
-  if (reply.statusCode >= 400) done();
-  else if (heldSends.push(done) === 1) setImmediate(releaseHeldSends);
-};
 
 /** Sets the headers of a response that no cache may keep. */
 export function unstored(reply: FastifyReply, type: string): FastifyReply {
@@ -54,6 +42,8 @@ export function sendProblem(reply: FastifyReply, error: GatewayError, forTool: b
   return reply.send(Buffer.from(problemText(error, reply.request.id, forTool)));
 }
 
+const freshFor = (ms: number) => (ms > 0 ? `private, max-age=${Math.floor(ms / 1000)}` : 'no-store');
+
 /** RFC 9110 §13.1.2. */
 function matchesETag(condition: string | undefined, etag: string): boolean {
   return condition !== undefined && (condition === '*' || condition.includes(etag));
@@ -61,25 +51,24 @@ function matchesETag(condition: string | undefined, etag: string): boolean {
 
 /** Each method returns the reply, which an async handler must return in its turn. */
 export class Responder {
-  readonly slowReaders: SlowReaders;
+  readonly #unsent: UnsentResponses;
   #varies = new WeakMap<ServerConfig, string>();
 
   constructor(private readonly gateway: Gateway) {
-    this.slowReaders = new SlowReaders(gateway.limits.unsentSize, gateway.pipeline.refs);
+    this.#unsent = new UnsentResponses(gateway.memory, gateway.pipeline.refs);
   }
 
   /** Sends a call's result. `maxAgeMs` is how long a result that is no cache entry stays fresh. */
   result(reply: FastifyReply, server: string, result: CallResult, form: Representation, maxAgeMs = 0): FastifyReply {
     const { method, id, headers } = reply.request;
     const entry = result.cache?.entry;
-    const freshMs = entry?.ttlMs ?? maxAgeMs;
     const isPlainJson = form.type === JSON_TYPE && !form.untrusted;
     const varied = reply.getHeader('vary');
     reply
       .header('content-type', form.type)
       .header('x-request-id', id)
       .header('vary', varied ? `${varied}, ${this.#vary(server)}` : this.#vary(server))
-      .header('cache-control', entry || freshMs ? `private, max-age=${Math.floor(freshMs / 1000)}` : 'no-store')
+      .header('cache-control', entry ? REVALIDATED : freshFor(maxAgeMs))
       .header('cache-status', result.cache?.status ?? BYPASS);
     if (form.omitted) reply.header('omitted-content', form.omitted);
     if (result.replayed) reply.header('idempotency-replayed', 'true');
@@ -101,14 +90,14 @@ export class Responder {
   /** Sends a body that follows in pieces. If the stream fails after its first piece, the connection is broken. */
   stream(reply: FastifyReply, type: string, body: Readable): FastifyReply {
     const { socket } = reply.request.raw;
+    closeIfReaderStops(reply);
     streaming.add(socket);
     onResponseEnd(reply, () => streaming.delete(socket));
     return unstored(reply, type).header('x-accel-buffering', 'no').send(body);
   }
 
   #send(reply: FastifyReply, body: string | Buffer): FastifyReply {
-    this.slowReaders.watch(reply, body.length);
-    return reply.send(body.length > LONG_STRING ? asBytes(body) : body);
+    return reply.send(body.length > SMALL_RESPONSE_BYTES ? this.#unsent.hold(reply, asBytes(body)) : body);
   }
 
   /** The request headers on which a server's results depend. */

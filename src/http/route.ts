@@ -3,11 +3,14 @@ import type { FastifyContextConfig, FastifyInstance, FastifyReply, FastifyReques
 import type { Caller } from '../auth/caller.js';
 import { methodNotAllowed } from '../call/lookup.js';
 import type { Gateway } from '../gateway.js';
+import type { Reservation } from '../memory/budget.js';
 
 declare module 'fastify' {
   interface FastifyRequest {
     /** Set before the body is read, on every route that is not `open` or a `page`. */
     caller: Caller;
+    /** The memory that a large body holds, until the response is over. */
+    reservation: Reservation | undefined;
   }
   interface FastifyContextConfig {
     /**
@@ -17,6 +20,8 @@ declare module 'fastify' {
     access?: 'open' | 'page' | 'admin';
     /** Whether the route's errors say if the tool ran. */
     forTool?: boolean;
+    /** Whether the handler reads the body from the socket itself, under limits of its own. */
+    streamsBody?: boolean;
   }
 }
 

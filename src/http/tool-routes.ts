@@ -6,8 +6,9 @@ import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
 import { callHandler, callRequestOf } from './call-handler.js';
 import { responseOf, STRING } from './own-document.js';
-import { type Responder, sendAtEndOfTurn } from './responder.js';
+import type { Responder } from './responder.js';
 import { type Handler, ownRoute, pathWithin } from './route.js';
+import { sendAtEndOfTurn } from './turns.js';
 
 const decode = (text: string) => (text.includes('%') ? decodeURIComponent(text) : text);
 

@@ -1,26 +1,25 @@
-import { destination, type Logger, pino } from 'pino';
+import { type Logger, pino } from 'pino';
 import type { GatewayError } from '../base/errors.js';
 import type { Events } from '../base/events.js';
 import { lazyRequire } from '../base/lazy.js';
-import { printable } from '../base/text.js';
+import { plural, printable } from '../base/text.js';
+import { LogOutput } from './log-output.js';
 
 const pretty = lazyRequire<typeof import('pino-pretty')>('pino-pretty');
 
-/** Past this, lines are dropped, so that a log which nobody reads cannot fill the memory. */
-const MAX_BUFFERED_BYTES = 16 * 2 ** 20;
-
 /** Logs go to stderr: as lines for a person on a terminal, and as JSON anywhere else. */
-export function createLogger(level: string, readable = process.stderr.isTTY): Logger {
-  const stream = readable
-    ? pretty()({
-        destination: 2,
-        sync: true,
-        singleLine: true,
-        translateTime: 'SYS:HH:MM:ss',
-        ignore: 'server,tool,status,ms',
-      })
-    : destination({ fd: 2, sync: false, maxLength: MAX_BUFFERED_BYTES });
-  return pino({ level, base: undefined, formatters: { level: (label) => ({ level: label }) } }, stream);
+export function createLogger(level: string): { log: Logger; finish(): Promise<void> } {
+  const output = new LogOutput((dropped) =>
+    log.warn({ dropped }, `${plural(dropped, 'log line')} could not be written.`),
+  );
+  const format = process.stderr.isTTY
+    ? pretty().prettyFactory({ singleLine: true, translateTime: 'SYS:HH:MM:ss', ignore: 'server,tool,status,ms' })
+    : undefined;
+  const log = pino(
+    { level, base: undefined, formatters: { level: (label) => ({ level: label }) } },
+    { write: (line) => output.write(format ? format(line) : line) },
+  );
+  return { log, finish: () => output.finish() };
 }
 
 /** An error's detail can quote arguments or results, so only its code is logged. An internal error adds its stack. */

@@ -7,6 +7,7 @@ import type { CacheResult, CallEvent, ServerState } from '../base/events.js';
 import { lazy } from '../base/lazy.js';
 import type { Services } from '../call/call.js';
 import type { Upstream } from '../upstream/upstream.js';
+import { droppedLines } from './log-output.js';
 
 export type Monitored = Services & { jobs: { running: number } };
 type ToolLabels = { server: string; tool: string };
@@ -41,6 +42,13 @@ export class Metrics {
     gateway.events.on('call', (event) => this.#countCall(event));
     gateway.events.on('sent', ({ server, name }) => this.upstreamCalls.inc(this.#labelsOf(server, name)));
     gateway.events.on('refusal', ({ error }) => refusals.inc({ code: error.code }));
+    new Counter({
+      ...this.#options('log_lines_dropped_total', 'Log lines that could not be written.', []),
+      collect() {
+        this.reset();
+        this.inc(droppedLines.total);
+      },
+    });
     this.#addGauges(gateway);
   }
 
@@ -94,7 +102,13 @@ export class Metrics {
       for (const [server, upstream] of gateway.upstreams)
         for (const state of STATES) one.set({ server, state }, Number(state === upstream.state));
     });
-    const { store, jobs } = gateway;
+    const { store, jobs, memory } = gateway;
+    gauge('memory_bytes', 'Bytes in flight, by what holds them.', ['kind'], (one) => {
+      for (const [kind, bytes] of Object.entries(memory.held)) one.set({ kind }, bytes);
+    });
+    total('memory_capacity_bytes', 'The part of limits.memory for bytes in flight.', () => memory.capacity);
+    total('memory_waiting', 'Requests and results that wait for memory.', () => memory.waiting);
+    total('spooled_bytes', 'Bytes that wait in temporary files.', () => memory.onDisk);
     total('cache_bytes', 'The size of the memory cache.', () => store.cache.bytes);
     total('jobs_running', 'Jobs in this process.', () => jobs.running);
     if (store.shared) total('redis_up', 'Whether Redis is in reach.', () => Number(store.reachable));

@@ -95,13 +95,21 @@ function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
   };
 }
 
-export async function statusOf({ upstreams, store }: Services, metrics: Metrics) {
+export async function statusOf({ upstreams, store, memory, limits }: Services, metrics: Metrics) {
   const totals = await totalsByServer(metrics);
   return {
     version: product.version,
     uptimeSeconds: Math.round(process.uptime()),
     redis: store.shared ? (store.reachable ? 'up' : 'down') : null,
     cacheBytes: store.cache.bytes,
+    memory: {
+      limit: limits.memory,
+      resident: process.memoryUsage.rss(),
+      inFlight: memory.used,
+      capacity: memory.capacity,
+      waiting: memory.waiting,
+      spooled: memory.onDisk,
+    },
     servers: [...upstreams.values()].map((upstream) => serverStatus(upstream, totals.get(upstream.name))),
   };
 }
