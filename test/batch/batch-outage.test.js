@@ -1,0 +1,50 @@
+import { beforeAll, expect, test } from 'vitest';
+import { startGateway, until } from '../support/gateway.js';
+import { startHttpUpstream } from '../support/http-upstream.js';
+import { batchLines, configFor, refusing, startVendor } from '../support/vendor.js';
+
+let vendor, gateway;
+beforeAll(async () => {
+  vendor = await startVendor();
+  gateway = await startGateway({ config: configFor(vendor, { v: {} }) });
+});
+
+async function batch(rows, headers) {
+  const body = rows.map((row) => JSON.stringify({ server: 'v', tool: 'read', ...row })).join('\n');
+  return batchLines((await gateway.post('/-/batch', body, headers)).text);
+}
+
+test('with an Idempotency-Key, rows are known by their id, wherever they stand', async () => {
+  const [a, b, c] = [vendor.topic(), vendor.topic(), vendor.topic()];
+  const row = (id, { args }) => ({ id, tool: 'write', arguments: args });
+  const keyed = { 'idempotency-key': 'night' };
+  await batch([row('a', a), row(7, b), row(7, b)], keyed);
+  const { summary } = await batch([row('7', c), row(7, b), row(7, b), row('a', a)], keyed);
+  expect(summary.succeeded).toBe(4);
+  expect([a, b, c].map(({ calls }) => calls.length)).toEqual([1, 2, 1]);
+});
+
+test("a read waits out a proxy's 502 and 503, and a write that may have run is not sent again", async () => {
+  const read = vendor
+    .topic()
+    .next(refusing(502))
+    .next(refusing(503, { 'retry-after': '0' }));
+  const write = vendor.topic().next(refusing(502));
+  const { rows } = await batch([{ arguments: read.args }, { tool: 'write', arguments: write.args }]);
+  expect(rows.map(({ body }) => body)).toMatchObject([{ run: 3 }, { status: 502, outcome: 'unknown' }]);
+  expect(write.calls).toHaveLength(1);
+});
+
+test('no row fails when the vendor is away for a moment, and no write runs twice', async () => {
+  vendor.calls.length = 0;
+  const numbered = (tool, count) => Array.from({ length: count }, (_, n) => ({ tool, arguments: { n } }));
+  const reads = batch(numbered('read', 400));
+  await until(() => vendor.calls.length > 0);
+  await vendor.close();
+  await until(async () => (await gateway.post('/v/write')).body.outcome === 'not-run');
+  const writes = batch(numbered('write', 40));
+  await until(async () => (await gateway.get('/-/status')).body.servers[0].state === 'down');
+  const back = await startHttpUpstream({ tools: vendor.tools, port: vendor.port });
+  expect([(await reads).summary.failed, (await writes).summary.failed]).toEqual([0, 0]);
+  expect(back.calls.filter(({ params }) => params.name === 'write')).toHaveLength(40);
+});
