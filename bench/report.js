@@ -9,7 +9,7 @@ function table(head, rows) {
     : [line(head), line(head.map((_, index) => (index > 0 ? '--:' : '---'))), ...rows.map(line), ''];
 }
 
-export function report({ results, timings, labels }) {
+export function report({ results, compared, timings, labels }) {
   const ratio = ({ figures, base }) => times(figures.gateway.cpu / base?.cpu);
   const against = ({ like }) => like ?? 'The floor';
   const start = (name) => timings.find((timing) => timing.name === `Start, ${name}`)?.ms;
@@ -44,6 +44,18 @@ export function report({ results, timings, labels }) {
         ['Memory, idle (worst path)', 'The floor', times(1.3), worst('idleMb'), ''],
         ['Memory, under load (worst path)', 'The floor', times(1.3), worst('peakMb'), ''],
       ],
+    ),
+    '### Large work and many callers\n',
+    ...table(
+      ['Measure', 'Held against', 'Figure', 'Against', 'Ratio', 'Target'],
+      compared.map(({ name, against, unit, value, base, target }) => [
+        name,
+        against,
+        `${figure(value)} ${unit}`,
+        `${figure(base)} ${unit}`,
+        times(value / base),
+        times(target ?? Number.NaN),
+      ]),
     ),
     '### Each contender\n',
     ...table(

@@ -34,7 +34,7 @@ const steps = {
     [1000, 10_000].flatMap((tools) => {
       const count = tools.toLocaleString('en');
       const step = (measure) => async () => {
-        const config = await configWith('http', tools - 5);
+        const config = await configWith('http', tools - 6);
         return async () => measure(await firstAnswer('gateway', config));
       };
       return [

@@ -27,6 +27,7 @@ const sized = object({ bytes: integer });
 const tools = [
   tool('small', object({ query: string, limit: integer })),
   tool('patterned', object({ query: { type: 'string', pattern: '^([a-z]+ ?)+$' }, limit: integer })),
+  tool('open', { type: 'object' }),
   tool('rows', sized),
   tool('long_ids', sized),
   tool('structured', sized, { outputSchema: object({ rows: { type: 'array', items: row } }) }),
