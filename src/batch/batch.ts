@@ -24,7 +24,7 @@ import { callWithRetries, type Outages } from './retry.js';
 import { type Row, rowsOf } from './row-splitter.js';
 
 export interface BatchRequest
-  extends Pick<CallRequest, 'id' | 'headers' | 'directives' | 'trace' | 'cancellation' | 'idempotencyKey'> {
+  extends Pick<CallRequest, 'id' | 'headers' | 'directives' | 'trace' | 'from' | 'cancellation' | 'idempotencyKey'> {
   /** Whether rows may leave out `server`. */
   soleServer: boolean;
 }
@@ -146,7 +146,7 @@ export class Batch {
 
   async #runRow(row: Row, index: number, caller: Caller, reservation: Reservation | undefined): Promise<void> {
     const { limits, pipeline } = this.gateway;
-    const { headers, directives, trace } = this.request;
+    const { headers, directives, trace, from } = this.request;
     const cancellation = new Cancellation();
     let id: Json | undefined;
     let scope: CallScope | undefined;
@@ -167,6 +167,7 @@ export class Batch {
         directives,
         idempotencyKey,
         trace,
+        from,
         background: true,
       });
       const { body, omitted } = await callWithRetries(pipeline, scope, this.#outages);

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { deferred, ignore } from '../async/promises.js';
 import { messageOf, UsageError } from '../base/errors.js';
@@ -35,23 +36,38 @@ function stopSignal(signals: NodeJS.Signals[]): Promise<void> {
   return first.promise;
 }
 
-/** Returns a function that stops watching the file. */
-function reloadOnChange(file: string, line: CommandLine, opening: Promise<Gateway>, log: Logger): () => void {
-  const reload = async () => {
-    const gateway = await opening;
-    const wanted = configFrom(line);
-    refuseUnprotectedAddress(wanted, gateway.config.listen.host, line);
-    await gateway.reload(wanted);
-    log.level = wanted.logLevel;
-  };
-  const refused = (error: unknown) =>
-    log.error(printable(`The config was not reloaded, and the old one still serves. ${messageOf(error)}`));
+/** The files whose change calls for a reload. */
+const filesOf = ({ file, secretFiles, contract }: Config) => [file ?? [], secretFiles, contract ?? []].flat();
+
+/** Returns a function that stops watching. */
+function reloadOnChange(first: Config, line: CommandLine, opening: Promise<Gateway>, log: Logger): () => void {
+  let stopWatching = watchConfig(filesOf(first), changed);
   let reloads = Promise.resolve();
-  const changed = () => {
-    reloads = reloads.then(reload).catch(refused);
-  };
-  process.on('SIGHUP', changed);
-  return watchConfig(file, changed);
+
+  async function reload(): Promise<void> {
+    const gateway = await opening;
+    try {
+      const wanted = configFrom(line);
+      refuseUnprotectedAddress(wanted, gateway.config.listen.host, line);
+      if (!isDeepStrictEqual(filesOf(wanted), filesOf(gateway.config))) {
+        stopWatching();
+        stopWatching = watchConfig([...new Set([...filesOf(wanted), ...filesOf(gateway.config)])], changed);
+      }
+      await gateway.reload(wanted);
+      log.level = wanted.logLevel;
+    } catch (error) {
+      log.error(printable(`The config was not reloaded, and the old one still serves. ${messageOf(error)}`));
+      gateway.events.emit('reload', { error: messageOf(error) });
+    }
+  }
+
+  function changed(): void {
+    // If the gateway fails to open, `run` reports that.
+    reloads = reloads.then(reload).catch(ignore);
+  }
+
+  if (first.file) process.on('SIGHUP', changed);
+  return () => stopWatching();
 }
 
 export async function run(line: CommandLine): Promise<number> {
@@ -67,7 +83,7 @@ export async function run(line: CommandLine): Promise<number> {
 
   const opening = Gateway.open(config, events);
   // Opening may wait for Redis, and a change or a SIGHUP in that time must not be lost.
-  const stopWatching = file ? reloadOnChange(file, line, opening, log) : ignore;
+  const stopWatching = reloadOnChange(config, line, opening, log);
   const gateway = await opening;
   // The servers start while Fastify loads.
   const started = gateway.start();

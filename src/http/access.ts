@@ -5,8 +5,11 @@ import { GatewayError } from '../base/errors.js';
 import type { Gateway } from '../gateway.js';
 import { checkHost, checkSite } from './browser-guard.js';
 
-export function requireAdmin({ admin }: Caller): void {
-  if (!admin) throw new GatewayError('forbidden', 'This route needs a credential with "admin": true.');
+/** Every admin is a monitor too. */
+export function requireRole(caller: Caller, role: 'admin' | 'monitor'): void {
+  if (caller[role]) return;
+  const settings = role === 'admin' ? '"admin": true' : '"monitor": true or "admin": true';
+  throw new GatewayError('forbidden', `This route needs a credential with ${settings}.`);
 }
 
 /** Checks where each request comes from and who sent it, as its route's `access` asks, and sets `request.caller`. */
@@ -29,7 +32,7 @@ export function checkAccess(app: FastifyInstance, gateway: Gateway): void {
 
     const admit = (caller: Caller) => {
       request.caller = caller;
-      if (access === 'admin') requireAdmin(caller);
+      if (access !== undefined) requireRole(caller, access);
     };
     // Only a JWT that has not been seen before takes time to check.
     const caller = callers.authenticate(headers);

@@ -6,10 +6,10 @@ import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { statusOf } from '../telemetry/status.js';
-import { requireAdmin } from './access.js';
+import { requireRole } from './access.js';
 import { emptyResponse, responseOf, STRING } from './own-document.js';
 import { sendPage } from './pages.js';
-import { acceptOf } from './request.js';
+import { acceptOf, originOf } from './request.js';
 import { type Handler, ownRoute } from './route.js';
 import { signInPage, statusPage } from './status-page.js';
 
@@ -30,10 +30,12 @@ function probeRoutes(app: FastifyInstance, gateway: Gateway): void {
 function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
   const metrics = new Metrics(gateway);
 
-  const sendStatus: Handler<object> = async ({ headers }, reply) => {
+  const sendStatus: Handler<object> = async (request, reply) => {
+    const { headers } = request;
     const wantsPage = acceptOf(headers)?.mediaType() === 'text/html';
     try {
-      requireAdmin(await gateway.callers.authenticate(headers));
+      request.caller = await gateway.callers.authenticate(headers);
+      requireRole(request.caller, 'monitor');
     } catch (error) {
       // A browser cannot send a key by itself, so it gets a page that asks for one.
       if (!wantsPage) throw error;
@@ -44,7 +46,7 @@ function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
   };
   const status = {
     operationId: 'status',
-    summary: "Each server's state and each tool's figures (admin)",
+    summary: "Each server's state and each tool's figures (monitor or admin)",
     response: { 200: responseOf('JSON, or a page for a browser.') },
   };
   ownRoute(app, '/-/status', { GET: { ...status, handler: sendStatus } }, OPEN);
@@ -55,21 +57,24 @@ function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
   };
   const scrape = {
     operationId: 'metrics',
-    summary: 'Prometheus metrics (admin)',
+    summary: 'Prometheus metrics (monitor or admin)',
     response: { 200: responseOf('The metrics.', STRING, 'text/plain') },
   };
-  ownRoute(app, '/-/metrics', { GET: { ...scrape, handler: sendMetrics } }, ADMIN);
+  ownRoute(app, '/-/metrics', { GET: { ...scrape, handler: sendMetrics } }, { access: 'monitor' });
 }
 
 function purgeRoutes(app: FastifyInstance, gateway: Gateway): void {
-  const handler: Handler<{ server?: string; '*'?: string }> = async ({ params }, reply) => {
+  const handler: Handler<{ server?: string; '*'?: string }> = async (request, reply) => {
+    const { params } = request;
     const tool = params['*'] || undefined;
     const server = gateway.soleServer && tool ? SOLE_SERVER : params.server;
     // A purge of a misspelt name must not look like one that worked. Where callers have sessions of their own, their
     // lists may hold tools that the shared list lacks, so there the tool's name cannot be checked.
     const upstream = server === undefined ? undefined : findUpstream(gateway.upstreams, server, ANYONE);
     if (tool && upstream?.catalog && !upstream.pool) findTool(upstream.catalog, tool, ANYONE);
-    return reply.code((await gateway.store.cache.drop(server, tool)) ? 204 : 202).send();
+    const isEverywhere = await gateway.store.cache.drop(server, tool);
+    gateway.events.emit('purge', { ...originOf(request), server, tool });
+    return reply.code(isEverywhere ? 204 : 202).send();
   };
   const response = {
     204: emptyResponse('Purged.'),

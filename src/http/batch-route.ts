@@ -75,6 +75,7 @@ export function batchRoute(app: FastifyInstance, gateway: Gateway, responder: Re
       cancellation,
       directives: directivesOf(headers),
       trace: traceOf(headers),
+      from: request.ip,
     };
 
     let known = { callers: gateway.callers, caller: request.caller };

@@ -28,6 +28,7 @@ export function callRequestOf(request: FastifyRequest, address: Address, input: 
     directives: directivesOf(headers),
     idempotencyKey: idempotencyKeyOf(request),
     trace: traceOf(headers),
+    from: request.ip,
     reservation,
   };
 }

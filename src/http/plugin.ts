@@ -11,7 +11,7 @@ import { batchRoute } from './batch-route.js';
 import { documentRoutes } from './document-routes.js';
 import { jobRoutes } from './job-routes.js';
 import { describeRoutes } from './own-document.js';
-import { requestId } from './request.js';
+import { originOf, requestId } from './request.js';
 import { Responder, sendProblem } from './responder.js';
 import { resourceRoutes, toolRoutes } from './tool-routes.js';
 import { bodyTooLarge, readBodies } from './uploads.js';
@@ -36,7 +36,8 @@ function asGatewayError(error: unknown, maxBytes: number): GatewayError {
 export function errorHandler(gateway: Gateway) {
   return (caught: unknown, request: FastifyRequest, reply: FastifyReply): void => {
     const error = asGatewayError(caught, gateway.limits.requestSize);
-    gateway.events.emit('refusal', { requestId: request.id, error });
+    const { method, url } = request;
+    gateway.events.emit('refusal', { ...originOf(request), method, path: url.split('?')[0], error });
     sendProblem(reply, error, request.routeOptions.config?.forTool === true);
   };
 }

@@ -3,7 +3,9 @@ import { randomBytes } from 'node:crypto';
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import type { FastifyRequest } from 'fastify';
 import Negotiator from 'negotiator';
+import type { Caller } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';
+import type { Origin } from '../base/events.js';
 import { quote } from '../base/text.js';
 import { readJson } from '../call/arguments.js';
 import type { Directives, Input } from '../call/call.js';
@@ -41,6 +43,12 @@ export function traceOf({ traceparent, tracestate }: IncomingHttpHeaders): Trace
   return typeof tracestate === 'string' && /^[\x20-\x7e]{1,512}$/.test(tracestate)
     ? { traceparent, tracestate }
     : { traceparent };
+}
+
+/** Who sent a request. The caller is known only on a route that checks its key first, and only if the key was good. */
+export function originOf({ id, caller, ip, headers }: FastifyRequest): Origin {
+  const traceId = traceOf(headers)?.traceparent.slice(3, 35);
+  return { requestId: id, caller: (caller as Caller | undefined)?.id, from: ip, traceId };
 }
 
 export function idempotencyKeyOf({ method, headers }: FastifyRequest): string | undefined {

@@ -15,9 +15,9 @@ declare module 'fastify' {
   interface FastifyContextConfig {
     /**
      * By default a route needs any valid key. An `open` route needs none, or checks the key itself. A `page` is open,
-     * and another site may link to it.
+     * and another site may link to it. The other two need a key with that role.
      */
-    access?: 'open' | 'page' | 'admin';
+    access?: 'open' | 'page' | 'monitor' | 'admin';
     /** Whether the route's errors say if the tool ran. */
     forTool?: boolean;
     /** Whether the handler reads the body from the socket itself, under limits of its own. */

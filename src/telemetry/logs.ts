@@ -2,10 +2,12 @@ import { type Logger, pino } from 'pino';
 import type { GatewayError } from '../base/errors.js';
 import type { Events } from '../base/events.js';
 import { lazyRequire } from '../base/lazy.js';
-import { plural, printable } from '../base/text.js';
+import { clip, plural, printable } from '../base/text.js';
 import { LogOutput } from './log-output.js';
 
 const pretty = lazyRequire<typeof import('pino-pretty')>('pino-pretty');
+
+const MAX_ASKED_LENGTH = 200;
 
 /** Logs go to stderr: as lines for a person on a terminal, and as JSON anywhere else. */
 export function createLogger(level: string): { log: Logger; finish(): Promise<void> } {
@@ -13,7 +15,11 @@ export function createLogger(level: string): { log: Logger; finish(): Promise<vo
     log.warn({ dropped }, `${plural(dropped, 'log line')} could not be written.`),
   );
   const format = process.stderr.isTTY
-    ? pretty().prettyFactory({ singleLine: true, translateTime: 'SYS:HH:MM:ss', ignore: 'server,tool,status,ms' })
+    ? pretty().prettyFactory({
+        singleLine: true,
+        translateTime: 'SYS:HH:MM:ss',
+        ignore: 'server,tool,method,path,status,ms',
+      })
     : undefined;
   const log = pino(
     { level, base: undefined, formatters: { level: (label) => ({ level: label }) } },
@@ -29,16 +35,30 @@ function logFailure(log: Logger, fields: object, { code, outcome, cause }: Gatew
 }
 
 export function logEvents(events: Events, log: Logger): void {
-  events.on('call', ({ requestId, caller, server, tool, ms, cache, error }) => {
+  events.on('call', ({ requestId, traceId, caller, from, server, tool, route, address, ms, cache, error }) => {
     if (!log.isLevelEnabled(error?.code === 'internal' ? 'error' : 'info')) return;
     const status = error?.status ?? 200;
-    const fields = { requestId, caller, server, tool, status, ms: Math.round(ms * 10) / 10, cache };
-    const message = printable(`${server ?? '?'}/${tool ?? '?'} ${status} in ${fields.ms} ms`);
+    const fields = {
+      requestId,
+      traceId,
+      caller,
+      from,
+      server,
+      tool,
+      route,
+      status,
+      ms: Math.round(ms * 10) / 10,
+      cache,
+    };
+    // The message names what was asked for even if it does not exist or is not allowed, which the fields do not.
+    const asked = clip(`${server ?? address.server}/${tool ?? address.name}`, MAX_ASKED_LENGTH);
+    const message = printable(`${asked} ${status} in ${fields.ms} ms`);
     if (error) logFailure(log, fields, error, message);
     else log.info(fields, message);
   });
-  events.on('refusal', ({ requestId, error }) => {
-    logFailure(log, { requestId, status: error.status }, error, `refused with ${error.status}`);
+  events.on('refusal', ({ error, method, path = '', ...origin }) => {
+    const fields = { ...origin, method, path: clip(path, MAX_ASKED_LENGTH), status: error.status };
+    logFailure(log, fields, error, printable(`${method} ${fields.path} refused with ${error.status}`));
   });
   events.on('server', ({ server, state, error }) => {
     const reason = error && state !== 'per-caller' ? `. ${error.message}` : '';

@@ -7,7 +7,7 @@ import { CLI, freePort, until } from '../support/gateway.js';
 import { startHttpUpstream } from '../support/http-upstream.js';
 
 /** A row leaves one line, and this name makes the line long. */
-const TOOL = 't'.repeat(4000);
+const TOOL = 't'.repeat(8000);
 
 async function startLoggingTo(stderr) {
   const upstream = await startHttpUpstream({ tools: { [TOOL]: { inputSchema: { type: 'object', required: ['a'] } } } });
