@@ -56,7 +56,7 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
       if (accept?.mediaType() === EVENTS_TYPE) return await streamCall(gateway, responder, scope, call, reply);
       const result = await pipeline.run(scope, call);
       const form = address.kind === 'resource-read' ? representResource(result, headers) : represent(result, accept);
-      responder.result(reply, address.server, result, form, call.operation.tool ? 0 : resourceFreshMs(result));
+      responder.result(reply, call.operation.server, result, form, call.operation.tool ? 0 : resourceFreshMs(result));
       endWithResponse(scope, reply);
     } catch (caught) {
       const error = GatewayError.from(caught);

@@ -53,7 +53,7 @@ export function originOf({ id, caller, ip, headers }: FastifyRequest): Origin {
 
 export function idempotencyKeyOf({ method, headers }: FastifyRequest): string | undefined {
   const given = headers['idempotency-key'];
-  if (given === undefined || method !== 'POST') return undefined;
+  if (given === undefined || method === 'GET' || method === 'HEAD') return undefined;
   // The IETF draft writes the key in quotes, and most clients do not.
   const key = String(given).replace(/^"(.*)"$/, '$1');
   if (key.length >= 1 && key.length <= 512) return key;
@@ -123,11 +123,11 @@ export function inputOf(request: FastifyRequest): Input {
   const { method, headers } = request;
   const query = queryOf(request);
   const misplaced = (detail: string) => ({ fault: new GatewayError('invalid-arguments', detail) });
-  if (method !== 'POST') {
+  if (method !== 'POST' && method !== 'PUT' && method !== 'PATCH') {
     const hasBody = Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
-    return hasBody ? misplaced('A GET takes its arguments in the query. Use POST to send a body.') : { query };
+    return hasBody ? misplaced(`A ${method} takes its arguments in the query. Use POST to send a body.`) : { query };
   }
-  if (query) return misplaced('A POST takes its arguments as a JSON body, not in the query.');
+  if (query) return misplaced(`A ${method} takes its arguments as a JSON body, not in the query.`);
   try {
     const body = bodyOf(request);
     return body ? { body } : { json: undefined };

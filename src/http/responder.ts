@@ -77,7 +77,8 @@ export class Responder {
     if (entry) {
       const etag = isPlainJson ? entry.etag : etagOf(form.body, form.type);
       reply.header('etag', etag).header('age', String(Math.floor(entry.ageMs / 1000)));
-      if (method !== 'POST' && matchesETag(headers['if-none-match'], etag)) return reply.code(304).send();
+      if ((method === 'GET' || method === 'HEAD') && matchesETag(headers['if-none-match'], etag))
+        return reply.code(304).send();
     }
     return this.#send(reply, isPlainJson ? form.body : asBytes(form.body));
   }
