@@ -24,8 +24,10 @@ export interface Catalog {
   readonly serial: number;
   readonly config: ServerConfig;
   readonly info: ServerInfo;
-  /** The tools are sorted by name. */
+  /** The tools that a caller can address by name, sorted by name. A server with `routesOnly` has none. */
   readonly tools: ReadonlyMap<string, Tool>;
+  /** Those, and the tools that only a route can reach. */
+  readonly allTools: ReadonlyMap<string, Tool>;
   /** What was left out of the list, and what the list shows to be wrong with the config. */
   readonly findings: readonly Notice[];
 }
@@ -64,11 +66,13 @@ export function buildCatalog({ info, items }: ToolList, config: ServerConfig, ma
     else tools.push(new Tool(name, definition, config, headers));
   }
 
+  const allTools = new Map(tools.sort((a, b) => (a.name < b.name ? -1 : 1)).map((tool) => [tool.name, tool]));
   return {
     serial: ++catalogsBuilt,
     config,
     info,
-    tools: new Map(tools.sort((a, b) => (a.name < b.name ? -1 : 1)).map((tool) => [tool.name, tool])),
+    tools: config.routesOnly ? new Map() : allTools,
+    allTools,
     findings: [...omissions.map(warning), ...configFindings(config, listed, tools)],
   };
 }

@@ -35,13 +35,16 @@ export function toolFindings(tool: Tool): Notice[] {
 export function configFindings(config: ServerConfig, listed: Set<string>, tools: Tool[]): Notice[] {
   const findings: Notice[] = Object.keys(config.tools)
     .filter((name) => !listed.has(name))
-    .map(
-      (name) =>
-        `The config has settings for ${quote(name)}, which the server does not list. ${didYouMean(name, listed) ?? ''}`,
-    )
-    .map((message) => warning(message.trim()));
+    .map((name) => ({
+      // Under passthrough, a tool that is missing from this list may be in a caller's.
+      level: config.auth?.type === 'passthrough' ? 'warn' : 'error',
+      message:
+        `The config has settings for ${quote(name)}, which the server does not list. ${didYouMean(name, listed) ?? ''}`.trim(),
+    }));
   if (config.cache && !tools.some(({ cache }) => cache)) {
-    const reason = config.cache.tools ? 'no tool matches its patterns' : 'no tool is marked read-only';
+    const reason = config.cache.tools
+      ? 'its patterns match no tool that is known only to read'
+      : 'no tool is both marked read-only and named as a read';
     const message = `The cache TTL covers no tool: ${reason}. Name the tools in cache.tools or with --cache-tools.`;
     findings.push({ level: 'error', message });
   }

@@ -3,11 +3,13 @@ import { matcher } from '../base/patterns.js';
 import type { Rate } from '../base/units.js';
 import type { ServerConfig } from '../config/config.js';
 import type { ToolSettings } from '../config/schema.js';
-import { canonicalText } from '../json/exact.js';
-import { isObject, type Json } from '../json/json.js';
+import { type ToolConfig, toolConfig } from '../config/tool.js';
+import { canonicalText, exactText } from '../json/exact.js';
+import { isObject, Json } from '../json/json.js';
 import type { CallableTool, ParamHeader } from '../mcp/connection.js';
-import { isSchema, type Schema } from '../schema/keywords.js';
+import { isSchema, mapKeyword, type Schema } from '../schema/keywords.js';
 import { ToolSchema } from '../schema/tool-schema.js';
+import { type Effects, effectsOf } from './effects.js';
 
 export interface CachePolicy {
   ttl: number;
@@ -19,9 +21,15 @@ export function settingsOf({ tools }: ServerConfig, name: string): ToolSettings 
   return (Object.hasOwn(tools, name) && tools[name]) || {};
 }
 
-function cachePolicy({ cache }: ServerConfig, own: ToolSettings['cache'], name: string, readOnly: boolean) {
-  const covered = cache && (cache.tools ? matcher(cache.tools)(name) : readOnly);
-  if (own === false || !(own || covered)) return undefined;
+/** What a server's TTL covers. The less exactly the config names a tool, the surer we must be that it only reads. */
+function isCoveredByTtl(patterns: string[] | undefined, name: string, effects: Effects): boolean {
+  const { readOnly, plainRead, hiddenWrite, volatile } = effects;
+  if (!patterns) return readOnly && plainRead && !volatile;
+  return patterns.includes(name) || (matcher(patterns)(name) && (readOnly || plainRead) && !hiddenWrite);
+}
+
+function cachePolicy({ cache }: ServerConfig, own: ToolSettings['cache'], name: string, effects: Effects) {
+  if (own === false || !(own || (cache && isCoveredByTtl(cache.tools, name, effects)))) return undefined;
   const { ttl = 0, staleWhileRevalidate = 0, staleIfError = 0 } = { ...cache, ...(own === true ? {} : own) };
   return { ttl, staleWhileRevalidate, staleIfError };
 }
@@ -31,18 +39,35 @@ function schemaAt(definition: Json, role: 'input' | 'output'): ToolSchema | unde
   return source && isSchema(source.value) ? new ToolSchema(source as Json<Schema>, role) : undefined;
 }
 
+function withoutDescriptions(schema: Schema): Schema {
+  if (typeof schema === 'boolean') return schema;
+  const kept = Object.entries(schema).filter(([keyword]) => keyword !== 'description');
+  return Object.fromEntries(kept.map(([keyword, value]) => [keyword, mapKeyword(keyword, value, withoutDescriptions)]));
+}
+
 /** A tool as its server defines it, with what the config says of it. */
 export class Tool implements CallableTool {
   readonly server: string;
+  /** The tool's own settings, with its server's where it has none. */
+  readonly settings: ToolConfig;
+  /** It takes GET and may be sent twice. effects.ts explains this and the next three. */
   readonly readOnly: boolean;
+  readonly plainRead: boolean;
+  readonly hiddenWrite: boolean;
+  readonly hasReadingVerb: boolean;
   readonly requiresTask: boolean;
   readonly cache: CachePolicy | undefined;
-  /** Whether running it drops the server's cache entries. */
+  /** Whether running it drops the server's cache entries, if there are any. */
   readonly invalidates: boolean;
+  /** Whether a session that has run it may hold state, which later calls in that session would see. */
+  readonly leavesState: boolean;
   readonly rateLimit: Rate | undefined;
   readonly alwaysList: boolean;
   readonly input: ToolSchema | undefined;
+  /** The server's own `outputSchema`, which describes its `structuredContent`. */
   readonly output: ToolSchema | undefined;
+  /** The config's `outputSchema`, which describes the body that a caller gets. A `lines` server has it as `output`. */
+  readonly bodySchema: ToolSchema | undefined;
   #fingerprint: string | undefined;
 
   constructor(
@@ -51,29 +76,46 @@ export class Tool implements CallableTool {
     readonly config: ServerConfig,
     readonly paramHeaders: readonly ParamHeader[] = [],
   ) {
-    const { annotations, execution } = definition.fields;
-    const settings = settingsOf(config, name);
+    const { execution } = definition.fields;
+    const settings = toolConfig(config, name);
+    const effects = effectsOf(name, definition.fields, settings.readOnly);
     this.server = config.name;
-    this.readOnly = settings.readOnly ?? (isObject(annotations) && annotations.readOnlyHint === true);
+    this.settings = settings;
+    this.readOnly = effects.readOnly;
+    this.plainRead = effects.plainRead;
+    this.hiddenWrite = effects.hiddenWrite;
+    this.hasReadingVerb = effects.hasReadingVerb;
     this.requiresTask = isObject(execution) && execution.taskSupport === 'required';
-    this.cache = cachePolicy(config, settings.cache, name, this.readOnly);
-    this.invalidates =
-      config.caches && !this.readOnly && !this.cache && (settings.invalidateOnWrite ?? config.invalidateOnWrite);
+    this.cache = cachePolicy(config, settings.cache, name, effects);
+    const writes = !this.cache && (this.hiddenWrite || !this.readOnly);
+    this.invalidates = config.caches && writes && (settings.invalidateOnWrite ?? config.invalidateOnWrite);
+    this.leavesState = this.hiddenWrite || (writes && !this.plainRead);
     this.rateLimit = settings.rateLimit;
     this.alwaysList = settings.result === 'list';
     this.input = schemaAt(definition, 'input');
     this.output = schemaAt(definition, 'output');
+    const bodySchema = config.endpoint.type !== 'lines' && settings.outputSchema;
+    this.bodySchema = bodySchema ? new ToolSchema(new Json(bodySchema, exactText(bodySchema)), 'output') : undefined;
   }
 
-  /** Changes with the definition, the server's config or its static credentials, and so keeps their entries apart. */
+  /**
+   * Keeps apart the entries of tools that could give different bodies for the same arguments. It changes with the way the
+   * server is reached, the tool's schemas and any setting that may shape a result, but not with a description or a limit.
+   */
   get fingerprint(): string {
-    this.#fingerprint ??= digest(canonicalText([{ ...this.config, secrets: [] }, this.definition.value])).slice(0, 22);
+    if (this.#fingerprint) return this.#fingerprint;
+    const { name, config, input, output } = this;
+    const { description, cache, timeout, rateLimit, cost, invalidateOnWrite, inputSchema, ...shaping } = this.settings;
+    const schemas = [input, output].map((schema) => schema && withoutDescriptions(schema.source.value));
+    const server = [config.name, config.endpoint, config.auth];
+    this.#fingerprint = digest(canonicalText([server, config.validateOutput, name, schemas, shaping])).slice(0, 22);
     return this.#fingerprint;
   }
 
-  /** The first of its title or description that is text. */
+  /** The first of its title or description that is text. A description in the config replaces the server's. */
   text(...fields: ('title' | 'description')[]): string | undefined {
-    const { annotations, ...own } = this.definition.fields;
+    const { annotations, title, description } = this.definition.fields;
+    const own = { title, description: this.settings.description ?? description };
     const candidates = fields.flatMap((field) => [own[field], isObject(annotations) && annotations[field]]);
     return candidates.find((one): one is string => typeof one === 'string' && one !== '');
   }

@@ -1,5 +1,6 @@
 // The lines that start-up and `check` print about each server.
 import { forwardedHeaders } from '../auth/passthrough.js';
+import { matcher } from '../base/patterns.js';
 import { percentEncode, plural, shellQuote } from '../base/text.js';
 import { formatDuration } from '../base/units.js';
 import type { Catalog } from '../catalog/catalog.js';
@@ -11,19 +12,31 @@ import type { Upstream } from '../upstream/upstream.js';
 
 const MAX_NAMED = 50;
 
-function cachedTools({ tools }: Catalog): string {
-  const cached = [...tools.values()].flatMap(({ name, cache }) =>
-    cache ? `${name} (${formatDuration(cache.ttl)})` : [],
-  );
-  const more = cached.length > MAX_NAMED ? ` and ${cached.length - MAX_NAMED} more` : '';
-  return cached.length > 0 ? `; cached: ${cached.slice(0, MAX_NAMED).join(', ')}${more}` : '';
+function listed(names: string[]): string {
+  const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '';
+  return `${names.slice(0, MAX_NAMED).join(', ')}${more}`;
+}
+
+/** Names the cached tools, and the read-only ones that a person might have expected the server's TTL to cover. */
+function describeCache({ allTools, config }: Catalog): string {
+  const tools = [...allTools.values()];
+  const cached = tools.flatMap(({ name, cache }) => (cache ? `${name} (${formatDuration(cache.ttl)})` : []));
+  const isExpected = matcher(config.cache ? (config.cache.tools ?? ['*']) : []);
+  const leftOut = tools
+    .filter(({ name, readOnly, cache, settings }) => readOnly && !cache && settings.cache !== false && isExpected(name))
+    .map(({ name }) => name);
+  const remedy = 'To cache one, give it "cache": true under "tools", or name it in cache.tools or --cache-tools.';
+  return [
+    cached.length > 0 ? `; cached: ${listed(cached)}` : '',
+    leftOut.length > 0 ? `; read-only but not cached, as their results may change: ${listed(leftOut)}. ${remedy}` : '',
+  ].join('');
 }
 
 export function describeServer({ name, state, catalog, lastError }: Upstream): string {
   if (state === 'per-caller') return `${name}: reachable; it lists its tools only for a caller's credential`;
   if (state !== 'up' || !catalog) return `${name}: ${state}, 0 tools${lastError ? `. ${lastError.error.message}` : ''}`;
   const { transport, revision = 'no revision' } = catalog.info;
-  return `${name}: up, ${plural(catalog.tools.size, 'tool')} (${transport}, ${revision})${cachedTools(catalog)}`;
+  return `${name}: up, ${plural(catalog.allTools.size, 'tool')} (${transport}, ${revision})${describeCache(catalog)}`;
 }
 
 const needsArguments = ({ input }: Tool) =>
