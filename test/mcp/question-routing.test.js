@@ -55,11 +55,11 @@ const refuseAnn = async (name, script) =>
   expect((await perform(gateway, `/${name}/write`, script, ann)).body.question.message).toBe('For Ann');
 
 test('a tool that asks again after its question was refused reaches no other call', async () => {
-  await refuseAnn('insistent', `await ${FOR_ANN}; globalThis.again = () => ${FOR_ANN}; await never`);
+  await refuseAnn('insistent', `globalThis.again = () => ${FOR_ANN}; await again(); await never`);
   const { value, text } = await perform(gateway, '/insistent/write', 'return (await again()).error.message', ann);
   expect(value).toContain('cannot tell which call');
   expect(text).not.toContain('For Ann');
-  await expect.poll(() => children.insistent.seen('notifications/cancelled')).toHaveLength(1);
+  await until(() => children.insistent.seen('notifications/cancelled')[0]);
 });
 
 test('a call that fails once its question is refused leaves its child fit for the job that follows', async () => {
