@@ -18,8 +18,8 @@ export const mayRound = (text: string): boolean => MAY_ROUND.test(text);
  * JSON.stringify cannot write raw digits, so a LongNumber is written as a string with this prefix, and unquoted
  * afterwards. The prefix is random so that no string in the data can be mistaken for one.
  */
-const NUMBER_PREFIX = randomUUID();
-const PREFIXED_NUMBER = new RegExp(`"${NUMBER_PREFIX}([^"]+)"`, 'g');
+const NUMBER_PREFIX = `n${randomUUID()}`;
+const DISGUISED_NUMBER = new RegExp(String.raw`(?<!\\)"${NUMBER_PREFIX}(-?\d[\d.eE+-]*)"`, 'g');
 
 /** A number that a double cannot hold. Arithmetic sees the nearest double; `exactText` writes every digit. */
 export class LongNumber {
@@ -30,7 +30,7 @@ export class LongNumber {
   }
 
   toJSON(): string {
-    return NUMBER_PREFIX + this.digits;
+    return disguiseNumber(this.digits);
   }
 }
 
@@ -59,15 +59,22 @@ export function exactValue(json: Json): unknown {
   return parseLossless(json.text, (digits) => (mayRound(digits) ? new LongNumber(digits) : Number(digits)));
 }
 
-const unquoteNumbers = (text: string): string =>
-  text.includes(NUMBER_PREFIX) ? text.replace(PREFIXED_NUMBER, '$1') : text;
-
 /** Serialises like JSON.stringify, but writes every digit of a LongNumber. */
 export function exactText(value: unknown): string {
-  return unquoteNumbers(JSON.stringify(value));
+  return restoreNumbers(JSON.stringify(value));
 }
+
+/**
+ * For a parser that rounds numbers: it reads the word that this returns as a string, which `restoreNumbers` turns back
+ * into the number once the value is JSON text.
+ */
+export const disguiseNumber = (digits: string): string => NUMBER_PREFIX + digits;
+
+/** A disguised number that turned out to be part of a longer string just loses its disguise. */
+export const restoreNumbers = (text: string): string =>
+  text.includes(NUMBER_PREFIX) ? text.replace(DISGUISED_NUMBER, '$1').replaceAll(NUMBER_PREFIX, '') : text;
 
 /** Serialises equal values to the same text, by sorting member names. Every digit is kept. */
 export function canonicalText(value: unknown, indent?: number): string {
-  return unquoteNumbers(sorted(value, undefined, indent) ?? 'null');
+  return restoreNumbers(sorted(value, undefined, indent) ?? 'null');
 }

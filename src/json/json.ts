@@ -1,6 +1,16 @@
 // JSON.parse rounds 64-bit integers and long decimals, so the gateway never serialises a parsed value in order to pass
 // it on. It keeps each value together with its source text: code decides by looking at the value, and forwards the text.
-import { itemTexts, namesAtMost, repeatedPath, scan, TOO_DEEP, textAt } from './scan.js';
+import {
+  eachMember,
+  itemTexts,
+  namesAtMost,
+  repeatedPath,
+  scan,
+  skipSpace,
+  skipValue,
+  TOO_DEEP,
+  textAt,
+} from './scan.js';
 
 export type JsonObject = Record<string, unknown>;
 
@@ -13,15 +23,13 @@ export const jsonType = (value: unknown): string =>
 
 /** A parsed value together with the text that it came from. */
 export class Json<Value = unknown> {
+  readonly #value: Value;
   #source: string;
   /** Where the value lies in `#source`. Finding it takes a pass over the source, so that waits until `text` is read. */
   #path: readonly string[] | undefined;
 
-  constructor(
-    readonly value: Value,
-    source: string,
-    path?: readonly string[],
-  ) {
+  constructor(value: Value, source: string, path?: readonly string[]) {
+    this.#value = value;
     this.#source = source;
     this.#path = path;
   }
@@ -36,6 +44,10 @@ export class Json<Value = unknown> {
     } catch {
       return undefined;
     }
+  }
+
+  get value(): Value {
+    return this.#value;
   }
 
   get text(): string {
@@ -55,6 +67,19 @@ export class Json<Value = unknown> {
     const { fields } = this;
     if (!Object.hasOwn(fields, name)) return undefined;
     return new Json(fields[name], this.#source, this.#path ? [...this.#path, name] : [name]);
+  }
+
+  /** Returns every member of an object, in one pass over its text. */
+  members(): [name: string, value: Json][] {
+    if (!isObject(this.value)) return [];
+    const { text, fields } = this;
+    const members = new Map<string, Json>();
+    eachMember(text, skipSpace(text, 0), (name, start) => {
+      const end = skipValue(text, start);
+      members.set(name, new Json(fields[name], text.slice(start, end)));
+      return end;
+    });
+    return [...members];
   }
 
   items(): Json[] {
@@ -96,6 +121,23 @@ export function oneLine(text: string): string {
   return text.includes('\n') || text.includes('\r') ? text.replace(/[\r\n]+/g, ' ') : text;
 }
 
+/** The same as `oneLine`, for UTF-8. The bytes are copied only if they hold a line break. */
+export function oneLineBytes(bytes: Buffer): Buffer {
+  let copy: Buffer | undefined;
+  for (const lineBreak of [0x0a, 0x0d]) {
+    for (let at = bytes.indexOf(lineBreak); at >= 0; at = bytes.indexOf(lineBreak, at + 1)) {
+      copy ??= Buffer.from(bytes);
+      copy[at] = 0x20;
+    }
+  }
+  return copy ?? bytes;
+}
+
+/** Writes an object whose members are JSON text already. */
+export function objectText(members: Iterable<readonly [name: string, text: string]>): string {
+  return `{${Array.from(members, ([name, text]) => `${JSON.stringify(name)}:${text}`)}}`;
+}
+
 /** Serialises `object` and adds members that are JSON text already. */
 export function withMembers(object: object, members: Record<string, string | undefined>): string {
   let text = JSON.stringify(object).slice(0, -1);
@@ -107,11 +149,17 @@ export function withMembers(object: object, members: Record<string, string | und
 
 export const pointerToken = (name: string): string => name.replaceAll('~', '~0').replaceAll('/', '~1');
 
+/** Splits an RFC 6901 pointer into the names and indexes that it passes through. */
+export const pointerPath = (pointer: string): string[] =>
+  pointer
+    .split('/')
+    .slice(1)
+    .map((token) => token.replaceAll('~1', '/').replaceAll('~0', '~'));
+
 /** Follows an RFC 6901 pointer. */
 export function valueAt(root: unknown, pointer: string): unknown {
   let value = root;
-  for (const token of pointer.split('/').slice(1)) {
-    const name = token.replaceAll('~1', '/').replaceAll('~0', '~');
+  for (const name of pointerPath(pointer)) {
     if (typeof value !== 'object' || value === null || !Object.hasOwn(value, name)) return undefined;
     value = (value as JsonObject)[name];
   }

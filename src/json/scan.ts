@@ -5,6 +5,8 @@
 export const INVALID = -1;
 export const TOO_DEEP = -2;
 
+const NO_LIMIT = 2 ** 30 - 1;
+
 const QUOTE = 0x22;
 const COMMA = 0x2c;
 const COLON = 0x3a;
@@ -72,7 +74,7 @@ function skipName(text: string, from: number): number {
 }
 
 /** Skips one value, or returns INVALID or TOO_DEEP. It does not recurse, so no input can overflow the stack. */
-function skipValue(text: string, from: number, maxDepth: number): number {
+export function skipValue(text: string, from: number, maxDepth = NO_LIMIT): number {
   // `inside` is the opening bracket of the current container, or 0 at the top. `open` holds those of the outer ones.
   const open: number[] = [];
   let inside = 0;
@@ -112,8 +114,6 @@ function skipValue(text: string, from: number, maxDepth: number): number {
   }
 }
 
-const NO_LIMIT = 2 ** 30 - 1;
-
 /** Returns a position, never negative, if the whole text is one JSON value within `maxDepth`. Else INVALID or TOO_DEEP. */
 export function scan(text: string, maxDepth: number): number {
   const end = skipValue(text, skipSpace(text, 0), maxDepth);
@@ -126,7 +126,7 @@ export function opensContainer(text: string): boolean {
 }
 
 /** Calls `read` at the start of each entry of a container, and returns the container's end. `read` skips the entry. */
-function eachEntry(text: string, opening: number, read: (at: number) => number): number {
+export function eachEntry(text: string, opening: number, read: (at: number) => number): number {
   const closer = codeAt(text, opening) + TO_CLOSER;
   let at = skipSpace(text, opening + 1);
   while (codeAt(text, at) !== closer) {
@@ -141,18 +141,22 @@ function nameAt(text: string, opening: number): string {
   return name.includes('\\') ? JSON.parse(`"${name}"`) : name;
 }
 
+/** Like `eachEntry`, for an object. `read` gets a member's name and the start of its value. */
+export function eachMember(text: string, opening: number, read: (name: string, at: number) => number): number {
+  return eachEntry(text, opening, (at) => read(nameAt(text, at), skipName(text, at)));
+}
+
 /** Returns the text at a path of member names, in one pass. Of a repeated name, the last counts, as in JSON.parse. */
 export function textAt(text: string, path: readonly string[]): string {
   const found = { start: 0, end: 0 };
   const descend = (start: number, depth: number): number => {
     if (depth < path.length && codeAt(text, start) === OPEN_OBJECT) {
-      return eachEntry(text, start, (at) => {
-        const value = skipName(text, at);
-        return nameAt(text, at) === path[depth] ? descend(value, depth + 1) : skipValue(text, value, NO_LIMIT);
-      });
+      return eachMember(text, start, (name, at) =>
+        name === path[depth] ? descend(at, depth + 1) : skipValue(text, at),
+      );
     }
     found.start = start;
-    found.end = skipValue(text, start, NO_LIMIT);
+    found.end = skipValue(text, start);
     return found.end;
   };
   descend(skipSpace(text, 0), 0);
@@ -163,7 +167,7 @@ export function textAt(text: string, path: readonly string[]): string {
 export function itemTexts(text: string): string[] {
   const items: string[] = [];
   eachEntry(text, skipSpace(text, 0), (start) => {
-    const end = skipValue(text, start, NO_LIMIT);
+    const end = skipValue(text, start);
     items.push(text.slice(start, end));
     return end;
   });
@@ -176,7 +180,7 @@ export function repeatedPath(text: string): string[] | undefined {
   let found: string[] | undefined;
   const visit = (start: number): number => {
     const code = codeAt(text, start);
-    if (code !== OPEN_OBJECT && code !== OPEN_ARRAY) return skipValue(text, start, NO_LIMIT);
+    if (code !== OPEN_OBJECT && code !== OPEN_ARRAY) return skipValue(text, start);
     const names = code === OPEN_OBJECT ? new Set<string>() : undefined;
     let index = 0;
     return eachEntry(text, start, (at) => {
