@@ -1,65 +1,121 @@
 // All that an Idempotency-Key does is here. A record is written before the tool runs, and is removed only where the tool
 // provably did not run. So the tool runs at most once, and every repeat learns how that run ended or that nobody knows.
-
+//
+// A caller may take `not-run` as leave to try again under a new key. So a request with a key is told `not-run` only once
+// its record has been read, and shows that this same request has not run before.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { digest } from '../base/digest.js';
 import { GatewayError } from '../base/errors.js';
+import type { ServerConfig } from '../config/config.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import type { CallResult } from '../results/result.js';
-import { mayBeLeased, pollDelayMs, tryLease } from '../store/lease.js';
-import { persist } from '../store/persist.js';
+import { addressId, environmentId } from '../store/keys.js';
+import { mayBeLeased, pollDelayMs, SharedLease } from '../store/lease.js';
+import { writeWithRetries } from '../store/retry.js';
 import type { Records } from '../store/store.js';
 import { readVersioned } from '../store/versioned.js';
-import type { Call, CallRequest, Layer } from './call.js';
+import { type Call, type CallRequest, type Layer, ownerOf } from './call.js';
 import { abandonedByItsProcess, replay, type StoredOutcome, toStoredOutcome } from './stored-outcome.js';
 
 const IDEMPOTENCY_MS = 86_400_000;
 
+/** What a repeat must match. Each part is a digest. */
+type Fingerprint =
+  { version: 1; fingerprint: string } | { version: 2; request: string; credential: string; environment: string };
+
 /** A stored format. It is written before the tool runs, and has no `ending` until it has. */
-interface IdempotencyRecord {
-  version: 1;
-  fingerprint: string;
-  /** Names the lease that shows the run to be alive. */
+type IdempotencyRecord = Fingerprint & {
+  /** Names the lease that shows the process which runs the call to be alive. */
   run: string;
+  /** Tells this record from another that the same process writes for the same key. */
+  attempt?: string;
   ending?: StoredOutcome;
-}
+};
 
 /** A stored format. It says which job a key started. */
-interface JobKeyRecord {
-  version: 1;
-  fingerprint: string;
-  id: string;
+type JobKeyRecord = Fingerprint & { id: string };
+
+type Kind = 'idempotency' | 'job-key';
+
+/** A key belongs to its caller and to the server's address. In format 1 it belonged to the caller alone. */
+function recordKey(kind: Kind, { caller, idempotencyKey }: CallRequest, config?: ServerConfig): string {
+  const owner = [caller.id ?? null, idempotencyKey];
+  return `${kind}:${digest(JSON.stringify(config ? [...owner, addressId(config)] : owner))}`;
 }
 
-const keyDigest = ({ caller, idempotencyKey }: CallRequest) =>
-  digest(JSON.stringify([caller.id ?? null, idempotencyKey]));
-const recordKey = (request: CallRequest) => `idempotency:${keyDigest(request)}`;
-
-/** What a repeat must match. It leaves out the config, so that a retry across a reload is still a repeat. */
-function requestFingerprint({ operation, credential, args }: Call): string {
-  return digest(canonicalText([operation.server, operation.name, credential?.id ?? '', exactValue(args)]));
+/** Reads a key's record, in either format. If it cannot be read, nobody can say that the call has not run. */
+async function readRecord<Stored extends Fingerprint>(
+  records: Records,
+  kind: Kind,
+  request: CallRequest,
+  config: ServerConfig | undefined,
+): Promise<Stored | undefined> {
+  try {
+    const [text, formatOne] = await Promise.all([
+      config && records.get(recordKey(kind, request, config)),
+      records.get(recordKey(kind, request)),
+    ]);
+    const found = text ?? formatOne;
+    return found === undefined ? undefined : readVersioned<Stored>(found, 2, 'idempotency record');
+  } catch (error) {
+    throw GatewayError.from(error).with({ outcome: 'unknown' });
+  }
 }
 
-/** A repeat that is refused before its record is read must not say `not-run`, because the first call may have run. */
+/** It leaves out the rest of the config, so that a retry across a reload is still a repeat. */
+function fingerprintOf({ operation, credential, args, upstream }: Call) {
+  const request = digest(canonicalText([operation.server, operation.name, exactValue(args)]));
+  return {
+    version: 2,
+    request,
+    credential: credential?.id ?? '',
+    environment: environmentId(upstream.config),
+  } as const;
+}
+
+const MAY_HAVE_RUN = 'That call may have run. Check with the upstream whether it took effect before you repeat it.';
+
+/** Throws unless the call repeats the one that the record is of. */
+function assertRepeat(call: Call, record: Fingerprint): void {
+  const conflict = (what: string) =>
+    new GatewayError('idempotency-conflict', `This Idempotency-Key was used ${what}. ${MAY_HAVE_RUN}`, {
+      outcome: 'unknown',
+    });
+  if (record.version === 1) {
+    const { operation, credential, args } = call;
+    const fingerprint = digest(
+      canonicalText([operation.server, operation.name, credential?.id ?? '', exactValue(args)]),
+    );
+    if (record.fingerprint !== fingerprint) throw conflict('with another tool, other arguments or another credential');
+    return;
+  }
+  const { request, credential, environment } = fingerprintOf(call);
+  if (record.request !== request) {
+    const detail = 'This Idempotency-Key was used with another tool or other arguments. Use a new key.';
+    throw new GatewayError('idempotency-conflict', detail);
+  }
+  // The result is not replayed, because the other credential may be another person's, and the other settings another tenant's.
+  if (record.credential !== credential) throw conflict('for the same call with another upstream credential');
+  if (record.environment !== environment) {
+    throw conflict("for the same call while the server's env, folder, headers or query were different");
+  }
+}
+
+/** For a request that is refused before its record is read. `config` is that of its server, if that was found. */
 export async function withRecordedOutcome(
   caught: unknown,
   request: CallRequest,
   records: Records,
+  config?: ServerConfig,
 ): Promise<GatewayError> {
   const error = GatewayError.from(caught);
-  const invitesRetry = error.outcome === 'not-run' && (error.status === 429 || error.status >= 500);
-  if (request.idempotencyKey === undefined || !invitesRetry) return error;
-  return (await records.get(recordKey(request)).catch(() => undefined)) ? error.with({ outcome: 'unknown' }) : error;
+  if (request.idempotencyKey === undefined || error.outcome !== 'not-run' || error.code === 'idempotency-conflict') {
+    return error;
+  }
+  const mayHaveRun = await readRecord(records, 'idempotency', request, config).catch(() => true);
+  return mayHaveRun ? error.with({ outcome: 'unknown' }) : error;
 }
-
-function keyConflict(): GatewayError {
-  const detail =
-    'This Idempotency-Key was used with another tool, other arguments or another credential. Use a new key.';
-  return new GatewayError('idempotency-conflict', detail);
-}
-
-const leaseOf = ({ run }: IdempotencyRecord) => `run:${run}`;
 
 function repeat(ending: StoredOutcome): CallResult {
   try {
@@ -70,52 +126,65 @@ function repeat(ending: StoredOutcome): CallResult {
   }
 }
 
+const accountOf = (call: Call) => `keys:${digest(ownerOf(call) ?? '').slice(0, 16)}`;
+
 export const idempotency: Layer = (next, { store: { records } }) => {
+  const liveness = new SharedLease(records, 'run');
+  const read = ({ request, upstream }: Call) =>
+    readRecord<IdempotencyRecord>(records, 'idempotency', request, upstream.config);
+
   /** Resolves to nothing if another request has taken the key first. */
-  async function runOnce(call: Call, key: string, fingerprint: string): Promise<CallResult | undefined> {
-    records.assertRoom();
-    const record: IdempotencyRecord = { version: 1, fingerprint, run: randomUUID() };
+  async function runOnce(call: Call): Promise<CallResult | undefined> {
+    const [key, account] = [recordKey('idempotency', call.request, call.upstream.config), accountOf(call)];
+    await records.assertRoom(account);
+    const lease = await liveness.retain();
+    const record: IdempotencyRecord = { ...fingerprintOf(call), run: lease.id, attempt: randomUUID() };
     const running = JSON.stringify(record);
-    const lease = await tryLease(records, leaseOf(record));
-    let outcome: CallResult | GatewayError | undefined;
+    const swap = (expected?: string, text?: string) => records.swap(key, expected, text, IDEMPOTENCY_MS, account);
+    let outcome: CallResult | GatewayError;
     try {
-      if (await records.swap(key, undefined, running, IDEMPOTENCY_MS)) outcome = await next(call);
+      if (!(await swap(undefined, running))) return void (await lease.release());
+      outcome = await next(call);
     } catch (error) {
+      // If it was the swap that failed, a slow store may still have made it, and the record is removed below.
       outcome = GatewayError.from(error);
     }
-    const ran = outcome instanceof GatewayError && outcome.outcome === 'not-run' ? undefined : outcome;
-    const ended = ran && JSON.stringify({ ...record, ending: toStoredOutcome(ran) });
-    const replace = (expected?: string) => records.swap(key, expected, ended, IDEMPOTENCY_MS);
+    const notRun = outcome instanceof GatewayError && outcome.outcome === 'not-run';
+    const ended = notRun ? undefined : JSON.stringify({ ...record, ending: toStoredOutcome(outcome) });
     // The second swap is for a Redis that has restarted empty during the call.
-    await persist(async () => (await replace(running)) || (ended && replace()), lease?.release);
+    await writeWithRetries(
+      async () => (await swap(running, ended)) || (ended && swap(undefined, ended)),
+      lease.release,
+    );
     if (outcome instanceof GatewayError) throw outcome;
     return outcome;
   }
 
-  async function serveRepeat(call: Call, key: string, text: string, fingerprint: string) {
-    const record = readVersioned<IdempotencyRecord>(text, 1, 'idempotency record');
-    if (record.fingerprint !== fingerprint) throw keyConflict();
-    if (record.ending) return repeat(record.ending);
+  /** Waits a moment for the first call, or throws if its process has died. */
+  async function awaitFirstCall(call: Call, record: IdempotencyRecord, polls: number): Promise<void> {
     try {
-      for (let polls = 0; await mayBeLeased(records, leaseOf(record)); polls++) {
-        await call.cancellation.sleep(pollDelayMs(polls));
-        if ((await records.get(key)) !== text) return undefined;
-      }
-      // A run gives up its lease only after its last write.
-      if ((await records.get(key)) !== text) return undefined;
+      if (await mayBeLeased(records, `run:${record.run}`)) return await call.cancellation.sleep(pollDelayMs(polls));
     } catch (error) {
       throw GatewayError.from(error).with({ outcome: 'unknown' });
     }
-    throw abandonedByItsProcess('the first call with this Idempotency-Key');
+    // A process keeps its lease until its last write, so the record may have ended since it was read.
+    const latest = await read(call);
+    if (latest?.run === record.run && !latest.ending) {
+      throw abandonedByItsProcess('the first call with this Idempotency-Key');
+    }
   }
 
   async function withKey(call: Call): Promise<CallResult> {
-    const key = recordKey(call.request);
-    const fingerprint = requestFingerprint(call);
-    for (;;) {
-      const text = await records.get(key);
-      const result = await (text ? serveRepeat(call, key, text, fingerprint) : runOnce(call, key, fingerprint));
-      if (result) return result;
+    for (let polls = 0; ; polls++) {
+      const record = await read(call);
+      if (record) {
+        assertRepeat(call, record);
+        if (record.ending) return repeat(record.ending);
+        await awaitFirstCall(call, record, polls);
+      } else {
+        const result = await runOnce(call);
+        if (result) return result;
+      }
     }
   }
 
@@ -132,19 +201,23 @@ export async function claimKeyForJob<Job extends { error?: { outcome: string } }
   records: Records,
   readJob: (id: string) => Promise<Job | undefined>,
 ): Promise<Job | undefined> {
-  if (call.request.idempotencyKey === undefined) return undefined;
-  const key = `job-key:${keyDigest(call.request)}`;
-  const mine: JobKeyRecord = { version: 1, fingerprint: requestFingerprint(call), id };
+  const { request, upstream } = call;
+  if (request.idempotencyKey === undefined) return undefined;
+  const [key, account] = [recordKey('job-key', request, upstream.config), accountOf(call)];
+  const mine = JSON.stringify({ ...fingerprintOf(call), id } satisfies JobKeyRecord);
   for (let polls = 0; ; polls++) {
-    const text = await records.get(key);
-    const claim = text === undefined ? undefined : readVersioned<JobKeyRecord>(text, 1, 'job key');
+    const claim = await readRecord<JobKeyRecord>(records, 'job-key', request, upstream.config);
     const first = claim && (await readJob(claim.id));
     if (first && first.error?.outcome !== 'not-run') {
-      if (claim.fingerprint !== mine.fingerprint) throw keyConflict();
+      assertRepeat(call, claim);
       return first;
     }
     // A claim whose job is not on record yet may be only a moment old.
     if (claim && !first && polls < 5) await sleep(pollDelayMs(polls));
-    else if (await records.swap(key, text, JSON.stringify(mine), IDEMPOTENCY_MS)) return undefined;
+    else {
+      await records.assertRoom(account);
+      const replaced = claim?.version === 2 ? JSON.stringify(claim) : undefined;
+      if (await records.swap(key, replaced, mine, IDEMPOTENCY_MS, account)) return undefined;
+    }
   }
 }

@@ -1,8 +1,8 @@
 // A job is a prepared call that outlives its request. All that is known of a job is in the store, so any process can
 // report on it, cancel it or take an answer for it. Only the process that accepted it runs it (runner.ts). If that
 // process dies, its lease expires, and the job is reported as failed with the outcome `unknown`. It is never run again.
-import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Cancellation } from '../async/cancellation.js';
 import { forwardedCredential } from '../auth/passthrough.js';
 import { GatewayError } from '../base/errors.js';
 import type { Call, CallRequest, Services } from '../call/call.js';
@@ -10,13 +10,15 @@ import { claimKeyForJob, withRecordedOutcome } from '../call/idempotency.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import { abandonedByItsProcess, replay } from '../call/stored-outcome.js';
+import type { ServerConfig } from '../config/config.js';
 import type { Json } from '../json/json.js';
 import type { CallResult } from '../results/result.js';
+import { addressId } from '../store/keys.js';
 import { mayBeLeased, pollDelayMs } from '../store/lease.js';
 import { readVersioned } from '../store/versioned.js';
 import { checkedAnswer } from './answers.js';
-import { isFinished, type JobRecord, jobKeys, type ResultRecord } from './record.js';
-import { failureOf, Runner } from './runner.js';
+import { isFinished, type JobRecord, jobKeys, jobOwner, type ResultRecord } from './record.js';
+import { failureOf, JobRunner } from './runner.js';
 
 /** Who is asking about a job. */
 export type JobReader = Pick<CallRequest, 'caller' | 'headers'>;
@@ -28,7 +30,9 @@ function noSuchJob(): GatewayError {
 }
 
 export class Jobs {
-  #runners = new Map<string, Runner>();
+  #runners = new Map<string, JobRunner>();
+  /** Each server's config as of its last job, so that a reload which removes or moves a server does not hide its jobs. */
+  #lastConfigs = new Map<string, ServerConfig>();
 
   constructor(
     private readonly services: Services,
@@ -43,47 +47,43 @@ export class Jobs {
   /** Prepares the call and puts it on record, and leaves it running. Until then it is refused as a plain call would be. */
   async submit(request: CallRequest): Promise<JobRecord> {
     const { store, limits } = this.services;
-    const { server, name: tool } = request.address;
-    const now = new Date().toISOString();
-    const id = randomUUID();
-    const runner = new Runner(
-      { version: 1, id, owner: '', server, tool, status: 'working', createdAt: now, updatedAt: now },
-      this.services,
-    );
-    const scope = this.pipeline.begin({
-      ...request,
-      cancellation: runner.cancellation,
-      leastTimeoutMs: limits.jobTimeout,
+    // The job has a cancellation of its own, because its caller hangs up as soon as it is accepted.
+    const cancellation = new Cancellation();
+    const scope = this.pipeline.begin({ ...request, cancellation, leastTimeoutMs: limits.jobTimeout });
+    const call = await this.pipeline.prepare(scope).catch((error: GatewayError) => {
+      scope.end(error);
+      throw error;
     });
+    const runner = new JobRunner(call, this.services);
+    const accepted = runner.record;
     try {
-      const call = await this.pipeline.prepare(scope);
-      const earlier = await claimKeyForJob(call, id, store.records, (other) => this.#read(other));
+      const earlier = await claimKeyForJob(call, accepted.id, store.records, (other) => this.#read(other));
       if (earlier) {
         scope.end();
         return earlier;
       }
       this.#assertRoom();
-      this.#runners.set(id, runner);
-      await runner.start(call);
-      const accepted = runner.record;
+      this.#runners.set(accepted.id, runner);
+      this.#lastConfigs.set(call.upstream.name, call.upstream.config);
+      await runner.start();
       this.#run(runner, scope, call);
       return accepted;
     } catch (caught) {
-      const error = await withRecordedOutcome(caught, request, store.records);
+      const error = await withRecordedOutcome(caught, request, store.records, call.upstream.config);
+      // The caller gets its refusal without waiting for this, because the store may be slow.
       runner.withdraw().finally(() => {
-        this.#runners.delete(id);
+        this.#runners.delete(accepted.id);
         scope.end(error);
       });
       throw error;
     }
   }
 
-  /** Another caller's job looks the same as none. */
-  async get(id: string, { caller, headers }: JobReader): Promise<JobRecord> {
+  /** Another caller's job looks the same as none, and so does one that a gateway with other servers accepted. */
+  async get(id: string, reader: JobReader): Promise<JobRecord> {
+    // The id becomes part of a key in the store, where "<id>:result" would name another record.
     const record = /^[\w-]{36}$/.test(id) ? await this.#read(id) : undefined;
-    const config = record && this.services.upstreams.get(record.server)?.config;
-    const owner = caller.id ?? (config && forwardedCredential(config, headers, this.services.callers)?.id) ?? '';
-    if (record?.owner === owner && caller.mayCall(record.server, record.tool)) return record;
+    if (record && this.#mayRead(record, reader)) return record;
     throw noSuchJob();
   }
 
@@ -103,15 +103,25 @@ export class Jobs {
     const text = await this.services.store.records.get(jobKeys.result(job.id));
     // A runner sets `expiresAt` when the job ends. Without it, the job failed because its process died.
     if (text === undefined) throw job.expiresAt ? noSuchJob() : abandonedByItsProcess('this job');
-    return replay(readVersioned<ResultRecord>(text, 1, 'job result').ending);
+    const { ending, cache } = readVersioned<ResultRecord>(text, 2, 'job result');
+    return { ...replay(ending), cache };
   }
 
+  /** Cancels a job that is running. One that has ended is deleted with its result, which frees their room. */
   async cancel(job: JobRecord): Promise<JobRecord> {
-    if (isFinished(job)) return job;
+    if (isFinished(job)) {
+      const { records } = this.services.store;
+      await Promise.all([records.remove(jobKeys.result(job.id)), records.remove(jobKeys.record(job.id))]);
+      return job;
+    }
     await this.services.store.records.set(jobKeys.cancel(job.id), '1', this.services.limits.jobTimeout);
     await this.#runners.get(job.id)?.readMessages();
     let latest = job;
-    for (let polls = 0, until = Date.now() + CANCEL_WAIT_MS; !isFinished(latest) && Date.now() < until; polls++) {
+    for (
+      let polls = 0, until = performance.now() + CANCEL_WAIT_MS;
+      !isFinished(latest) && performance.now() < until;
+      polls++
+    ) {
       await sleep(pollDelayMs(polls));
       latest = (await this.#read(job.id)) ?? latest;
     }
@@ -132,15 +142,27 @@ export class Jobs {
     return { ...job, status: 'working', question: undefined };
   }
 
+  #mayRead({ version, owner, server, tool }: JobRecord, { caller, headers }: JobReader): boolean {
+    const { upstreams, callers } = this.services;
+    // A job of a custom route has `-` for its server.
+    if (!(server === '-' ? caller.mayUse(server, tool) : caller.mayCall(server, tool))) return false;
+    const readerAt = (config?: ServerConfig) =>
+      caller.id ?? (config && forwardedCredential(config, headers, callers)?.id);
+    if (version === 1) return owner === (readerAt(upstreams.get(server)?.config) ?? '');
+    const configs = [...[...upstreams.values()].map(({ config }) => config), ...this.#lastConfigs.values()];
+    return configs.some(
+      (config) => owner.startsWith(addressId(config)) && owner === jobOwner(readerAt(config), config),
+    );
+  }
+
   #assertRoom(): void {
-    const { store, limits } = this.services;
-    store.records.assertRoom();
+    const { limits } = this.services;
     if (this.#runners.size < limits.jobs) return;
     const detail = `${limits.jobs} jobs are running (limits.jobs). Try again shortly.`;
     throw new GatewayError('overloaded', detail, { retryAfterMs: 1000 });
   }
 
-  async #run(runner: Runner, scope: CallScope, call: Call): Promise<void> {
+  async #run(runner: JobRunner, scope: CallScope, call: Call): Promise<void> {
     const { onProgress, ask } = runner;
     const outcome = await this.pipeline.run(scope, { ...call, onProgress, ask }).catch(GatewayError.from);
     try {
@@ -157,7 +179,7 @@ export class Jobs {
     const alive = this.#runners.has(id) || (await mayBeLeased(records, jobKeys.record(id)));
     const text = await records.get(jobKeys.record(id));
     if (text === undefined) return undefined;
-    const record = readVersioned<JobRecord>(text, 1, 'job record');
+    const record = readVersioned<JobRecord>(text, 2, 'job record');
     if (isFinished(record)) return record;
     if (!alive)
       return { ...record, status: 'failed', question: undefined, error: failureOf(abandonedByItsProcess('this job')) };

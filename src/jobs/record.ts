@@ -1,15 +1,18 @@
 // What is stored of a job, and under which keys. These are stored formats: a change needs a new version.
 import type { Outcome } from '../base/errors.js';
 import type { StoredOutcome } from '../call/stored-outcome.js';
+import type { ServerConfig } from '../config/config.js';
 import type { JsonObject } from '../json/json.js';
 import type { Progress } from '../mcp/connection.js';
+import type { CacheReport } from '../results/result.js';
+import { addressId } from '../store/keys.js';
 
 export type JobStatus = 'working' | 'input_required' | 'completed' | 'failed' | 'cancelled';
 
 export interface JobRecord {
-  version: 1;
+  version: 1 | 2;
   id: string;
-  /** The caller's gateway identity or, with none, the digest of its forwarded credential. */
+  /** What `jobOwner` gives. */
   owner: string;
   server: string;
   tool: string;
@@ -25,9 +28,18 @@ export interface JobRecord {
 }
 
 export interface ResultRecord {
-  version: 1;
+  version: 1 | 2;
+  /** How the call ended. */
   ending: StoredOutcome;
+  cache?: CacheReport | undefined;
 }
+
+/**
+ * A job belongs to its server's address, and to the caller's gateway identity or, with none, the digest of its forwarded
+ * credential. In format 1 it belonged to the caller alone.
+ */
+export const jobOwner = (caller: string | undefined, config: ServerConfig): string =>
+  `${addressId(config)} ${caller ?? ''}`;
 
 export const isFinished = ({ status }: JobRecord): boolean => status !== 'working' && status !== 'input_required';
 

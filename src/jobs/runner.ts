@@ -1,7 +1,9 @@
 // The part of a job that lives in the process which runs it. The runner alone writes the job's record. Other processes
 // reach it by leaving a message in the store: a cancellation, or the answer to a question.
-import { Cancellation } from '../async/cancellation.js';
+import { randomUUID } from 'node:crypto';
+import type { Cancellation } from '../async/cancellation.js';
 import { type Deferred, deferred, ignore } from '../async/promises.js';
+import { digest } from '../base/digest.js';
 import { GatewayError } from '../base/errors.js';
 import { type Call, ownerOf, type Services } from '../call/call.js';
 import { toStoredOutcome } from '../call/stored-outcome.js';
@@ -9,8 +11,8 @@ import type { JsonObject } from '../json/json.js';
 import type { Progress } from '../mcp/connection.js';
 import type { CallResult } from '../results/result.js';
 import { type Lease, tryLease } from '../store/lease.js';
-import { persist } from '../store/persist.js';
-import { type JobRecord, jobKeys, type ResultRecord } from './record.js';
+import { writeWithRetries } from '../store/retry.js';
+import { type JobRecord, jobKeys, jobOwner, type ResultRecord } from './record.js';
 
 /** How often a runner saves progress, and reads the messages that other processes have left for it. */
 const TICK_MS = 200;
@@ -20,26 +22,46 @@ export function failureOf({ code, status, message, outcome }: GatewayError): Job
   return { code, status, detail: message, outcome };
 }
 
-export class Runner {
-  readonly cancellation = new Cancellation();
+export class JobRunner {
+  record: JobRecord;
+  /** Jobs have an account of their own, so that a caller's jobs cannot use up the room for its keyed calls. */
+  readonly account: string;
+  readonly #cancellation: Cancellation;
+  readonly #timeoutMs: number;
   #lease: Lease | undefined;
   #ticker: NodeJS.Timeout | undefined;
   #unsaved = false;
   #answer: Deferred<string> | undefined;
   #questions: Promise<unknown> = Promise.resolve();
   #asked = 0;
-  #timeoutMs = 0;
 
   constructor(
-    public record: JobRecord,
+    call: Call,
     private readonly services: Services,
-  ) {}
+  ) {
+    const { server, name: tool } = call.request.address;
+    const now = new Date().toISOString();
+    const owner = jobOwner(ownerOf(call), call.upstream.config);
+    this.record = {
+      version: 2,
+      id: randomUUID(),
+      owner,
+      server,
+      tool,
+      status: 'working',
+      createdAt: now,
+      updatedAt: now,
+    };
+    this.account = `jobs:${digest(ownerOf(call) ?? '').slice(0, 16)}`;
+    this.#cancellation = call.cancellation;
+    this.#timeoutMs = call.timeoutMs;
+  }
 
   /** The job is on record, and shown to be alive, before its tool can run. */
-  async start(call: Call): Promise<void> {
-    this.#timeoutMs = call.timeoutMs;
-    this.record = { ...this.record, owner: ownerOf(call) ?? '' };
-    this.#lease = await tryLease(this.services.store.records, jobKeys.record(this.record.id));
+  async start(): Promise<void> {
+    const { records } = this.services.store;
+    await records.assertRoom(this.account);
+    this.#lease = await tryLease(records, jobKeys.record(this.record.id));
     await this.#save();
     this.#ticker = setInterval(() => this.#tick().catch(ignore), TICK_MS).unref();
   }
@@ -51,7 +73,7 @@ export class Runner {
     const answered = this.#questions.then(async () => {
       this.#answer = deferred();
       this.#update({ status: 'input_required', question: { ...question, id: ++this.#asked } });
-      const answer = await this.cancellation.race(this.#answer.promise);
+      const answer = await this.#cancellation.race(this.#answer.promise);
       this.#update({ status: 'working', question: undefined });
       return answer;
     });
@@ -65,7 +87,7 @@ export class Runner {
     const { id, question } = this.record;
     const waiting = this.#answer;
     if (await records.get(jobKeys.cancel(id)))
-      this.cancellation.cancel(new GatewayError('cancelled', 'The job was cancelled.'));
+      this.#cancellation.cancel(new GatewayError('cancelled', 'The job was cancelled.'));
     const answer = question && (await records.get(jobKeys.answer(id, question.id)));
     if (answer) waiting?.resolve(answer);
   }
@@ -76,7 +98,8 @@ export class Runner {
     const error = outcome instanceof GatewayError ? outcome : undefined;
     const status = !error ? 'completed' : error.code === 'cancelled' ? 'cancelled' : 'failed';
     const expiresAt = new Date(Date.now() + limits.jobRetention).toISOString();
-    const result = JSON.stringify({ version: 1, ending: toStoredOutcome(outcome) } satisfies ResultRecord);
+    const cache = outcome instanceof GatewayError ? undefined : outcome.cache;
+    const result = JSON.stringify({ version: 2, ending: toStoredOutcome(outcome), cache } satisfies ResultRecord);
     const ended = {
       ...this.record,
       status,
@@ -86,10 +109,10 @@ export class Runner {
       updatedAt: new Date().toISOString(),
     };
     // This ends the wait for the answer to a question that is still open.
-    this.cancellation.cancel(ENDED);
-    await persist(async () => {
-      await store.records.set(jobKeys.result(ended.id), result, limits.jobRetention);
-      await store.records.set(jobKeys.record(ended.id), JSON.stringify(ended), limits.jobRetention);
+    this.#cancellation.cancel(ENDED);
+    await writeWithRetries(async () => {
+      await store.records.set(jobKeys.result(ended.id), result, limits.jobRetention, this.account);
+      await store.records.set(jobKeys.record(ended.id), JSON.stringify(ended), limits.jobRetention, this.account);
     }, this.#lease?.release);
   }
 
@@ -97,14 +120,13 @@ export class Runner {
   async withdraw(): Promise<void> {
     if (!this.#lease) return;
     const { records } = this.services.store;
-    const text = JSON.stringify(this.record);
-    await persist(() => records.swap(jobKeys.record(this.record.id), text, undefined, 0), this.#lease.release);
+    await writeWithRetries(() => records.remove(jobKeys.record(this.record.id)), this.#lease.release);
   }
 
   #update(change: Partial<JobRecord>): void {
     this.record = { ...this.record, ...change, updatedAt: new Date().toISOString() };
     this.#unsaved = true;
-    if (change.status && !this.cancellation.reason) this.#save().catch(ignore);
+    if (change.status && !this.#cancellation.reason) this.#save().catch(ignore);
   }
 
   async #tick(): Promise<void> {
@@ -115,7 +137,8 @@ export class Runner {
   async #save(): Promise<void> {
     const { store, limits } = this.services;
     const saving = this.record;
-    await store.records.set(jobKeys.record(saving.id), JSON.stringify(saving), this.#timeoutMs + limits.jobRetention);
+    const ttlMs = this.#timeoutMs + limits.jobRetention;
+    await store.records.set(jobKeys.record(saving.id), JSON.stringify(saving), ttlMs, this.account);
     this.#unsaved = this.record !== saving;
   }
 }

@@ -32,6 +32,46 @@ export async function tryLease(records: Records, name: string): Promise<Lease | 
   };
 }
 
+/**
+ * One lease for all of a process's work of one kind, which spares each piece of work two writes to the store. It is kept
+ * while any of that work holds it, and for a moment longer.
+ */
+export class SharedLease {
+  #current: { id: string; taken: Promise<Lease | undefined>; holders: number; idle?: NodeJS.Timeout } | undefined;
+
+  constructor(
+    private readonly records: Records,
+    private readonly kind: string,
+  ) {}
+
+  /** The lease's name is `<kind>:<id>`. */
+  async retain(): Promise<Lease & { id: string }> {
+    const current = this.#current ?? this.#take();
+    current.holders++;
+    clearTimeout(current.idle);
+    const lease = await current.taken.catch((error) => {
+      if (this.#current === current) this.#current = undefined;
+      throw error;
+    });
+    const end = () => {
+      this.#current = undefined;
+      lease?.release();
+    };
+    return {
+      id: current.id,
+      async release() {
+        if (--current.holders === 0) current.idle = setTimeout(end, LEASE_MS).unref();
+      },
+    };
+  }
+
+  #take() {
+    const id = randomUUID();
+    this.#current = { id, taken: tryLease(this.records, `${this.kind}:${id}`), holders: 0 };
+    return this.#current;
+  }
+}
+
 /** False only if the holder has released the lease or died. Just after an outage, a live holder's lease may have expired. */
 export async function mayBeLeased(records: Records, name: string): Promise<boolean> {
   return (await records.get(`lease:${name}`)) !== undefined || records.justRecovered;

@@ -1,45 +1,58 @@
 // The store of one process. Everything in it ends with the process.
-import { GatewayError } from '../base/errors.js';
-import { formatSize } from '../base/units.js';
-import type { Limits } from '../config/schema.js';
-import { LocalBudgets } from './budgets.js';
-import { entryCache } from './entries.js';
+import { LRUCache } from 'lru-cache';
+import { asBudget, LocalBudgets } from './budgets.js';
+import { type Moment, msSince, thisMoment } from './clock.js';
+import { EntryCache, isNewer, readyBody } from './entries.js';
+import { assertWithinShare } from './room.js';
 import {
+  addCounts,
   type CacheEntry,
   type CacheScope,
   type CacheStore,
+  type EndWrite,
   type Records,
   type Store,
+  type StoreLimits,
   scopeName,
   scopeNames,
+  type UsageCounts,
+  type UsageStore,
 } from './store.js';
 
-const RECORD_OVERHEAD = 200;
+const RECORD_OVERHEAD = 300;
 const SWEEP_MS = 10_000;
+/** A session keeps the list that it uses. These are only the lists of sessions that have ended. */
+const TOOL_LISTS_BYTES = 16 * 2 ** 20;
 
 class MemoryCache implements CacheStore {
   #entries;
   #drops = new Map<string, number>();
   #stamps = new WeakMap<CacheScope, string>();
+  /** For each credential that was denied, a number that no denial has had before. */
+  #denials = new Map<string, { serial: number; deniedAt: Moment; keepMs: number }>();
+  #lastDenial = 0;
+  #writes = new Map<string, { running: number; heldUntil: number }>();
 
   constructor(maxBytes: number) {
-    this.#entries = entryCache(maxBytes);
+    this.#entries = new EntryCache(maxBytes);
   }
 
   get bytes(): number {
-    return this.#entries.calculatedSize;
+    return this.#entries.bytes;
   }
 
   lookup(scope: CacheScope, key: string) {
-    const stamp = this.#stampOf(scope);
+    const denial = scope.credential && this.#denials.get(scope.credential)?.serial;
+    const stamp = denial ? `${this.#stampOf(scope)}.${denial}` : this.#stampOf(scope);
     const entry = this.#entries.get(key);
     return { stamp, entry: entry?.stamp === stamp ? entry : undefined };
   }
 
   save(scope: CacheScope, key: string, entry: CacheEntry): boolean {
+    const writes = this.#writes.get(scope.server);
+    if (writes && (writes.running > 0 || entry.askedAt < writes.heldUntil)) return false;
     const { stamp, entry: existing } = this.lookup(scope, key);
-    if (entry.stamp !== stamp || (existing && existing.askedAt > entry.askedAt)) return false;
-    return this.#entries.set(key, entry).has(key);
+    return entry.stamp === stamp && !isNewer(existing, entry) && this.#entries.set(key, entry);
   }
 
   drop(server?: string, tool?: string): boolean {
@@ -48,6 +61,31 @@ class MemoryCache implements CacheStore {
     this.#stamps = new WeakMap();
     if (server === undefined) this.#entries.clear();
     return true;
+  }
+
+  dropCredential(credential: string, keepMs: number): void {
+    this.#denials.set(credential, { serial: ++this.#lastDenial, deniedAt: thisMoment(), keepMs });
+  }
+
+  sweep(): void {
+    for (const [credential, { deniedAt, keepMs }] of this.#denials) {
+      if (msSince(deniedAt) >= keepMs) this.#denials.delete(credential);
+    }
+  }
+
+  beginWrite(server: string, holdMs: number): EndWrite {
+    const writes = this.#writes.get(server) ?? { running: 0, heldUntil: 0 };
+    this.#writes.set(server, writes);
+    writes.running++;
+    return (outcome) => {
+      writes.running--;
+      if (outcome === 'unknown') writes.heldUntil = Math.max(writes.heldUntil, Date.now() + holdMs);
+      if (outcome !== 'not-run') this.drop(server);
+    };
+  }
+
+  isCached(): boolean {
+    return false;
   }
 
   #stampOf(scope: CacheScope): string {
@@ -62,12 +100,22 @@ class MemoryCache implements CacheStore {
   }
 }
 
-/** Nothing is evicted: a forgotten idempotency record would let a write run twice. A full store refuses new work. */
+interface MemoryRecord {
+  /** A large value is kept as bytes, outside the heap. */
+  value: string | Buffer;
+  bytes: number;
+  writtenAt: Moment;
+  ttlMs: number;
+  account: string | undefined;
+}
+
+const hasExpired = ({ writtenAt, ttlMs }: MemoryRecord) => msSince(writtenAt) >= ttlMs;
+
 class MemoryRecords implements Records {
-  #records = new Map<string, { value: string; expiresAt: number }>();
+  #records = new Map<string, MemoryRecord>();
+  #accounts = new Map<string, number>();
   #bytes = 0;
   readonly justRecovered = false;
-  readonly sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
 
   constructor(private readonly maxBytes: number) {}
 
@@ -75,49 +123,87 @@ class MemoryRecords implements Records {
     return this.#read(key);
   }
 
-  async set(key: string, value: string, ttlMs = Number.POSITIVE_INFINITY) {
-    this.#write(key, value, ttlMs);
+  async set(key: string, value: string, ttlMs = Number.POSITIVE_INFINITY, account?: string) {
+    this.#remove(key);
+    const bytes = RECORD_OVERHEAD + key.length + Buffer.byteLength(value);
+    const record = { value: readyBody(value), bytes, writtenAt: thisMoment(), ttlMs, account };
+    this.#records.set(key, record);
+    this.#charge(account, bytes);
   }
 
-  async swap(key: string, expected: string | undefined, next: string | undefined, ttlMs: number) {
+  async swap(key: string, expected: string | undefined, next: string | undefined, ttlMs: number, account?: string) {
     if (this.#read(key) !== expected) return false;
-    this.#write(key, next, ttlMs);
+    await (next === undefined ? this.remove(key) : this.set(key, next, ttlMs, account));
     return true;
   }
 
-  assertRoom(): void {
-    if (this.#bytes < this.maxBytes) return;
-    const detail = `Job and idempotency records fill ${formatSize(this.maxBytes)}. Raise limits.recordsSize or set redis.`;
-    throw new GatewayError('overloaded', detail, { retryAfterMs: SWEEP_MS });
+  async remove(key: string) {
+    this.#remove(key);
+  }
+
+  async assertRoom(account: string) {
+    const used = { total: this.#bytes, own: this.#accounts.get(account) ?? 0, accounts: this.#accounts.size };
+    assertWithinShare(used, this.maxBytes);
   }
 
   #read(key: string): string | undefined {
     const record = this.#records.get(key);
-    return record && record.expiresAt > Date.now() ? record.value : undefined;
+    return record && !hasExpired(record) ? record.value.toString() : undefined;
   }
 
-  #write(key: string, value: string | undefined, ttlMs: number): void {
-    const sizeOf = (text: string | undefined) => (text === undefined ? 0 : RECORD_OVERHEAD + key.length + text.length);
-    this.#bytes += sizeOf(value) - sizeOf(this.#records.get(key)?.value);
-    if (value === undefined) this.#records.delete(key);
-    else this.#records.set(key, { value, expiresAt: Date.now() + ttlMs });
+  #remove(key: string): void {
+    const record = this.#records.get(key);
+    if (record) this.#charge(record.account, -record.bytes);
+    this.#records.delete(key);
   }
 
-  #sweep(): void {
-    const now = Date.now();
-    for (const [key, { expiresAt }] of this.#records) if (expiresAt <= now) this.#write(key, undefined, 0);
+  #charge(account: string | undefined, bytes: number): void {
+    if (account === undefined) return;
+    this.#bytes += bytes;
+    const held = (this.#accounts.get(account) ?? 0) + bytes;
+    if (held > 0) this.#accounts.set(account, held);
+    else this.#accounts.delete(account);
+  }
+
+  sweep(): void {
+    for (const [key, record] of this.#records) if (hasExpired(record)) this.#remove(key);
   }
 }
 
-export function memoryStore(limits: Pick<Limits, 'cacheSize' | 'recordsSize'>): Store {
+function memoryUsage(): UsageStore {
+  const days = new Map<string, UsageCounts>();
+  return {
+    async add({ day, counts }) {
+      const sums: UsageCounts = days.get(day) ?? new Map();
+      days.set(day, sums);
+      for (const [key, values] of counts) sums.set(key, addCounts(sums.get(key), values));
+    },
+    days: async () => [...days.keys()],
+    read: async (day) => new Map(days.get(day)),
+    remove: async (day) => void days.delete(day),
+  };
+}
+
+export function memoryStore(limits: StoreLimits): Store {
   const records = new MemoryRecords(limits.recordsSize);
+  const cache = new MemoryCache(limits.cacheSize);
+  const sweeper = setInterval(() => {
+    cache.sweep();
+    records.sweep();
+  }, SWEEP_MS).unref();
   const budgets = new LocalBudgets();
+  const toolLists = new LRUCache<string, string>({
+    maxSize: TOOL_LISTS_BYTES,
+    sizeCalculation: (text, key) => RECORD_OVERHEAD + key.length + 2 * text.length,
+  });
   return {
     shared: false,
     reachable: true,
-    cache: new MemoryCache(limits.cacheSize),
+    cache,
+    toolLists: { get: (key) => toolLists.get(key), set: (key, text) => void toolLists.set(key, text) },
     records,
-    spend: (budget, rate) => budgets.spend(budget, rate),
-    close: async () => clearInterval(records.sweeper),
+    usage: memoryUsage(),
+    spend: (budget, rate) => budgets.spend(asBudget(budget), rate),
+    close: async () => clearInterval(sweeper),
   };
 }

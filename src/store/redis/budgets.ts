@@ -1,52 +1,82 @@
-import { RateLimiterRedis } from 'rate-limiter-flexible';
+// Budgets that replicas share. Redis may come back from an outage with less than it knew. So each replica remembers the
+// counts of the quotas that it has spent from and restores them, and no quota is spent until all have had time to do so.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
 import { ignore } from '../../async/promises.js';
 import type { Rate } from '../../base/units.js';
-import { LocalBudgets } from '../budgets.js';
-import type { Spend } from '../store.js';
+import { budgetKey, isQuota, MAX_BUDGETS } from '../budgets.js';
+import type { Budget, Spend } from '../store.js';
 import type { RedisClient, RedisConnection } from './connection.js';
+import { evalDurable } from './records.js';
 
-/** Budgets that replicas share. This process counts as well, so that an outage does not hand it a fresh budget. */
+/** Reads the open counts, each `{spent, openedAt}` by its address. This is `charge` of ../budgets.ts, in Lua. */
+const OPEN_COUNTS = `
+local key, window, address = ARGV[1], tonumber(ARGV[2]), ARGV[3]
+local counts = {}
+for name, count in pairs(cjson.decode(read(key) or '{}')) do
+  if now - count[2] < window then counts[name] = {count[1], math.min(count[2], now)} end
+end
+local function save() write(key, cjson.encode(counts), window) end`;
+
+const SPEND = `${OPEN_COUNTS}
+local spent, openedAt = 0, now
+for name, count in pairs(counts) do
+  if name == address or (name ~= '' and ARGV[5]:find(name, 1, true)) then
+    spent, openedAt = spent + count[1], math.min(openedAt, count[2])
+  end
+end
+local granted = spent < tonumber(ARGV[4])
+local own = counts[address] or {0, openedAt}
+counts[address] = {own[1] + (granted and 1 or 0), own[2]}
+save()
+return {granted and 0 or openedAt + window - now, counts[address][1], own[2]}`;
+
+const REFUND = `${OPEN_COUNTS}
+local own = counts[address]
+if own and own[2] == tonumber(ARGV[4]) then
+  own[1] = own[1] - 1
+  save()
+end`;
+
+const RESTORE = `${OPEN_COUNTS}
+local spent, openedAt = tonumber(ARGV[4]), tonumber(ARGV[5])
+if now - openedAt < window and (counts[address] or {0})[1] < spent then
+  counts[address] = {spent, openedAt}
+  save()
+end`;
+
+interface SeenCount {
+  names: [key: string, windowMs: number, address: string];
+  spent: number;
+  openedAt: number;
+}
+
 export class RedisBudgets {
-  #local = new LocalBudgets();
-  #byWindow = new Map<number, RateLimiterRedis>();
+  #seen = new LRUCache<string, SeenCount>({ maxSize: MAX_BUDGETS, sizeCalculation: () => 1 });
 
   constructor(private readonly redis: RedisConnection) {}
 
-  async spend(budget: string, rate: Rate): Promise<Spend> {
-    const shared = await this.redis.run((client) => this.#spendShared(client, budget, rate)).catch(() => undefined);
-    if (shared?.granted === false) return shared;
-    const local = this.#local.spend(budget, rate);
-    if (!shared || !local.granted) return shared ?? local;
-    return {
-      granted: true,
-      refund() {
-        local.refund();
-        shared.refund();
-      },
-    };
-  }
-
-  async #spendShared(client: RedisClient, budget: string, { calls, windowMs }: Rate): Promise<Spend> {
-    const limiter = this.#limiterFor(client, windowMs);
-    const asked = Date.now();
-    const { consumedPoints, msBeforeNext } = await limiter.penalty(budget);
+  async spend(budget: Budget, rate: Rate): Promise<Spend> {
+    if (isQuota(rate) && this.redis.graceLeftMs > 0) await sleep(this.redis.graceLeftMs);
+    const names: SeenCount['names'] = [`budget:${budgetKey(budget, rate)}`, rate.windowMs, budget.address];
+    const addresses = [...budget.addresses].join();
+    const reply = await this.redis.run((client) => evalDurable(client, SPEND, ...names, rate.calls, addresses));
+    const [retryAfterMs, spent, openedAt] = reply as [number, number, number];
+    const id = names.join();
+    if (isQuota(rate)) this.#seen.set(id, { names, spent, openedAt });
+    if (retryAfterMs > 0) return { granted: false, retryAfterMs };
     const refund = () => {
-      // Once the window has ended, a refund would add a call to the next window.
-      if (Date.now() < asked + msBeforeNext) limiter.reward(budget).catch(ignore);
+      const seen = this.#seen.get(id);
+      if (seen?.openedAt === openedAt) seen.spent--;
+      this.redis.run((client) => evalDurable(client, REFUND, ...names, openedAt)).catch(ignore);
     };
-    if (consumedPoints <= calls) return { granted: true, refund };
-    refund();
-    return { granted: false, retryAfterMs: msBeforeNext };
+    return { granted: true, refund };
   }
 
-  #limiterFor(storeClient: RedisClient, windowMs: number): RateLimiterRedis {
-    let limiter = this.#byWindow.get(windowMs);
-    if (!limiter) {
-      // `penalty` only counts. We compare the count with the limit ourselves, so a changed limit keeps what was spent.
-      const keyPrefix = `mcp-rest:rate:${windowMs}`;
-      limiter = new RateLimiterRedis({ storeClient, points: 1, duration: windowMs / 1000, keyPrefix });
-      this.#byWindow.set(windowMs, limiter);
-    }
-    return limiter;
+  async restore(client: RedisClient): Promise<void> {
+    const counts = [...this.#seen.values()];
+    await Promise.all(
+      counts.map(({ names, spent, openedAt }) => evalDurable(client, RESTORE, ...names, spent, openedAt)),
+    );
   }
 }

@@ -1,0 +1,129 @@
+// Values that expire, in an LMDB database. Nothing here scans, so no cost grows with the number of rows.
+//
+// Each write gets the next serial number. `heads` maps a key to its serial and its expiry, `values` holds the bytes by
+// serial, and so in the order in which they were written, and `expiries` lists the keys by the time that they expire.
+// LMDB has no checksums, so each value carries one: a damaged value must never be served as a result.
+import { crc32 } from 'node:zlib';
+import type { Database, RootDatabase } from 'lmdb';
+import { msSince, thisMoment } from '../clock.js';
+import type { RoomUsed } from '../room.js';
+import { Damage } from './folder.js';
+
+type Head = [serial: number, bytes: number, wallMs: number, uptimeMs: number, ttlMs: number, account: string | false];
+
+/** A value is its checksum, the length of its key, its key, and its content. */
+const KEY_AT = 6;
+const PAGE_BYTES = 4096;
+/** What a row takes in `heads` and `expiries`, whose pages are never full. */
+const INDEX_BYTES = 300;
+const FOREVER = Number.MAX_SAFE_INTEGER;
+
+/** LMDB gives a value of more than half a page whole pages of its own, and packs smaller ones loosely. */
+const bytesOnDisk = (length: number): number =>
+  INDEX_BYTES +
+  (length > PAGE_BYTES / 3 ? Math.ceil((length + 24) / PAGE_BYTES) * PAGE_BYTES : Math.ceil(length * 1.5));
+
+export class Table {
+  #heads: Database<Head, string>;
+  #values: Database<Buffer, number>;
+  #expiries: Database<string, [number, number]>;
+  /** The last serial, and the bytes of all rows. */
+  #totals: Database<number, 'serial' | 'bytes'>;
+  #accounts: Database<number, string>;
+
+  constructor(root: RootDatabase, name: string) {
+    this.#heads = root.openDB(`${name}.heads`, { encoding: 'ordered-binary' });
+    this.#values = root.openDB(`${name}.values`, { encoding: 'binary' });
+    this.#expiries = root.openDB(`${name}.expiries`, { encoding: 'string' });
+    this.#totals = root.openDB(`${name}.totals`, { encoding: 'ordered-binary' });
+    this.#accounts = root.openDB(`${name}.accounts`, { encoding: 'ordered-binary' });
+  }
+
+  get bytes(): number {
+    return this.#totals.get('bytes') ?? 0;
+  }
+
+  roomUsedBy(account: string): RoomUsed {
+    const { entryCount } = this.#accounts.getStats() as { entryCount: number };
+    return { total: this.bytes, own: this.#accounts.get(account) ?? 0, accounts: entryCount };
+  }
+
+  /** The serial of the key's value, unless it has none or has expired. */
+  serialOf(key: string): number | undefined {
+    const head = this.#heads.get(key);
+    return head && msSince([head[2], head[3]]) < head[4] ? head[0] : undefined;
+  }
+
+  /** The bytes are LMDB's, and valid only until the next read. */
+  contentOf(key: string, serial: number): Buffer {
+    const row = this.#row(serial);
+    if (row.key !== key || row.value.readUInt32LE(0) !== crc32(row.value.subarray(4))) {
+      throw new Damage('a stored value fails its checksum');
+    }
+    return row.content;
+  }
+
+  getText(key: string): string | undefined {
+    const serial = this.serialOf(key);
+    return serial === undefined ? undefined : this.contentOf(key, serial).toString();
+  }
+
+  /** Only in a write. Returns the row's serial. */
+  put(key: string, parts: (string | Buffer)[], ttlMs = FOREVER, account?: string): number {
+    this.remove(key);
+    const value = Buffer.allocUnsafe([key, ...parts].reduce((sum, part) => sum + Buffer.byteLength(part), KEY_AT));
+    let end = KEY_AT + value.write(key, KEY_AT);
+    value.writeUInt16LE(end - KEY_AT, 4);
+    for (const part of parts) end += typeof part === 'string' ? value.write(part, end) : part.copy(value, end);
+    value.writeUInt32LE(crc32(value.subarray(4)), 0);
+
+    const serial = (this.#totals.get('serial') ?? 0) + 1;
+    const [wallMs, uptimeMs] = thisMoment();
+    const bytes = bytesOnDisk(value.length);
+    this.#totals.putSync('serial', serial);
+    this.#heads.putSync(key, [serial, bytes, wallMs, uptimeMs, ttlMs, account ?? false]);
+    this.#values.putSync(serial, value, { append: true });
+    this.#expiries.putSync([wallMs + ttlMs, serial], key);
+    this.#charge(account ?? false, bytes);
+    return serial;
+  }
+
+  /** Only in a write. */
+  remove(key: string): void {
+    const head = this.#heads.get(key);
+    if (!head) return;
+    const [serial, bytes, wallMs, , ttlMs, account] = head;
+    this.#heads.removeSync(key);
+    this.#values.removeSync(serial);
+    this.#expiries.removeSync([wallMs + ttlMs, serial]);
+    this.#charge(account, -bytes);
+  }
+
+  expiredKeys(limit: number): string[] {
+    return [...this.#expiries.getRange({ end: [Date.now()], limit })].map(({ value }) => value);
+  }
+
+  /** Only in a write. Removes the oldest rows, but no more than `limit` of them, until all fit in `maxBytes`. */
+  evict(maxBytes: number, limit: number): void {
+    for (let evicted = 0; evicted < limit && this.bytes > maxBytes; evicted++) {
+      const [oldest] = this.#values.getKeys({ limit: 1 });
+      this.remove(this.#row(oldest as number).key);
+    }
+  }
+
+  #row(serial: number): { value: Buffer; key: string; content: Buffer } {
+    const found = this.#values.getBinaryFast(serial);
+    if (!found) throw new Damage('a stored value is missing');
+    const value = Buffer.from(found.buffer, found.byteOffset, found.length);
+    const keyEnd = KEY_AT + value.readUInt16LE(4);
+    return { value, key: value.toString('utf8', KEY_AT, keyEnd), content: value.subarray(keyEnd) };
+  }
+
+  #charge(account: string | false, bytes: number): void {
+    this.#totals.putSync('bytes', this.bytes + bytes);
+    if (account === false) return;
+    const held = (this.#accounts.get(account) ?? 0) + bytes;
+    if (held > 0) this.#accounts.putSync(account, held);
+    else this.#accounts.removeSync(account);
+  }
+}
