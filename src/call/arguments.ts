@@ -1,9 +1,15 @@
+// Reads a call's arguments and checks them. Every way into the gateway comes through here, so a rule such as a fixed
+// argument holds for batches, jobs, routes and the command alike.
 import { type GatewayError, messageOf, violationError } from '../base/errors.js';
 import { clip, utf8 } from '../base/text.js';
 import type { Operation } from '../catalog/operation.js';
+import type { Tool } from '../catalog/tool.js';
 import { withTrueNames } from '../json/exact.js';
-import { isObject, Json, nestsDeeperThan, repeatedName } from '../json/json.js';
-import { queryArguments } from '../schema/query.js';
+import { isObject, Json, nestsDeeperThan, objectText, pointerToken, repeatedName } from '../json/json.js';
+import { coercedText, withRequiredDefaults } from '../schema/adjust.js';
+import { parseQuery, typedArguments } from '../schema/query.js';
+import type { ToolSchema } from '../schema/tool-schema.js';
+import { spellingKey, unlistedNames } from '../schema/unlisted.js';
 import type { Input } from './call.js';
 
 const NO_ARGUMENTS = Json.parse('{}');
@@ -46,12 +52,62 @@ export function asArguments(json: Json | undefined): Json {
 
 export function readArguments(input: Input, operation: Operation, maxDepth: number): Json {
   if ('body' in input) return asArguments(readJson(input.body, maxDepth));
-  if ('query' in input) return readJson(queryArguments(input.query, operation.input?.bundle()), maxDepth, 'The query');
+  if ('query' in input)
+    return readJson(typedArguments(parseQuery(input.query), operation.input), maxDepth, 'The query');
   if ('json' in input) return asArguments(input.json);
   throw input.fault;
 }
 
+/**
+ * Adds the arguments that the config fixes, given as JSON texts, and refuses a call that sends one of them. Another
+ * spelling of a fixed name is refused too, unless the schema lists it, because servers in Go match names in any case.
+ */
+export function withFixed(args: Json, fixed: Record<string, string>, schema: ToolSchema | undefined): Json {
+  const names = Object.keys(fixed);
+  if (names.length === 0) return args;
+  const keys = names.map(spellingKey);
+  const listed = schema?.root().listed;
+  for (const name in args.fields) {
+    if (names.includes(name) || (!listed?.has(name) && keys.includes(spellingKey(name)))) {
+      const violation = { pointer: `/${pointerToken(clip(name))}`, detail: 'is set by the gateway, so leave it out' };
+      throw violationError('invalid-arguments', 'The arguments are not valid', [violation]);
+    }
+  }
+  const added = Json.parse(objectText(Object.entries(fixed)));
+  const sent = args.text.trim().slice(1, -1).trim();
+  return new Json({ ...args.fields, ...added.fields }, `{${sent}${sent && ','}${added.text.slice(1)}`);
+}
+
+function validate(args: Json, input: ToolSchema, tool: Tool | undefined): void {
+  const unlisted = tool?.settings.unlistedArguments
+    ? []
+    : unlistedNames(args.fields, input.root(), tool?.settings.fixed);
+  const violations = input.violations(args);
+  if (unlisted.length === 0 && !violations) return;
+  // A schema that forbids other names finds the same ones, but has no advice to give.
+  const others = violations?.filter(({ pointer }) => !unlisted.some((one) => one.pointer === pointer)) ?? [];
+  const error = violationError('invalid-arguments', "The arguments do not fit the tool's schema", [
+    ...unlisted,
+    ...others,
+  ]);
+  const remedy = 'If the tool takes names that it does not list, set "unlistedArguments": true on it.';
+  throw tool && !violations ? error.with({}, `${error.message} ${remedy}`) : error;
+}
+
+/** Gives the arguments that go to the upstream, or throws if those that were sent do not fit. */
+export function checkedArguments(sent: Json, { input, tool }: Operation, maxDepth: number): Json {
+  const coerced = input && tool?.settings.coerce ? coercedText(sent, input.root()) : undefined;
+  // A string that has become an object was not parsed before, so it may nest too deeply or repeat a name.
+  const args = withFixed(coerced ? readJson(coerced, maxDepth) : sent, tool?.settings.fixed ?? {}, input);
+  if (!input) return args;
+  if (tool?.config.validateInput !== false) validate(args, input, tool);
+  return input.hasDefaults() ? withRequiredDefaults(args, input.root()) : args;
+}
+
+export function prepareArguments(input: Input, operation: Operation, maxDepth: number): Json {
+  return checkedArguments(readArguments(input, operation, maxDepth), operation, maxDepth);
+}
+
 export function validateArguments(args: Json, { input, tool }: Operation): void {
-  const violations = tool?.config.validateInput === false ? undefined : input?.violations(args);
-  if (violations) throw violationError('invalid-arguments', "The arguments do not fit the tool's schema", violations);
+  if (input && tool?.config.validateInput !== false) validate(args, input, tool);
 }

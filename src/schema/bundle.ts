@@ -119,9 +119,10 @@ export function branchesOf(schema: unknown, { definitions }: Bundle): JsonObject
   const found = new Set([schema].filter(isObject));
   // The loop also meets the branches that it adds.
   for (const branch of found) {
-    const { $ref, allOf, anyOf, oneOf } = branch;
+    const { $ref, allOf, anyOf, oneOf, dependentSchemas = {} } = branch;
     const inner = [definitions.get($ref as string), allOf, anyOf, oneOf, branch.then, branch.else];
-    for (const one of inner.flat()) if (isObject(one)) found.add(one);
+    for (const one of [...inner.flat(), ...Object.values(dependentSchemas as JsonObject)])
+      if (isObject(one)) found.add(one);
   }
   return [...found];
 }

@@ -1,7 +1,7 @@
 // Says what each JSON Schema keyword holds. Every walk through a schema follows these tables alone, so a property that
 // is named like a keyword, or a `default` that looks like a schema, is never taken for one.
 import { LongNumber } from '../json/exact.js';
-import { isObject, type JsonObject } from '../json/json.js';
+import { isObject, type JsonObject, jsonType } from '../json/json.js';
 
 export type Schema = JsonObject | boolean;
 
@@ -15,6 +15,11 @@ const SCHEMA_LIST = new Set(words('allOf anyOf oneOf prefixItems'));
 const SCHEMA_MAP = new Set(words('properties patternProperties dependentSchemas dependencies $defs definitions'));
 
 export const isSchema = (value: unknown): value is Schema => typeof value === 'boolean' || isObject(value);
+
+export const JSON_TYPES = ['object', 'array', 'string', 'number', 'boolean', 'null'];
+
+/** The JSON type of a value in a schema, where a number that a double cannot hold is a LongNumber. */
+export const typeOf = (value: unknown): string => (value instanceof LongNumber ? 'number' : jsonType(value));
 
 const isText = (value: unknown) => typeof value === 'string';
 const isNumber = (value: unknown) => typeof value === 'number' || value instanceof LongNumber;

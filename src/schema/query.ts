@@ -1,44 +1,13 @@
-// Turns a query string into arguments, as JSON text. A query holds only text, so the tool's schema decides which values
-// are numbers, booleans, arrays or objects. A value that the schema would take as a string always stays a string.
+// Turns texts into arguments: those of a query string, a route's path or a CSV row. The tool's schema decides which of
+// them are numbers, booleans, arrays or objects. A text that the schema would take as a string always stays a string.
 import { violationError } from '../base/errors.js';
-import { isObject, type JsonObject, jsonType, pointerToken } from '../json/json.js';
+import { pointerToken } from '../json/json.js';
 import { scan } from '../json/scan.js';
-import { type Bundle, branchesOf } from './bundle.js';
-import { compilePattern } from './patterns.js';
+import { localBundle } from './bundle.js';
+import { SchemaNode } from './node.js';
+import type { ToolSchema } from './tool-schema.js';
 
-/** What one place in the arguments may hold. */
-interface Shape {
-  types: Set<unknown>;
-  /** The strings of an `enum` or a `const`, which it takes even if `types` has no string. */
-  literals: Set<unknown>;
-  schemas: JsonObject[];
-}
-
-function shapeOf(candidates: unknown[], bundle: Bundle): Shape {
-  const schemas = branchesOf({ anyOf: candidates }, bundle);
-  const shape: Shape = { types: new Set(), literals: new Set(), schemas };
-  for (const schema of schemas) {
-    const values = 'const' in schema ? [schema.const] : (schema.enum as unknown[] | undefined);
-    for (const value of values ?? [])
-      typeof value === 'string' ? shape.literals.add(value) : shape.types.add(jsonType(value));
-    const implied = schema.properties ? 'object' : schema.items || schema.prefixItems ? 'array' : [];
-    if (!values)
-      for (const type of [schema.type ?? implied].flat()) shape.types.add(type === 'integer' ? 'number' : type);
-  }
-  return shape;
-}
-
-function propertySchemas({ schemas }: Shape, name: string): unknown[] {
-  const named = schemas.flatMap(({ properties }) =>
-    isObject(properties) && Object.hasOwn(properties, name) ? [properties[name]] : [],
-  );
-  if (named.length > 0) return named;
-  const matches = (pattern: string) => compilePattern(pattern)?.test(name);
-  return schemas.flatMap(({ patternProperties = {}, additionalProperties }) => {
-    const matching = Object.entries(patternProperties as JsonObject).filter(([pattern]) => matches(pattern));
-    return matching.length > 0 ? matching.map(([, schema]) => schema) : [additionalProperties];
-  });
-}
+const NO_SCHEMA = SchemaNode.rootOf(localBundle(true));
 
 const TYPE_BY_FIRST_CHARACTER: Record<string, string> = {
   '{': 'object',
@@ -48,36 +17,28 @@ const TYPE_BY_FIRST_CHARACTER: Record<string, string> = {
   n: 'null',
 };
 
-/** Gives the text back if it is JSON of a type that the shape takes, and cannot be meant as a string. */
-function asJson(text: string, { types, literals }: Shape): string | undefined {
-  if (types.has('string') || literals.has(text) || /^["\s]|\s$/.test(text)) return undefined;
-  return types.has(TYPE_BY_FIRST_CHARACTER[text.charAt(0)] ?? 'number') && scan(text, text.length) >= 0
-    ? text
-    : undefined;
+/** Gives the text back if it is JSON of a type that the schema asks for, and cannot be meant as a string. */
+export function asJson(text: string, { namedTypes, literals }: SchemaNode): string | undefined {
+  if (namedTypes.has('string') || literals.has(text) || /^["\s]|\s$/.test(text)) return undefined;
+  const type = TYPE_BY_FIRST_CHARACTER[text.charAt(0)] ?? 'number';
+  return namedTypes.has(type) && scan(text, text.length) >= 0 ? text : undefined;
 }
 
-function valueText(name: string, texts: string[], shape: Shape, bundle: Bundle): string {
+function valueText(name: string, texts: string[], node: SchemaNode): string {
   const [first = ''] = texts;
-  const { types, literals, schemas } = shape;
-  if (!types.has('array') && types.size + literals.size > 0) {
+  const { namedTypes, literals } = node;
+  if (!namedTypes.has('array') && namedTypes.size + literals.size > 0) {
     if (texts.length > 1) throw refusal(name, 'is given more than once, but is not an array');
-    return asJson(first, shape) ?? JSON.stringify(first);
+    return asJson(first, node) ?? JSON.stringify(first);
   }
-  const itemShape = (index: number) =>
-    shapeOf(
-      schemas.map(({ prefixItems, items }) => (prefixItems as unknown[] | undefined)?.[index] ?? items),
-      bundle,
-    );
   if (texts.length === 1) {
-    if (!types.has('array') || types.has('string') || literals.has(first)) return JSON.stringify(first);
+    if (!namedTypes.has('array') || namedTypes.has('string') || literals.has(first)) return JSON.stringify(first);
     // `ids=[1,2]` is the whole array, unless it could be one item, as it could where the items are strings or arrays.
-    const { types: itemTypes } = itemShape(0);
-    const whole = itemTypes.has('string') || itemTypes.has('array') ? undefined : asJson(first, shape);
+    const itemTypes = node.item(0).namedTypes;
+    const whole = itemTypes.has('string') || itemTypes.has('array') ? undefined : asJson(first, node);
     if (whole) return whole;
   }
-  const isTuple = schemas.some(({ prefixItems }) => prefixItems);
-  const usual = itemShape(0);
-  return `[${texts.map((text, index) => asJson(text, isTuple ? itemShape(index) : usual) ?? JSON.stringify(text))}]`;
+  return `[${texts.map((text, index) => asJson(text, node.item(index)) ?? JSON.stringify(text))}]`;
 }
 
 function refusal(name: string, detail: string) {
@@ -93,20 +54,8 @@ function decode(text: string, name: string): string {
   }
 }
 
-const NO_SCHEMA: Bundle = { root: true, definitions: new Map(), flaws: [] };
-const knownShapes = new WeakMap<Bundle, { root: Shape; byName: Map<string, Shape> }>();
-
-function shapeFor(name: string, bundle: Bundle): Shape {
-  const known = knownShapes.get(bundle) ?? { root: shapeOf([bundle.root], bundle), byName: new Map() };
-  const remembered = known.byName.get(name);
-  if (remembered) return remembered;
-  const shape = shapeOf(propertySchemas(known.root, name), bundle);
-  knownShapes.set(bundle, known);
-  if (known.byName.size < 256) known.byName.set(name, shape);
-  return shape;
-}
-
-export function queryArguments(query: string, bundle = NO_SCHEMA): string {
+/** Gives the decoded texts of a query string by name. A name that is repeated has several. */
+export function parseQuery(query: string): Map<string, string[]> {
   const byName = new Map<string, string[]>();
   for (const pair of query.split('&')) {
     if (pair === '') continue;
@@ -116,9 +65,15 @@ export function queryArguments(query: string, bundle = NO_SCHEMA): string {
     texts.push(decode(pair.slice(split + 1), name));
     byName.set(name, texts);
   }
+  return byName;
+}
+
+/** Gives the arguments as JSON text. They are not validated yet. */
+export function typedArguments(textsByName: Map<string, string[]>, schema: ToolSchema | undefined): string {
+  const root = schema?.root() ?? NO_SCHEMA;
   let members = '';
-  for (const [name, texts] of byName) {
-    members += `${members && ','}${JSON.stringify(name)}:${valueText(name, texts, shapeFor(name, bundle), bundle)}`;
+  for (const [name, texts] of textsByName) {
+    members += `${members && ','}${JSON.stringify(name)}:${valueText(name, texts, root.member(name))}`;
   }
   return `{${members}}`;
 }

@@ -1,14 +1,19 @@
 import type { Violation } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
+import { exactValue } from '../json/exact.js';
 import { isObject, type Json } from '../json/json.js';
 import { type Bundle, localBundle } from './bundle.js';
 import type { Schema } from './keywords.js';
+import { SchemaNode } from './node.js';
 import { rulesOf } from './rules.js';
 import { Validator } from './validator.js';
 
 /** A tool's input or output schema. It is compiled when it is first used, because most tools never are. */
 export class ToolSchema {
   readonly bundle: () => Bundle;
+  readonly root: () => SchemaNode;
+  /** A quick test that spares most calls the search for arguments to fill in. */
+  readonly hasDefaults = lazy(() => this.source.text.includes('"default"') && this.source.text.includes('"required"'));
   #validator: () => Validator | undefined;
 
   constructor(
@@ -16,6 +21,8 @@ export class ToolSchema {
     role: 'input' | 'output',
   ) {
     this.bundle = lazy(() => localBundle(source.value));
+    // The validator needs plain numbers, but a default that is filled in must keep every digit.
+    this.root = lazy(() => SchemaNode.rootOf(localBundle(exactValue(source) as Schema)));
     this.#validator = lazy(() => {
       const draft7 = isObject(source.value) && /draft-0[3-7]/.test(JSON.stringify(source.value.$schema));
       try {

@@ -5,9 +5,9 @@ import type { ErrorObject, ValidateFunction } from 'ajv';
 import type { Violation } from '../base/errors.js';
 import { lazy, lazyRequire } from '../base/lazy.js';
 import { clip } from '../base/text.js';
-import { canonicalText, mayRound } from '../json/exact.js';
 import { type Json, pointerToken } from '../json/json.js';
 import type { Schema } from './keywords.js';
+import { numberKeywords, RoundedNumbers } from './numbers.js';
 import { compilePattern } from './patterns.js';
 import { REFERENCE_KEYWORD, ROOT, type Rules } from './rules.js';
 
@@ -19,19 +19,6 @@ const MAX_VIOLATIONS = 20;
 const LIST_ALL_BELOW = 65_536;
 /** A verdict is remembered if reaching it meant following this many references. Cheaper ones are not worth the memory. */
 const REMEMBER_FROM_REFERENCES = 32;
-/** Keywords that can refuse a number only because it was rounded. */
-const NEEDS_EXACT = /^(exclusiveM(in|ax)imum|multipleOf|uniqueItems)$/;
-
-/** In doubles, 19.99 / 0.01 is not a whole number, so the test allows for an error that grows with the amount. */
-function isMultiple(step: number, value: number): boolean {
-  const count = value / step;
-  return !(Math.abs(count - Math.round(count)) > Math.abs(count) * 4 * Number.EPSILON);
-}
-
-/** Ajv's own test compares every item with every other. */
-function hasUniqueItems(required: boolean, items: unknown[]): boolean {
-  return !required || new Set(items.map((item) => canonicalText(item))).size === items.length;
-}
 
 /** Ajv tells one pattern from another by its `toString`. */
 const regExp = Object.assign(
@@ -62,11 +49,13 @@ export class Validator {
   /** The costly verdicts of the check that is under way, by definition and then by value. */
   #verdicts: Map<string, Map<unknown, boolean>> | undefined;
   #referencesFollowed = 0;
+  #rounded = new RoundedNumbers();
 
   constructor(private readonly rules: Rules) {}
 
   /** Gives nothing for a value that is valid, or that the rules cannot judge. */
   violations(json: Json): Violation[] | undefined {
+    this.#rounded.source = json;
     try {
       return this.#fits(ROOT, json.value) ? undefined : this.#explain(json);
     } catch {
@@ -74,6 +63,7 @@ export class Validator {
       return undefined;
     } finally {
       this.#verdicts = undefined;
+      this.#rounded.source = undefined;
     }
   }
 
@@ -93,11 +83,10 @@ export class Validator {
   }
 
   /** A failed reference says only that it failed, so its definition is run again to learn why. */
-  #explain(json: Json): Violation[] | undefined {
+  #explain(json: Json): Violation[] {
     const compiled = json.text.length < LIST_ALL_BELOW ? this.#withAllErrors() : this.#untilFirstError();
     const violations = new Map<string, Violation>();
     const visited = new Set<string>();
-    let rounded = false;
     const visit = (ref: string, value: unknown, at: string): void => {
       if (visited.has(`${ref} ${at}`)) return;
       visited.add(`${ref} ${at}`);
@@ -108,7 +97,6 @@ export class Validator {
       for (const error of errors) {
         if (violations.size >= MAX_VIOLATIONS) return;
         const pointer = at + error.instancePath;
-        rounded ||= NEEDS_EXACT.test(error.keyword) && mayRound(json.text) && mayRound(JSON.stringify(error.data));
         if (error.keyword === REFERENCE_KEYWORD) {
           visit(error.schema as string, error.data, pointer);
           continue;
@@ -118,7 +106,7 @@ export class Validator {
       }
     };
     visit(ROOT, json.value, '');
-    return rounded ? undefined : [...violations.values()];
+    return [...violations.values()];
   }
 
   /** An Ajv keeps all that it has ever compiled, so each schema gets one that can be collected with it. */
@@ -135,28 +123,10 @@ export class Validator {
     });
     // Tracking what has been evaluated makes Ajv try every branch of an `anyOf`, even after one has passed.
     compiler.opts.unevaluated = JSON.stringify([...this.rules.values()]).includes('"unevaluated');
-    compiler
-      .removeKeyword('multipleOf')
-      .removeKeyword('uniqueItems')
-      .addKeyword({
-        keyword: 'multipleOf',
-        type: 'number',
-        validate: isMultiple,
-        errors: false,
-        error: { message: ({ schema }) => `must be a multiple of ${schema}` },
-      })
-      .addKeyword({
-        keyword: 'uniqueItems',
-        type: 'array',
-        validate: hasUniqueItems,
-        errors: false,
-        error: { message: 'must not have duplicate items' },
-      })
-      .addKeyword({
-        keyword: REFERENCE_KEYWORD,
-        validate: (ref: string, value: unknown) => this.#fits(ref, value),
-        errors: false,
-      });
+    for (const definition of numberKeywords(this.#rounded))
+      compiler.removeKeyword(definition.keyword).addKeyword({ ...definition, errors: false });
+    const validate = (ref: string, value: unknown) => this.#fits(ref, value);
+    compiler.addKeyword({ keyword: REFERENCE_KEYWORD, validate, errors: false });
     const functions = new Map<string, ValidateFunction>();
     return (ref) => {
       if (!functions.has(ref)) functions.set(ref, compiler.compile(this.rules.get(ref) as Schema));

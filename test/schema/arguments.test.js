@@ -38,8 +38,8 @@ describe('a POST body', () => {
     '{"price":1.10}',
     '{"assignee":null}',
     '{}',
-    '{"unlisted":{"deep":[null,"007"]}}',
-    '{"__proto__":{"id":"x"},"constructor":1}',
+    '{"filter":{"unlisted":[null,"007"]}}',
+    '{"filter":{"__proto__":{"n":"x"},"constructor":1}}',
     '{"zip":"Grüße 😀 \\ud800 \\u0000"}',
   ])('%s arrives as it is', async (text) => {
     expect((await gateway.post('/search', text)).status).toBe(200);
@@ -79,7 +79,7 @@ describe('a GET query', () => {
     ['point=1&point=1', '{"point":["1",1]}'],
     ['filter={"n":9007199254740993}', '{"filter":{"n":9007199254740993}}'],
     ['zip=a+b%2B%C3%BC=', '{"zip":"a b+ü="}'],
-    ['zip=&unlisted=5', '{"zip":"","unlisted":"5"}'],
+    ['zip=', '{"zip":""}'],
   ])('?%s gives %s', async (query, args) => {
     expect((await gateway.get(`/search?${query}`)).status).toBe(200);
     expect(lastSent()).toContain(`"arguments":${args}`);
@@ -95,6 +95,7 @@ describe('a GET query', () => {
     ['filter={"n":', '/filter'],
     ['ids=1&ids=x', '/ids/1'],
     ['zip=%FF', '/zip'],
+    ['unlisted=5', '/unlisted'],
   ])('?%s is refused at %s', async (query, pointer) => {
     expect((await gateway.get(`/search?${query}`)).body).toMatchObject({ status: 400, errors: [{ pointer }] });
   });

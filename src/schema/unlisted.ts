@@ -1,0 +1,64 @@
+// JSON Schema allows any name that it does not forbid, and most servers ignore a name that they do not know. So a
+// misspelt `dry_run` or filter would run the tool without it, and the caller would never learn of that. This module
+// finds such names: at the top level, any that the schema does not list; deeper down, where free-form objects are
+// common, only another spelling of a listed one.
+import type { Violation } from '../base/errors.js';
+import { clip, nearest, quote } from '../base/text.js';
+import { type JsonObject, pointerToken } from '../json/json.js';
+import type { SchemaNode } from './node.js';
+
+const MAX = { violations: 20, namesShown: 12, nameLength: 200 };
+
+/** Equal for names that differ only in case or in the separators between their words, but not for `_id` and `id`. */
+export const spellingKey = (name: string): string =>
+  name
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/(?<=.)[-_. ]/g, '');
+
+const spellings = new WeakMap<SchemaNode, Map<string, string>>();
+
+function listedSpelling(name: string, node: SchemaNode): string | undefined {
+  if (!spellings.has(node)) spellings.set(node, new Map([...node.listed].map((one) => [spellingKey(one), one])));
+  return name.length > MAX.nameLength ? undefined : spellings.get(node)?.get(spellingKey(name));
+}
+
+const token = (name: string) => `/${pointerToken(clip(name, MAX.nameLength))}`;
+
+function unknownArgument(name: string, root: SchemaNode, hidden: object): string {
+  const offered = [...root.listed].filter((one) => !Object.hasOwn(hidden, one));
+  const meant = listedSpelling(name, root) ?? nearest(name, offered);
+  if (meant !== undefined) return `is not an argument of this tool (did you mean ${quote(meant)}?)`;
+  const shown = offered.slice(0, MAX.namesShown).map(quote).join(', ') || 'none';
+  return `is not an argument of this tool (it takes ${shown}${offered.length > MAX.namesShown ? ' and others' : ''})`;
+}
+
+/** The names in `hidden` are never suggested. */
+export function unlistedNames(args: JsonObject, root: SchemaNode, hidden: object = {}): Violation[] {
+  const found: Violation[] = [];
+
+  const visit = (value: object, node: SchemaNode, at: string): void => {
+    if (node.branches.length === 0) return;
+    if (Array.isArray(value)) {
+      for (let index = 0; index < value.length && found.length < MAX.violations; index++) {
+        const item = value[index];
+        if (typeof item === 'object' && item !== null) visit(item, node.item(index), `${at}/${index}`);
+      }
+      return;
+    }
+    for (const name in value) {
+      if (found.length >= MAX.violations) return;
+      if (!node.takesUnlisted && !node.knows(name)) {
+        const meant = at === '' ? undefined : listedSpelling(name, node);
+        if (at === '') found.push({ pointer: token(name), detail: unknownArgument(name, node, hidden) });
+        else if (meant)
+          found.push({ pointer: at + token(name), detail: `is not listed (did you mean ${quote(meant)}?)` });
+      }
+      const member = (value as JsonObject)[name];
+      if (typeof member === 'object' && member !== null) visit(member, node.member(name), at + token(name));
+    }
+  };
+
+  visit(args, root, '');
+  return found;
+}
