@@ -14,11 +14,10 @@ import type { Gateway } from '../gateway.js';
 import { exactText } from '../json/exact.js';
 import { buildDocument, type DocumentPlan } from '../openapi/document.js';
 import { forwardedScheme, forwardedSchemeName, gatewayKeyScheme } from '../openapi/shared-parts.js';
+import { consoleRoutes } from './console.js';
 import { cancelOnHangUp } from './delivery.js';
-import { docsPage, sendPage } from './pages.js';
 import type { Responder } from './responder.js';
 import { basePath, ownRoute } from './route.js';
-import { pageFiles } from './swagger.js';
 
 type Plan = Pick<DocumentPlan, 'servers' | 'merged' | 'base' | 'missing'>;
 type ServerRequest = FastifyRequest<{ Params: { server?: string } }>;
@@ -63,7 +62,10 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
     const upstream = findUpstream(gateway.upstreams, name, caller);
     const { config } = upstream;
     const cancellation = cancelOnHangUp(reply);
-    const browsing = upstream.browse(forwardedCredential(config, reply.request.headers, gateway.callers), cancellation);
+    const browsing = upstream.browse(
+      forwardedCredential(config, reply.request.headers, gateway.callers, caller),
+      cancellation,
+    );
     const catalog = await cancellation.within(config.timeout, timedOut, browsing).catch((caught) => {
       // The docs page builds its Authorize box from this.
       const forwarded = forwardedHeaders(config).map((header) => [
@@ -102,19 +104,8 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
   }
 
   const open = { config: { access: 'open' }, schema: { hide: true } } as const;
-  const linkable = { config: { access: 'page' }, schema: { hide: true } } as const;
-  app.get('/', linkable, (_, reply) => reply.redirect(`${base || '.'}/docs`));
-  app.get('/docs', linkable, (_, reply) => sendPage(reply, docsPage('./')));
-  app.get('/docs/', linkable, (_, reply) => reply.redirect('../docs'));
-  ownRoute(app, '/-/docs', { GET: (_, reply) => sendPage(reply, docsPage('../')) }, linkable.config);
   app.get('/openapi.json', open, sendDocument);
   ownRoute(app, '/-/openapi.json', { GET: (request) => readerOf(request).then(() => app.swagger()) }, open.config);
-  app.register(pageFiles);
-  if (soleServer) return;
-  app.get('/:server/openapi.json', open, sendDocument);
-  app.get('/:server/docs', linkable, ({ params }: ServerRequest, reply) => {
-    // With keys, the page must not tell a stranger which servers exist.
-    if (!gateway.callers.settings) findUpstream(gateway.upstreams, params.server as string, ANYONE);
-    return sendPage(reply, docsPage('../'));
-  });
+  consoleRoutes(app, gateway);
+  if (!soleServer) app.get('/:server/openapi.json', open, sendDocument);
 }
