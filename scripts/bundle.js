@@ -8,7 +8,7 @@ await build({
   input: { 'mcp-rest': 'dist/cli/main.js' },
   platform: 'node',
   // Libraries stay where npm put them, but for zod: it is a hundred modules, of which we use few.
-  external: Object.keys(dependencies),
+  external: Object.keys(dependencies).filter((name) => name !== 'zod'),
   // The libraries are CommonJS, and importing those or Node's own modules takes a sixth of the start longer.
   output: { dir: 'dist/bin', format: 'cjs', strict: true, cleanDir: true, chunkFileNames: '[name].js' },
 });

@@ -11,7 +11,8 @@ function faultsIn(file) {
   if (!layers.includes(layer)) return [`${layer} is not in the code map`];
   const imports = readFileSync(join('src', file), 'utf8').matchAll(/(?:from |import\()'([^']+)'/g);
   return [...imports].flatMap(([, target]) => {
-    if (/^@?fastify/.test(target) && layer !== 'http') return `imports ${target}, which only http/ may do`;
+    if (/^@?fastify/.test(target) && layers.indexOf(layer) < layers.indexOf('http'))
+      return `imports ${target} above http/`;
     const isBelow =
       target.startsWith('.') && layers.indexOf(layerOf(join(dirname(file), target))) > layers.indexOf(layer);
     return isBelow ? `imports ${target}, which stands below it in the code map` : [];

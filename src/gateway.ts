@@ -1,19 +1,27 @@
 import { isDeepStrictEqual } from 'node:util';
 import { settlesWithin } from './async/promises.js';
+import { ANYONE } from './auth/caller.js';
 import { Callers } from './auth/callers.js';
 import { ownCredential } from './auth/own-credential.js';
 import { GatewayError } from './base/errors.js';
-import type { Events } from './base/events.js';
+import type { Events, Origin } from './base/events.js';
+import { lazy } from './base/lazy.js';
 import type { Services } from './call/call.js';
+import { findTool, findUpstream } from './call/lookup.js';
 import { Pipeline } from './call/pipeline.js';
 import type { Config, ServerConfig } from './config/config.js';
 import type { Limits } from './config/schema.js';
 import { Jobs } from './jobs/jobs.js';
 import { MemoryBudget } from './memory/budget.js';
+import { serverId } from './store/keys.js';
 import { openStore } from './store/open.js';
 import type { Store } from './store/store.js';
+import { AuditTrail } from './telemetry/audit.js';
+import type { Tracing } from './telemetry/tracing.js';
+import { tracingIfConfigured } from './telemetry/tracing-loader.js';
 import { STARTING_MS } from './upstream/link.js';
 import { Upstream } from './upstream/upstream.js';
+import { Usage } from './usage/usage.js';
 
 /** Settings that a running process cannot change. */
 const FIXED = ['listen', 'store', 'redis', 'stateDir', 'limits'] as const;
@@ -27,6 +35,7 @@ export class Gateway implements Services {
   readonly memory: MemoryBudget;
   readonly pipeline: Pipeline;
   readonly jobs: Jobs;
+  readonly usage: Usage;
   upstreams: ReadonlyMap<string, Upstream>;
   phase: 'starting' | 'ready' | 'draining' = 'starting';
   /** Servers that a reload has replaced, and that still have calls to finish. */
@@ -37,17 +46,23 @@ export class Gateway implements Services {
     public callers: Callers,
     readonly store: Store,
     readonly events: Events,
+    readonly tracing: Tracing | undefined,
+    private readonly audit: AuditTrail,
   ) {
     this.limits = config.limits;
     this.memory = new MemoryBudget(config.limits);
     this.upstreams = new Map(config.servers.map((server) => [server.name, this.#build(server, config)]));
     this.pipeline = new Pipeline(this);
     this.jobs = new Jobs(this, this.pipeline);
+    this.usage = new Usage(store, events, () => this.config.servers);
     store.cache.serversWithWrites = () => this.#serversWithWrites();
   }
 
   static async open(config: Config, events: Events): Promise<Gateway> {
-    return new Gateway(config, await Callers.from(config.callers), await openStore(config, events), events);
+    const audit = new AuditTrail(events);
+    audit.configure(config.audit);
+    const [callers, tracing] = [await Callers.from(config.callers), await tracingIfConfigured(events)];
+    return new Gateway(config, callers, await openStore(config, events), events, tracing, audit);
   }
 
   /** Whether tools stand at /{tool}, with no server in the path. */
@@ -55,9 +70,14 @@ export class Gateway implements Services {
     return this.config.soleServer;
   }
 
-  /** Starts all servers at once, and waits only briefly for a slow one. */
+  /** Starts all servers at once, and resolves when each has listed its tools or failed. */
+  async connect(): Promise<void> {
+    await Promise.all([...this.upstreams.values()].map((upstream) => upstream.start()));
+  }
+
+  /** Connects, and becomes ready without waiting long for a slow server. */
   async start(): Promise<void> {
-    await settlesWithin(Promise.all([...this.upstreams.values()].map((upstream) => upstream.start())), STARTING_MS);
+    await settlesWithin(this.connect(), STARTING_MS);
     if (this.phase === 'starting') this.phase = 'ready';
   }
 
@@ -81,6 +101,7 @@ export class Gateway implements Services {
         return [server.name, known?.canAdopt(server) ? known : this.#build(server, config)];
       }),
     );
+    this.audit.configure(config.audit);
     [this.config, this.callers, this.upstreams] = [config, newCallers, after];
     for (const server of touched) after.get(server.name)?.adopt(server);
     for (const [name, upstream] of after) if (upstream !== before.get(name)) upstream.start();
@@ -95,6 +116,18 @@ export class Gateway implements Services {
     }
   }
 
+  /** Drops the entries of this gateway's servers, of one, or of one tool. False means that other processes learn of it later. */
+  async purge(origin: Origin, server?: string, tool?: string): Promise<boolean> {
+    // A purge of a misspelt name must not look like one that worked. Callers' own lists may hold more tools than ours.
+    const upstream = server === undefined ? undefined : findUpstream(this.upstreams, server, ANYONE);
+    const catalog = upstream?.pool ? undefined : upstream?.catalog;
+    if (tool && catalog && !catalog.allTools.has(tool)) findTool(catalog, tool, ANYONE);
+    const configs = upstream ? [upstream.config] : this.config.servers;
+    const dropped = await Promise.all(configs.map((config) => this.store.cache.drop(serverId(config), tool)));
+    this.events.emit('purge', { ...origin, server, tool });
+    return !dropped.includes(false);
+  }
+
   assertOpen(): void {
     if (this.phase === 'draining')
       throw new GatewayError('overloaded', 'The gateway is shutting down.', { retryAfterMs: 1000 });
@@ -107,11 +140,18 @@ export class Gateway implements Services {
     await Promise.all([...this.upstreams.values()].map(({ refs }) => refs.idle()));
   }
 
+  /** Gives the running calls `limits.drainTimeout` to finish, and then closes. */
+  stop = lazy(async (): Promise<void> => {
+    await settlesWithin(this.drain(), this.limits.drainTimeout);
+    await this.close();
+  });
+
   async close(): Promise<void> {
     this.phase = 'draining';
     await Promise.all([...this.upstreams.values(), ...this.#retiring].map((upstream) => upstream.close()));
     await settlesWithin(this.pipeline.refs.idle(), RECORD_OUTCOMES_MS);
-    await this.store.close();
+    await this.usage.close();
+    await Promise.all([this.store.close(), this.audit.close(), this.tracing?.close()]);
   }
 
   /** A server whose tools are unknown, or differ from caller to caller, counts as one that has a write. */

@@ -52,6 +52,8 @@ export interface ErrorFacts {
 }
 
 export class GatewayError extends Error {
+  override readonly name = 'GatewayError';
+
   constructor(
     readonly code: ErrorCode,
     detail: string,

@@ -10,6 +10,7 @@ import type { Events } from '../base/events.js';
 import { formatDuration } from '../base/units.js';
 import type { Address, Operation } from '../catalog/operation.js';
 import type { Tool } from '../catalog/tool.js';
+import type { Config } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
 import type { Json } from '../json/json.js';
 import type { Ask, Progress, Trace } from '../mcp/connection.js';
@@ -89,12 +90,16 @@ export interface SessionCall extends Call {
 export const ownerOf = ({ request, credential }: Call): string | undefined => request.caller.id ?? credential?.id;
 
 export interface Services {
+  readonly config: Config;
   readonly store: Store;
   readonly events: Events;
   readonly limits: Limits;
   readonly memory: MemoryBudget;
   readonly callers: Callers;
   readonly upstreams: ReadonlyMap<string, Upstream>;
+  readonly tracing:
+    | { aroundUpstreamCall(call: SessionCall, send: Invoke<SessionCall>): Promise<CallResult> }
+    | undefined;
   /** How many writes are running on each server. */
   readonly writes: Map<string, number>;
 }

@@ -1,5 +1,6 @@
 // Every call goes one way through here, whether it is a request, a row of a batch, a job or `mcp-rest call`. It is begun,
 // prepared, run and ended, in that order, and no step calls back into the one before it.
+
 import { RefCount } from '../async/ref-count.js';
 import { GatewayError } from '../base/errors.js';
 import type { CallResult } from '../results/result.js';
@@ -19,13 +20,14 @@ import { invalidate } from './layers/invalidate.js';
 import { concurrency, spend } from './layers/limits.js';
 import { resend } from './layers/resend.js';
 import { inSession } from './layers/session.js';
+import { traced } from './layers/traced.js';
 import { prepare } from './prepare.js';
 import { CallScope } from './scope.js';
 
 /** These can serve a call with no upstream, so they come before any session is opened. The outermost is first. */
 const BEFORE_SESSION: Layer[] = [idempotency, cache];
 /** These see only the calls that are going to the upstream. The outermost is first. */
-const IN_SESSION: Layer<SessionCall>[] = [resend, concurrency, spend, invalidate];
+const IN_SESSION: Layer<SessionCall>[] = [resend, concurrency, spend, invalidate, traced];
 
 /** Each method rejects only with a GatewayError. */
 export class Pipeline {
