@@ -17,7 +17,7 @@ import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import { SOLE_SERVER } from '../config/config.js';
 import { canonicalText, exactValue } from '../json/exact.js';
-import { isObject, type Json, oneLine, pointerToken } from '../json/json.js';
+import { isObject, type Json, oneLine, oneLineBytes, pointerToken } from '../json/json.js';
 import { type Reservation, SMALL_REQUEST_BYTES } from '../memory/budget.js';
 import { problemText } from '../results/problem.js';
 import { callWithRetries, type Outages } from './retry.js';
@@ -236,7 +236,7 @@ export class Batch {
     this.#unwritten += `{"index":${index},${named}"status":${status},"body":`;
     if (body.length > LARGE_BODY_BYTES) {
       this.#flush();
-      this.output.write(oneLine(body.toString()));
+      this.output.write(typeof body === 'string' ? oneLine(body) : oneLineBytes(body));
     } else this.#unwritten += oneLine(body.toString());
     this.#unwritten += omitted === undefined ? '}\n' : `,"omittedContent":"${omitted}"}\n`;
   }

@@ -1,9 +1,9 @@
 import type { FastifyReply } from 'fastify';
-import type { GatewayError } from '../base/errors.js';
+import { GatewayError } from '../base/errors.js';
 import type { Call } from '../call/call.js';
 import type { CallScope } from '../call/scope.js';
 import type { Gateway } from '../gateway.js';
-import { oneLine } from '../json/json.js';
+import { oneLine, oneLineBytes } from '../json/json.js';
 import { Spool } from '../memory/spool.js';
 import { problemText } from '../results/problem.js';
 import { endWithResponse } from './delivery.js';
@@ -16,7 +16,8 @@ const KEEP_ALIVE_MS = 10_000;
 /** The headers wait this long for a first event, so that a quick call needs only one write. */
 const OPEN_MS = 50;
 
-const event = (name: string, json: string) => `event: ${name}\ndata: ${oneLine(json)}\n\n`;
+const eventHead = (name: string) => `event: ${name}\ndata: `;
+const event = (name: string, json: string) => `${eventHead(name)}${oneLine(json)}\n\n`;
 
 /** Runs a prepared call, and responds with `progress` events and then one `result` or `error`. It ends the scope. */
 export async function streamCall(
@@ -34,17 +35,19 @@ export async function streamCall(
     offer(': open\n\n');
     timer = setInterval(offer, KEEP_ALIVE_MS, ': keep-alive\n\n');
   }, OPEN_MS);
-  const finish = (last: string, error?: GatewayError) => {
-    clearTimeout(timer);
-    events.write(last);
-    events.end();
+  try {
+    const onProgress = (progress: object) => offer(event('progress', JSON.stringify(progress)));
+    const { body, omitted } = await pipeline.run(scope, { ...call, onProgress });
+    if (omitted) events.write(`: omitted-content ${omitted}\n`);
+    // A large body is bytes, and making text of it would copy it twice.
+    const pieces = typeof body === 'string' ? [event('result', body)] : [eventHead('result'), oneLineBytes(body), '\n\n'];
+    for (const piece of pieces) events.write(piece);
+    endWithResponse(scope, reply);
+  } catch (caught) {
+    const error = GatewayError.from(caught);
+    events.write(event('error', problemText(error, call.request.id)));
     endWithResponse(scope, reply, error);
-  };
-  await pipeline
-    .run(scope, { ...call, onProgress: (progress) => offer(event('progress', JSON.stringify(progress))) })
-    .then(
-      ({ body, omitted }) =>
-        finish((omitted ? `: omitted-content ${omitted}\n` : '') + event('result', body.toString())),
-      (error: GatewayError) => finish(event('error', problemText(error, call.request.id)), error),
-    );
+  }
+  clearTimeout(timer);
+  events.end();
 }
