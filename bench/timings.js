@@ -19,14 +19,6 @@ async function cli(config, args, input) {
   if (code !== 0) throw new Error(stderr);
 }
 
-async function openDocs(url) {
-  const page = await (await import('../test/support/browser.js')).openPage('about:blank');
-  return timed(async () => {
-    await page.goto(`${url}/docs`);
-    await page.getByText('/bench/small').waitFor();
-  });
-}
-
 /** Each gives a function that makes one measurement, in milliseconds. */
 const steps = {
   'Start, empty Fastify app': async () => async () => (await firstAnswer('empty', {})).startMs,
@@ -43,7 +35,6 @@ const steps = {
           `First document, ${count} tools`,
           step(({ url }) => timed(() => send(url, { method: 'GET', path: '/openapi.json' }))),
         ],
-        [`Docs page, ${count} tools`, step(({ url }) => openDocs(url))],
       ];
     }),
   ),

@@ -6,7 +6,7 @@ import type { Gateway } from '../gateway.js';
 import { checkHost, checkSite } from './browser-guard.js';
 
 /** Every admin is a monitor too. */
-export function requireRole(caller: Caller, role: 'admin' | 'monitor'): void {
+function requireRole(caller: Caller, role: 'admin' | 'monitor'): void {
   if (caller[role]) return;
   const settings = role === 'admin' ? '"admin": true' : '"monitor": true or "admin": true';
   throw new GatewayError('forbidden', `This route needs a credential with ${settings}.`);

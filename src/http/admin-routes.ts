@@ -1,19 +1,16 @@
 import type { FastifyInstance } from 'fastify';
 import { ANYONE } from '../auth/caller.js';
-import { GatewayError } from '../base/errors.js';
 import { findTool, findUpstream } from '../call/lookup.js';
 import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { statusOf } from '../telemetry/status.js';
-import { requireRole } from './access.js';
 import { emptyResponse, responseOf, STRING } from './own-document.js';
-import { sendPage } from './pages.js';
-import { acceptOf, originOf } from './request.js';
+import { originOf } from './request.js';
 import { type Handler, ownRoute } from './route.js';
-import { signInPage, statusPage } from './status-page.js';
 
 const OPEN = { access: 'open' } as const;
+const MONITOR = { access: 'monitor' } as const;
 const ADMIN = { access: 'admin' } as const;
 
 function probeRoutes(app: FastifyInstance, gateway: Gateway): void {
@@ -30,26 +27,14 @@ function probeRoutes(app: FastifyInstance, gateway: Gateway): void {
 function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
   const metrics = new Metrics(gateway);
 
-  const sendStatus: Handler<object> = async (request, reply) => {
-    const { headers } = request;
-    const wantsPage = acceptOf(headers)?.mediaType() === 'text/html';
-    try {
-      request.caller = await gateway.callers.authenticate(headers);
-      requireRole(request.caller, 'monitor');
-    } catch (error) {
-      // A browser cannot send a key by itself, so it gets a page that asks for one.
-      if (!wantsPage) throw error;
-      return sendPage(reply.code(GatewayError.from(error).status), signInPage());
-    }
-    const found = await statusOf(gateway, metrics);
-    return wantsPage ? sendPage(reply, statusPage(found)) : reply.header('cache-control', 'no-store').send(found);
-  };
+  const sendStatus: Handler<object> = async (_, reply) =>
+    reply.header('cache-control', 'no-store').send(await statusOf(gateway, metrics));
   const status = {
     operationId: 'status',
     summary: "Each server's state and each tool's figures (monitor or admin)",
-    response: { 200: responseOf('JSON, or a page for a browser.') },
+    response: { 200: responseOf('The figures. A browser gets the console.') },
   };
-  ownRoute(app, '/-/status', { GET: { ...status, handler: sendStatus } }, OPEN);
+  ownRoute(app, '/-/status', { GET: { ...status, handler: sendStatus } }, MONITOR);
 
   const sendMetrics: Handler<object> = async (_, reply) => {
     const { type, text } = await metrics.scrape();
@@ -60,7 +45,7 @@ function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
     summary: 'Prometheus metrics (monitor or admin)',
     response: { 200: responseOf('The metrics.', STRING, 'text/plain') },
   };
-  ownRoute(app, '/-/metrics', { GET: { ...scrape, handler: sendMetrics } }, { access: 'monitor' });
+  ownRoute(app, '/-/metrics', { GET: { ...scrape, handler: sendMetrics } }, MONITOR);
 }
 
 function purgeRoutes(app: FastifyInstance, gateway: Gateway): void {

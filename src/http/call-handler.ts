@@ -2,7 +2,7 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { Cancellation } from '../async/cancellation.js';
 import { GatewayError } from '../base/errors.js';
-import type { CallRequest, Input } from '../call/call.js';
+import type { Call, CallRequest, Input } from '../call/call.js';
 import type { Address } from '../catalog/operation.js';
 import type { Gateway } from '../gateway.js';
 import { Json } from '../json/json.js';
@@ -11,7 +11,7 @@ import { cancelOnHangUp, endWithResponse } from './delivery.js';
 import { EVENTS_TYPE, streamCall } from './event-stream.js';
 import { sendJob } from './job-routes.js';
 import { represent, representResource } from './representations.js';
-import { acceptOf, directivesOf, idempotencyKeyOf, inputOf, prefersAsync, traceOf } from './request.js';
+import { acceptOf, directivesOf, idempotencyKeyOf, inputOf, prefersAsync, refusedUnread, traceOf } from './request.js';
 import { type Responder, sendProblem } from './responder.js';
 import { basePath } from './route.js';
 
@@ -44,6 +44,13 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
   const { pipeline, jobs, memory } = gateway;
   const base = basePath(app, gateway);
 
+  /** It gives up well before the call's timeout, so that the caller learns the real cause. */
+  function waitForMemory({ cancellation, timeoutMs, request }: Call): Promise<void> {
+    return memory
+      .uncongested(cancellation, timeoutMs / 2)
+      .catch((error) => Promise.reject(refusedUnread(error, request.headers)));
+  }
+
   async function run(request: CallRequest, reply: FastifyReply): Promise<void> {
     const { address, headers } = request;
     // A call with a key runs on when its caller hangs up, because the caller can come back for the result.
@@ -51,7 +58,7 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
     const scope = pipeline.begin(request);
     try {
       const call = await pipeline.prepare(scope);
-      if (memory.isCongested) await memory.uncongested(request.cancellation, call.timeoutMs / 2);
+      if (memory.isCongested) await waitForMemory(call);
       const accept = acceptOf(headers);
       if (accept?.mediaType() === EVENTS_TYPE) return await streamCall(gateway, responder, scope, call, reply);
       const result = await pipeline.run(scope, call);

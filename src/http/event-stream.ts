@@ -40,7 +40,8 @@ export async function streamCall(
     const { body, omitted } = await pipeline.run(scope, { ...call, onProgress });
     if (omitted) events.write(`: omitted-content ${omitted}\n`);
     // A large body is bytes, and making text of it would copy it twice.
-    const pieces = typeof body === 'string' ? [event('result', body)] : [eventHead('result'), oneLineBytes(body), '\n\n'];
+    const pieces =
+      typeof body === 'string' ? [event('result', body)] : [eventHead('result'), oneLineBytes(body), '\n\n'];
     for (const piece of pieces) events.write(piece);
     endWithResponse(scope, reply);
   } catch (caught) {

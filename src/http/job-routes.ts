@@ -74,7 +74,7 @@ export function jobRoutes(app: FastifyInstance, gateway: Gateway, responder: Res
     GET: { operationId: 'getJob', summary: 'Look at a job', response, handler: withJob((job) => job) },
     DELETE: {
       operationId: 'cancelJob',
-      summary: 'Cancel a job',
+      summary: 'Cancel a job, or delete one that has ended',
       response,
       handler: withJob((job) => jobs.cancel(job)),
     },

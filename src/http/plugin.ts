@@ -8,10 +8,11 @@ import type { Gateway } from '../gateway.js';
 import { checkAccess } from './access.js';
 import { adminRoutes } from './admin-routes.js';
 import { batchRoute } from './batch-route.js';
+import { leadBrowsersToConsole } from './console.js';
 import { documentRoutes } from './document-routes.js';
 import { jobRoutes } from './job-routes.js';
 import { describeRoutes } from './own-document.js';
-import { originOf, requestId } from './request.js';
+import { originOf, refusedUnread, requestId } from './request.js';
 import { Responder, sendProblem } from './responder.js';
 import { resourceRoutes, toolRoutes } from './tool-routes.js';
 import { bodyTooLarge, readBodies } from './uploads.js';
@@ -35,7 +36,7 @@ function asGatewayError(error: unknown, maxBytes: number): GatewayError {
 /** Reports a request that failed without becoming a call, and responds with its problem. */
 export function errorHandler(gateway: Gateway) {
   return (caught: unknown, request: FastifyRequest, reply: FastifyReply): void => {
-    const error = asGatewayError(caught, gateway.limits.requestSize);
+    const error = refusedUnread(asGatewayError(caught, gateway.limits.requestSize), request.headers);
     const { method, url } = request;
     gateway.events.emit('refusal', { ...originOf(request), method, path: url.split('?')[0], error });
     sendProblem(reply, error, request.routeOptions.config?.forTool === true);
@@ -56,6 +57,7 @@ export async function gatewayRoutes(app: FastifyInstance, { gateway }: { gateway
       exposedHeaders: EXPOSED_HEADERS,
     });
   }
+  leadBrowsersToConsole(app, gateway);
   checkAccess(app, gateway);
   await describeRoutes(app, gateway);
 

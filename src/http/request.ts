@@ -60,6 +60,14 @@ export function idempotencyKeyOf({ method, headers }: FastifyRequest): string | 
   throw new GatewayError('invalid-arguments', 'An Idempotency-Key must have 1 to 512 characters.');
 }
 
+/**
+ * A caller that is told to try again may be repeating a keyed call that has already run. If the key's record was not
+ * read, the refusal cannot say that the tool did not run.
+ */
+export function refusedUnread(error: GatewayError, headers: IncomingHttpHeaders): GatewayError {
+  return error.status >= 429 && headers['idempotency-key'] !== undefined ? error.with({ outcome: 'unknown' }) : error;
+}
+
 export function prefersAsync({ prefer }: IncomingHttpHeaders): boolean {
   return prefer !== undefined && /(^|,)\s*respond-async\s*([,;]|$)/i.test(String(prefer));
 }

@@ -6,10 +6,11 @@ import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom
 import type { CacheResult, CallEvent, ServerState } from '../base/events.js';
 import { lazy } from '../base/lazy.js';
 import type { Services } from '../call/call.js';
+import type { Config } from '../config/config.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { droppedLines } from './log-output.js';
 
-export type Monitored = Services & { jobs: { running: number } };
+export type Monitored = Services & { config: Config; jobs: { running: number } };
 type ToolLabels = { server: string; tool: string };
 
 const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
@@ -111,7 +112,9 @@ export class Metrics {
     total('spooled_bytes', 'Bytes that wait in temporary files.', () => memory.onDisk);
     total('cache_bytes', 'The size of the memory cache.', () => store.cache.bytes);
     total('jobs_running', 'Jobs in this process.', () => jobs.running);
-    if (store.shared) total('redis_up', 'Whether Redis is in reach.', () => Number(store.reachable));
+    total('store_up', 'Whether the store can be read and written.', () => Number(store.problem === undefined));
+    if (gateway.config.store === 'redis')
+      total('redis_up', 'Whether Redis is in reach.', () => Number(store.reachable));
   }
 
   #toolCounter(name: string, help: string, ...moreLabels: string[]): Counter {

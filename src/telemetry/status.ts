@@ -1,9 +1,8 @@
 // The report at /-/status: each server's state, and the figures of its tools as the metrics have counted them.
 import { product } from '../base/product.js';
-import type { Services } from '../call/call.js';
 import { toolFindings } from '../catalog/findings.js';
 import type { Upstream } from '../upstream/upstream.js';
-import type { Metrics } from './metrics.js';
+import type { Metrics, Monitored } from './metrics.js';
 
 /** Sums of metric samples, for one tool or for a whole server. */
 class Totals {
@@ -95,12 +94,13 @@ function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
   };
 }
 
-export async function statusOf({ upstreams, store, memory, limits }: Services, metrics: Metrics) {
+export async function statusOf({ upstreams, store, memory, limits, config }: Monitored, metrics: Metrics) {
   const totals = await totalsByServer(metrics);
   return {
     version: product.version,
     uptimeSeconds: Math.round(process.uptime()),
-    redis: store.shared ? (store.reachable ? 'up' : 'down') : null,
+    store: { type: config.store, problem: store.problem ?? null },
+    redis: config.store === 'redis' ? (store.reachable ? 'up' : 'down') : null,
     cacheBytes: store.cache.bytes,
     memory: {
       limit: limits.memory,
