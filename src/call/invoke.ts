@@ -5,16 +5,17 @@ import type { Connection, Requester } from '../mcp/connection.js';
 import { RpcCode } from '../mcp/protocol.js';
 import type { CallResult } from '../results/result.js';
 import { shapeResult } from '../results/shape.js';
-import { type Invoke, ownerOf, type Services, type SessionCall } from './call.js';
+import type { Invoke, Services, SessionCall } from './call.js';
+import { askerOf } from './layers/session.js';
 
-const plainly = (result: Json): CallResult => ({ body: result.text, raw: result, omitted: undefined });
+const unshaped = (result: Json): CallResult => ({ body: result.text, raw: result, omitted: undefined });
 
 async function listResources(connection: Connection, requester: Requester): Promise<CallResult> {
   const resources = await connection.list('resources/list', 'resources', requester);
   const templates = await connection.list('resources/templates/list', 'resourceTemplates', requester);
   const hints = { ttlMs: Math.min(resources.ttlMs ?? 0, templates.ttlMs ?? resources.ttlMs ?? 0) || undefined };
   const [listed, templated] = [resources, templates].map(({ items }) => `[${items.map(({ text }) => text)}]`);
-  return plainly(Json.parse(withMembers(hints, { resources: listed, resourceTemplates: templated })));
+  return unshaped(Json.parse(withMembers(hints, { resources: listed, resourceTemplates: templated })));
 }
 
 async function readResource(connection: Connection, uri: string, requester: Requester): Promise<CallResult> {
@@ -25,7 +26,7 @@ async function readResource(connection: Connection, uri: string, requester: Requ
       upstream: error.facts.upstream,
     });
   });
-  if (Array.isArray(result.fields.contents)) return plainly(result);
+  if (Array.isArray(result.fields.contents)) return unshaped(result);
   throw new GatewayError('upstream-error', 'The upstream sent a resource with no contents.', { outcome: 'ran' });
 }
 
@@ -33,9 +34,9 @@ async function readResource(connection: Connection, uri: string, requester: Requ
 export function invoker({ events, limits }: Services): Invoke<SessionCall> {
   async function send(connection: Connection, call: SessionCall): Promise<CallResult> {
     const { request, operation, args, cancellation, onProgress, ask } = call;
-    const { kind, tool } = operation;
-    const requester = { cancellation, owner: ownerOf(call), onProgress, ask, trace: request.trace };
-    events.emit('sent', operation);
+    const { kind, server, name, tool } = operation;
+    const requester = { cancellation, owner: askerOf(call), onProgress, ask, trace: request.trace };
+    events.emit('sent', { server, name: tool?.name ?? name, caller: request.caller.id });
     if (kind === 'resource-read') return readResource(connection, args.fields.uri as string, requester);
     if (!tool) return listResources(connection, requester);
     const { result, questioned } = await connection.call(tool, args, requester);
@@ -45,12 +46,13 @@ export function invoker({ events, limits }: Services): Invoke<SessionCall> {
   }
 
   return (call) => {
-    const { session } = call;
-    const pausedMs = session.pausedUntil && session.pausedUntil - Date.now();
+    const { upstream, credential } = call;
+    const pausedMs = upstream.pausedMs(credential);
     if (pausedMs > 0) {
       const detail = 'The upstream has asked for a pause. Wait as Retry-After says.';
       return Promise.reject(new GatewayError('rate-limited', detail, { retryAfterMs: pausedMs }));
     }
-    return session.use(call.cancellation, (connection) => send(connection, call));
+    const writer = call.operation.tool?.leavesState ? call.request.caller : undefined;
+    return call.session.use(call.cancellation, (connection) => send(connection, call), writer);
   };
 }

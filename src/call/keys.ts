@@ -5,11 +5,10 @@ import type { ToolCall } from './call.js';
 /** Hashing costs more than it saves for a key as short as this. */
 const PLAIN_KEY_LENGTH = 200;
 
-/** The key names the server and tool (by the fingerprint), the credential, and the arguments in canonical form. */
-export function cacheKey({ operation, upstream, credential, args }: ToolCall): string {
+/** The key names the server and tool (by the fingerprint), whose result it is, and the arguments in canonical form. */
+export function cacheKey({ operation, args }: ToolCall, holder: string): string {
   const canonical = canonicalText(exactValue(args));
-  const written = canonical.length > PLAIN_KEY_LENGTH ? digest(canonical) : canonical;
-  return `${operation.tool.fingerprint}${upstream.identityOf(credential)} ${written}`;
+  return `${operation.tool.fingerprint}${holder} ${canonical.length > PLAIN_KEY_LENGTH ? digest(canonical) : canonical}`;
 }
 
 /** A strong validator. Two forms of one result may have the same bytes, so each form but the usual one adds its media type. */

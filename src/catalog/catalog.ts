@@ -14,6 +14,8 @@ import { Tool } from './tool.js';
 export interface ToolList {
   readonly info: ServerInfo;
   readonly items: readonly Json[];
+  /** The server says that the list is for this credential alone. */
+  readonly isPrivate?: boolean;
   /** Two lists with the same content have the same digest. */
   readonly digest: string;
 }

@@ -2,7 +2,6 @@
 import type { Notice } from '../base/events.js';
 import { didYouMean, quote } from '../base/text.js';
 import type { ServerConfig } from '../config/config.js';
-import { localBundle } from '../schema/bundle.js';
 import type { Tool } from './tool.js';
 
 export const warning = (message: string): Notice => ({ level: 'warn', message });
@@ -12,7 +11,7 @@ const known = new WeakMap<Tool, Notice[]>();
 function examine({ name, definition, input, output, config }: Tool): string[] {
   const lead = `The tool ${quote(name)}`;
   const findings = [input, output].flatMap((schema) =>
-    (schema ? localBundle(schema.source.value).flaws : []).map(
+    (schema ? schema.bundle().flaws : []).map(
       (flaw) =>
         `${lead} has a schema that ${flaw}. Only the upstream checks its ${schema === input ? 'arguments' : 'results'}.`,
     ),

@@ -9,6 +9,8 @@ import { isObject, Json } from '../json/json.js';
 import type { CallableTool, ParamHeader } from '../mcp/connection.js';
 import { isSchema, mapKeyword, type Schema } from '../schema/keywords.js';
 import { ToolSchema } from '../schema/tool-schema.js';
+import { endpointId, serverId } from '../store/keys.js';
+import type { CacheScope } from '../store/store.js';
 import { type Effects, effectsOf } from './effects.js';
 
 export interface CachePolicy {
@@ -34,6 +36,21 @@ function cachePolicy({ cache }: ServerConfig, own: ToolSettings['cache'], name: 
   return { ttl, staleWhileRevalidate, staleIfError };
 }
 
+/** A pull's pages outlive its TTL by this much, so that a pull which began from the cache in time can finish from it. */
+export const PULL_GRACE_MS = 3_600_000;
+
+export const keptMs = ({ ttl = 0, staleWhileRevalidate = 0, staleIfError = 0 }: Partial<CachePolicy>): number =>
+  ttl + Math.max(staleWhileRevalidate, staleIfError);
+
+/** No entry of the server is kept for longer than this. */
+export function longestKeptMs({ cache, tools }: ServerConfig): number {
+  const policies = [true, ...Object.values(tools).map((tool) => tool.cache)].map((own) => ({
+    ...cache,
+    ...Object(own),
+  }));
+  return Math.max(...policies.map(keptMs)) + PULL_GRACE_MS;
+}
+
 function schemaAt(definition: Json, role: 'input' | 'output'): ToolSchema | undefined {
   const source = definition.member(`${role}Schema`);
   return source && isSchema(source.value) ? new ToolSchema(source as Json<Schema>, role) : undefined;
@@ -57,6 +74,7 @@ export class Tool implements CallableTool {
   readonly hasReadingVerb: boolean;
   readonly requiresTask: boolean;
   readonly cache: CachePolicy | undefined;
+  readonly scope: CacheScope;
   /** Whether running it drops the server's cache entries, if there are any. */
   readonly invalidates: boolean;
   /** Whether a session that has run it may hold state, which later calls in that session would see. */
@@ -87,8 +105,9 @@ export class Tool implements CallableTool {
     this.hasReadingVerb = effects.hasReadingVerb;
     this.requiresTask = isObject(execution) && execution.taskSupport === 'required';
     this.cache = cachePolicy(config, settings.cache, name, effects);
+    this.scope = { server: serverId(config), name };
     const writes = !this.cache && (this.hiddenWrite || !this.readOnly);
-    this.invalidates = config.caches && writes && (settings.invalidateOnWrite ?? config.invalidateOnWrite);
+    this.invalidates = writes && (settings.invalidateOnWrite ?? config.invalidateOnWrite);
     this.leavesState = this.hiddenWrite || (writes && !this.plainRead);
     this.rateLimit = settings.rateLimit;
     this.alwaysList = settings.result === 'list';
@@ -107,8 +126,9 @@ export class Tool implements CallableTool {
     const { name, config, input, output } = this;
     const { description, cache, timeout, rateLimit, cost, invalidateOnWrite, inputSchema, ...shaping } = this.settings;
     const schemas = [input, output].map((schema) => schema && withoutDescriptions(schema.source.value));
-    const server = [config.name, config.endpoint, config.auth];
-    this.#fingerprint = digest(canonicalText([server, config.validateOutput, name, schemas, shaping])).slice(0, 22);
+    this.#fingerprint = digest(
+      canonicalText([endpointId(config), config.validateOutput, name, schemas, shaping]),
+    ).slice(0, 22);
     return this.#fingerprint;
   }
 

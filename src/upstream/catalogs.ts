@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LRUCache } from 'lru-cache';
 import type { Notice } from '../base/events.js';
 import { buildCatalog, type Catalog, type ToolList } from '../catalog/catalog.js';
 import { toolFindings } from '../catalog/findings.js';
@@ -8,24 +7,18 @@ import type { Limits } from '../config/schema.js';
 
 /** A long list is examined a piece at a time, so that calls do not wait for it. */
 const EXAMINE_STEP = { tools: 50, pauseMs: 40 };
-const SHARED_LISTS = 8;
 
 /** The catalogs of one server: one for each list that its sessions have read, under its present config. */
 export class Catalogs {
   /** Resolves when every finding about the latest list has been reported. */
   examined = Promise.resolve();
-  /** Each caller's last list, which outlives its session. */
-  readonly lastLists: LRUCache<string, ToolList>;
-  #shared = new LRUCache<string, ToolList>({ max: SHARED_LISTS });
   #built = new WeakMap<ToolList, Catalog>();
   #examining: Catalog | undefined;
 
   constructor(
     private config: ServerConfig,
     private readonly limits: Limits,
-  ) {
-    this.lastLists = new LRUCache({ maxSize: limits.sessions, sizeCalculation: () => 1 });
-  }
+  ) {}
 
   of(list: ToolList): Catalog {
     let catalog = this.#built.get(list);
@@ -34,13 +27,6 @@ export class Catalogs {
       this.#built.set(list, catalog);
     }
     return catalog;
-  }
-
-  /** Lets callers with equal lists share one copy, and so one catalog. */
-  intern(list: ToolList): ToolList {
-    const known = this.#shared.get(list.digest);
-    if (!known && this.config.auth?.type === 'passthrough') this.#shared.set(list.digest, list);
-    return known ?? list;
   }
 
   adopt(config: ServerConfig): void {
@@ -53,8 +39,8 @@ export class Catalogs {
     this.#examining = catalog;
     catalog.findings.forEach(report);
     this.examined = (async () => {
-      const isLong = catalog.tools.size > EXAMINE_STEP.tools;
-      for (const [index, tool] of [...catalog.tools.values()].entries()) {
+      const isLong = catalog.allTools.size > EXAMINE_STEP.tools;
+      for (const [index, tool] of [...catalog.allTools.values()].entries()) {
         if (isLong && index % EXAMINE_STEP.tools === 0) await sleep(EXAMINE_STEP.pauseMs);
         if (catalog !== this.#examining) return;
         toolFindings(tool).forEach(report);

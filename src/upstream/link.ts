@@ -32,12 +32,18 @@ export interface OpenLink {
   readonly refs: RefCount;
   readonly since: number;
   hasServed: boolean;
+  /** Set once a call may have left state in the connection. No other state has the same id. */
+  state?: { id: string; caller: string | undefined };
+  /** How many calls may have left state that a caller relies on. One that its caller gave up on does not count. */
+  stateCalls: number;
 }
 
 export class Link {
   current: OpenLink | undefined;
   /** Why the link is down. It is absent while the link is up or starting. */
   failure: GatewayError | undefined;
+  /** Lets a call wait out a start of any length, as a person at a shell does for a first `npx` download. */
+  waitsForSlowStart = false;
   #attempt: { since: number; cancellation: Cancellation; done: Promise<void> } | undefined;
   #failures = 0;
   #retryAt = 0;
@@ -53,7 +59,7 @@ export class Link {
     clearTimeout(this.#retryTimer);
     if (!this.#attempt) {
       const cancellation = new Cancellation();
-      this.#attempt = { since: Date.now(), cancellation, done: this.#open(cancellation) };
+      this.#attempt = { since: performance.now(), cancellation, done: this.#open(cancellation) };
     }
     return this.#attempt.done;
   }
@@ -62,12 +68,15 @@ export class Link {
   async acquire(cancellation: Cancellation): Promise<OpenLink> {
     if (this.#closed) throw stopped();
     const { failure } = this;
-    if (failure && (this.options.retriesInBackground(failure) || Date.now() < this.#retryAt)) throw this.#down(failure);
+    if (failure && (this.options.retriesInBackground(failure) || performance.now() < this.#retryAt))
+      throw this.#down(failure);
     const done = this.connect();
-    const waitMs = (this.#attempt?.since ?? 0) + STARTING_MS - Date.now();
-    await cancellation.race(settlesWithin(done, waitMs)).catch((reason: GatewayError) => {
-      if (reason.code !== 'upstream-timeout') throw reason;
-    });
+    const waitMs = (this.#attempt?.since ?? 0) + STARTING_MS - performance.now();
+    await cancellation
+      .race<unknown>(this.waitsForSlowStart ? done : settlesWithin(done, waitMs))
+      .catch((reason: GatewayError) => {
+        if (reason.code !== 'upstream-timeout') throw reason;
+      });
     if (this.current) return this.current;
     if (this.failure) throw this.#down(this.failure);
     throw new GatewayError('upstream-unavailable', 'The server is still starting.', { retryAfterMs: 1000 });
@@ -103,7 +112,7 @@ export class Link {
     };
     try {
       const connection = await cancellation.within(openWithinMs, timedOut, open(cancellation, lost));
-      link = { connection, refs: new RefCount(), since: Date.now(), hasServed: false };
+      link = { connection, refs: new RefCount(), since: performance.now(), hasServed: false, stateCalls: 0 };
       [this.current, this.failure, this.#attempt] = [link, undefined, undefined];
       this.options.changed();
       if (lostEarly) lost(lostEarly);
@@ -115,7 +124,7 @@ export class Link {
 
   #lost(link: OpenLink, error: GatewayError): void {
     this.retire();
-    if (link.hasServed || Date.now() - link.since > STABLE_MS) this.#failures = 0;
+    if (link.hasServed || performance.now() - link.since > STABLE_MS) this.#failures = 0;
     if (this.#failures >= QUICK_RECONNECTS) return this.#backOff(error);
     this.#failures++;
     this.options.changed(error);
@@ -127,7 +136,7 @@ export class Link {
     const askedMs = failure.code === 'rate-limited' ? (failure.facts.retryAfterMs ?? 0) : 0;
     const waitMs = Math.max(askedMs, backoffMs(this.#failures++, FIRST_RETRY_MS, this.options.longestRetryMs));
     this.failure = failure;
-    this.#retryAt = Date.now() + waitMs;
+    this.#retryAt = performance.now() + waitMs;
     if (this.options.retriesInBackground(failure)) this.#retryTimer = setTimeout(() => this.connect(), waitMs).unref();
     this.options.changed(failure);
   }
@@ -144,13 +153,13 @@ export class Link {
       .then(() => this.#draining.delete(link));
   }
 
-  /** A denied credential or a rate limit keeps its own code. To the caller, any other failure is an outage. */
+  /** A denied credential, a rate limit and our own overload keep their codes. Any other failure is an outage. */
   #down(failure: GatewayError): GatewayError {
     const { code, message, facts } = failure;
-    const retryAfterMs = Math.max(0, this.#retryAt - Date.now());
+    const retryAfterMs = Math.max(0, Math.ceil(this.#retryAt - performance.now()));
     const unsent = { outcome: 'not-run', linkFailed: false } as const;
     if (code === 'rate-limited') return failure.with({ ...unsent, retryAfterMs });
-    if (isCredentialDenied(failure)) return failure.with(unsent);
+    if (code === 'overloaded' || isCredentialDenied(failure)) return failure.with(unsent);
     return new GatewayError('upstream-unavailable', `The server is down. ${message}`, {
       retryAfterMs,
       diagnosis: facts.diagnosis,

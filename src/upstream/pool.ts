@@ -1,25 +1,31 @@
 // The sessions that callers have with one server. The pool never has more than its size open, counting those that are
-// still closing. It evicts only idle sessions, so when all are busy a new caller waits for one to become idle.
+// still closing. It evicts only idle sessions, so when all are busy a new caller waits for one to become idle. A session
+// that may hold state is the last to be evicted, and the pool reports that, so that its caller can be told.
 import type { Cancellation } from '../async/cancellation.js';
 import type { Awaitable } from '../async/promises.js';
-import type { Credential } from '../auth/passthrough.js';
 import { GatewayError, isCredentialDenied } from '../base/errors.js';
 import { stopped } from './link.js';
 import type { Session } from './session.js';
 
-export interface PoolLimits {
+export interface PoolOptions {
   size: number;
   queue: number;
   idleMs: number;
+  /** A session that may have held state was evicted to make room for another. */
+  stateLost(key: string): void;
 }
 
-/** The calls that wait for one credential's session. They need one place between them. */
+/** Makes the session for a key that has none. The session must call `onIdle` whenever its last user releases it. */
+export type CreateSession = (onIdle: () => void) => Session;
+
+/** The calls that wait for one key's session. They need one place between them. */
 interface Waiters {
-  credential: Credential;
+  create: CreateSession;
   calls: Set<(outcome: Session | GatewayError) => void>;
 }
 
 const LONGEST_SWEEP_MS = 10_000;
+const STATE_IDLE_MS = 3_600_000;
 
 function overloaded(): GatewayError {
   const detail = 'Too many callers wait for a session of their own. Raise limits.sessions or limits.children.';
@@ -27,75 +33,95 @@ function overloaded(): GatewayError {
 }
 
 export class SessionPool {
-  /** Calls that wait for a place. */
+  /** How many calls wait for a place. */
   waiting = 0;
   #sessions = new Map<string, Session>();
   /** When each idle session was last used, oldest first. */
   #idle = new Map<string, number>();
-  /** Evicted sessions count against the size until their process or connection is gone. */
-  #closing = new Set<Promise<void>>();
-  /** By credential, oldest first. */
+  /** Removed sessions count against the size until their process or connection is gone. */
+  #closing = new Set<Session>();
+  /** By key, oldest first. */
   #waiters = new Map<string, Waiters>();
-  #sweeper: NodeJS.Timeout;
+  #sweeper: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(
-    private readonly limits: PoolLimits,
-    private readonly create: (credential: Credential, onIdle: () => void) => Session,
-  ) {
-    this.#sweeper = setInterval(() => this.#sweep(), Math.min(limits.idleMs / 2, LONGEST_SWEEP_MS)).unref();
-  }
+  constructor(private readonly options: PoolOptions) {}
 
   get size(): number {
     return this.#sessions.size;
   }
 
-  /** The credential's session, if it has one. This does not count as using it. */
-  find(id: string): Session | undefined {
-    return this.#sessions.get(id);
+  all(): Iterable<Session> {
+    return this.#sessions.values();
   }
 
-  /** The caller must release the session's `refs` when it is done. */
-  hold(credential: Credential, cancellation: Cancellation): Awaitable<Session> {
-    if (this.#closed) throw stopped();
-    const session = this.#sessions.get(credential.id) ?? (this.#hasRoom() && this.#open(credential));
-    if (!session) return this.#wait(credential, cancellation);
-    this.#idle.delete(credential.id);
-    session.refs.retain();
+  /** The key's session, if it has one. This does not count as using it. */
+  find(key: string): Session | undefined {
+    return this.#sessions.get(key);
+  }
+
+  /** The key's session, if it has one. The caller must release its `refs` when it is done. */
+  holdExisting(key: string): Session | undefined {
+    const session = this.#sessions.get(key);
+    this.#idle.delete(key);
+    session?.refs.retain();
     return session;
+  }
+
+  /** The key's session, which is made if need be. The caller must release its `refs` when it is done. */
+  hold(key: string, create: CreateSession, cancellation: Cancellation): Awaitable<Session> {
+    if (this.#closed) throw stopped();
+    if (!this.#sessions.has(key) && this.#hasRoom()) this.#open(key, create);
+    return this.holdExisting(key) ?? this.#wait(key, create, cancellation);
+  }
+
+  /** Forgets the key's session at once, and closes it when the calls that hold it have ended. */
+  async remove(key: string): Promise<void> {
+    const session = this.#sessions.get(key);
+    if (!session) return;
+    this.#sessions.delete(key);
+    this.#idle.delete(key);
+    this.#closing.add(session);
+    await session.refs.idle();
+    await session.link.close();
+    this.#closing.delete(session);
+    this.#admit();
   }
 
   async close(): Promise<void> {
     this.#closed = true;
     clearInterval(this.#sweeper);
     for (const { calls } of this.#waiters.values()) for (const settle of calls) settle(stopped());
-    for (const id of this.#sessions.keys()) this.#evict(id);
-    await Promise.all(this.#closing);
+    await Promise.all([...this.#sessions.values(), ...this.#closing].map(({ link }) => link.close()));
   }
 
   #hasRoom(): boolean {
-    return this.size + this.#closing.size < this.limits.size;
+    return this.size + this.#closing.size < this.options.size;
   }
 
-  #open(credential: Credential): Session {
-    const session = this.create(credential, () => this.#markIdle(credential.id));
-    this.#sessions.set(credential.id, session);
+  #open(key: string, create: CreateSession): Session {
+    const session = create(() => this.#markIdle(key, session));
+    this.#sessions.set(key, session);
+    this.#sweeper ??= setInterval(() => this.#sweep(), Math.min(this.options.idleMs / 2, LONGEST_SWEEP_MS)).unref();
     return session;
   }
 
-  #wait(credential: Credential, cancellation: Cancellation): Promise<Session> {
+  #wait(key: string, create: CreateSession, cancellation: Cancellation): Promise<Session> {
     if (cancellation.reason) throw cancellation.reason;
-    // The queue's limit does not apply to a call for which a session can be evicted at once.
-    if (this.waiting >= this.limits.queue && this.#waiters.size >= this.#idle.size + this.#closing.size)
-      throw overloaded();
-    const waiters: Waiters = this.#waiters.get(credential.id) ?? { credential, calls: new Set() };
-    this.#waiters.set(credential.id, waiters);
+    const known = this.#waiters.get(key);
+    const { queue } = this.options;
+    // The queue's limit does not apply to a call for which a session can be evicted at once. Nor can the calls of a few
+    // keys fill the queue against all the others.
+    const hasPlace = this.#waiters.size < this.#idle.size + this.#closing.size;
+    if (!hasPlace && (known ? this.waiting : this.#waiters.size) >= queue) throw overloaded();
+    const waiters: Waiters = known ?? { create, calls: new Set() };
+    this.#waiters.set(key, waiters);
     return new Promise((resolve, reject) => {
       const settle = (outcome: Session | GatewayError) => {
         cancellation.off(settle);
         this.waiting--;
         waiters.calls.delete(settle);
-        if (waiters.calls.size === 0) this.#waiters.delete(credential.id);
+        if (waiters.calls.size === 0) this.#waiters.delete(key);
         if (outcome instanceof GatewayError) return reject(outcome);
         outcome.refs.retain();
         resolve(outcome);
@@ -108,41 +134,52 @@ export class SessionPool {
   }
 
   #admit(): void {
-    for (const { credential, calls } of this.#waiters.values()) {
+    for (const [key, { create, calls }] of this.#waiters) {
       if (!this.#hasRoom()) return;
-      const session = this.#open(credential);
+      const session = this.#open(key, create);
       for (const settle of calls) settle(session);
     }
   }
 
-  #markIdle(id: string): void {
-    const link = this.#sessions.get(id)?.link;
-    if (!link) return;
+  #markIdle(key: string, session: Session): void {
+    if (this.#sessions.get(key) !== session) return;
+    const { failure } = session.link;
     // A session whose credential was denied never opened, so there is nothing to keep.
-    if (link.failure && isCredentialDenied(link.failure)) this.#evict(id);
-    else this.#idle.set(id, Date.now());
+    if (failure && isCredentialDenied(failure)) this.remove(key);
+    else this.#idle.set(key, performance.now());
     if (this.waiting > 0) this.#makeRoom();
   }
 
   #makeRoom(): void {
-    for (const id of this.#idle.keys()) {
-      if (this.#closing.size >= this.#waiters.size) return;
-      this.#evict(id);
+    while (this.#closing.size < this.#waiters.size) {
+      const key = this.#leastMissed();
+      if (key === undefined) return;
+      if (this.#sessions.get(key)?.mayHoldState) this.options.stateLost(key);
+      this.remove(key);
     }
   }
 
-  #sweep(): void {
-    for (const [id, since] of this.#idle) if (Date.now() - since >= this.limits.idleMs) this.#evict(id);
+  /**
+   * The idle session to evict: the oldest that holds no state. Failing that, it is the oldest of the caller who has the
+   * most, so that nobody can push out the state of others by opening many sessions.
+   */
+  #leastMissed(): string | undefined {
+    const byOwner = new Map<string | undefined, string[]>();
+    for (const key of this.#idle.keys()) {
+      const { mayHoldState, options } = this.#sessions.get(key) as Session;
+      if (!mayHoldState) return key;
+      const keys = byOwner.get(options.owner) ?? [];
+      keys.push(key);
+      byOwner.set(options.owner, keys);
+    }
+    return [...byOwner.values()].sort((one, other) => other.length - one.length)[0]?.[0];
   }
 
-  #evict(id: string): void {
-    const closed = (this.#sessions.get(id) as Session).link.close();
-    this.#sessions.delete(id);
-    this.#idle.delete(id);
-    this.#closing.add(closed);
-    closed.then(() => {
-      this.#closing.delete(closed);
-      this.#admit();
-    });
+  #sweep(): void {
+    const { idleMs } = this.options;
+    for (const [key, since] of this.#idle) {
+      const limitMs = this.#sessions.get(key)?.mayHoldState ? Math.max(idleMs, STATE_IDLE_MS) : idleMs;
+      if (performance.now() - since >= limitMs) this.remove(key);
+    }
   }
 }

@@ -1,5 +1,6 @@
 // A session is the gateway's dealings with one server under one credential: a link, and the tool list read through it.
-// Sessions share nothing with each other, and no error leaves one with a credential in its text.
+// Sessions share no connection with each other, and no error leaves one with a credential in its text.
+import { randomUUID } from 'node:crypto';
 import { Cancellation } from '../async/cancellation.js';
 import { RefCount } from '../async/ref-count.js';
 import { type Credential, withCredential } from '../auth/passthrough.js';
@@ -7,7 +8,7 @@ import { GatewayError } from '../base/errors.js';
 import { redact, redactError } from '../base/secrets.js';
 import { connect } from '../mcp/connect.js';
 import type { Connection, ConnectionHost } from '../mcp/connection.js';
-import { Link } from './link.js';
+import { Link, type OpenLink } from './link.js';
 import { ToolWatch } from './tool-watch.js';
 import type { Upstream } from './upstream.js';
 
@@ -18,13 +19,23 @@ const LONGEST_RETRY_MS = { remote: 5000, command: 30_000 };
 export interface SessionOptions {
   /** The caller's credential, where the session forwards one. */
   credential?: Credential;
+  /** Whose session it is, where it is in the pool. */
+  owner?: string;
+  /** It is a Tool-Session, which ends with its first connection, so that its calls never run without its state. */
+  pinned?: boolean;
   /** The values that are sent in place of a caller's credential, to list the tools. */
   discovery?: Record<string, string>;
   /** Whether the session reads a tool list of its own. */
   lists: boolean;
   retriesInBackground(failure: GatewayError | undefined): boolean;
   changed?(error?: GatewayError): void;
-  listed?(): void;
+  listed?(isNew: boolean): void;
+}
+
+export function toolSessionLost(): GatewayError {
+  const detail =
+    'You have no such Tool-Session here: it has ended, or another replica holds it. Open a new one and start the sequence again.';
+  return new GatewayError('session-lost', detail);
 }
 
 export class Session {
@@ -32,8 +43,6 @@ export class Session {
   readonly refs: RefCount;
   readonly link: Link;
   readonly tools: ToolWatch;
-  /** The vendor has asked that no call be made with this credential before this time. */
-  pausedUntil = 0;
   #forwarded: Record<string, string> | undefined;
 
   constructor(
@@ -60,47 +69,75 @@ export class Session {
         const working = this.use(cancellation, (connection) => work(connection, cancellation));
         await cancellation.within(host.config.timeout, timedOut, working);
       },
-      intern: (list) => host.catalogs.intern(list),
-      changed: () => options.listed?.(),
+      intern: (list) => host.keptLists.intern(list),
+      listed: (isNew) => options.listed?.(isNew),
       failed: (error) =>
         host.notice('warn', `The tools could not be listed again. ${GatewayError.from(error).message}`),
     });
   }
 
-  async use<Result>(cancellation: Cancellation, work: (connection: Connection) => Promise<Result>): Promise<Result> {
+  /** What calls may have left in the present connection. It ends with the connection. */
+  get state(): OpenLink['state'] {
+    return this.link.current?.state;
+  }
+
+  get mayHoldState(): boolean {
+    return this.options.pinned ? this.link.current !== undefined : this.state !== undefined;
+  }
+
+  /** Runs `work` on the connection, which it opens if need be. `writer` is the caller, if the work may leave state. */
+  async use<Result>(
+    cancellation: Cancellation,
+    work: (connection: Connection) => Promise<Result>,
+    writer?: { id: string | undefined },
+  ): Promise<Result> {
+    if (this.options.pinned && !this.link.current) throw toolSessionLost();
     const link = this.link.current ?? (await this.link.acquire(cancellation));
+    const leavesState = writer && link.connection.stateful;
+    // The state is noted before the call is sent, so that no read which overlaps the call is taken for a clean one.
+    if (leavesState) link.stateCalls++;
+    if (leavesState && !this.host.config.sharedSession) link.state ??= { id: randomUUID(), caller: writer.id };
     link.refs.retain();
     try {
       const result = await work(link.connection);
       link.hasServed = true;
       return result;
     } catch (caught) {
+      if (leavesState && cancellation.reason) link.stateCalls--;
       const error = this.#explain(GatewayError.from(caught));
       const pauseMs = error.facts.upstream?.retryAfterMs;
-      if (pauseMs) this.pausedUntil = Math.max(this.pausedUntil, Date.now() + pauseMs);
+      if (pauseMs) this.host.pause(this.options.credential, pauseMs);
       throw error;
     } finally {
       link.refs.release();
     }
   }
 
-  /** Replaces the connection if a question on it could not be told from that of a call which was abandoned. */
+  /**
+   * Replaces the connection if a question on it could not be told from that of another call. It stays where that would
+   * lose state: a job whose question cannot be delivered fails loudly, but one that runs on the wrong cluster does not.
+   */
   async ensureClean(owner: string | undefined): Promise<void> {
     const link = this.link.current;
-    if (!link?.connection.asksWithoutNamingCall || (await link.connection.isCleanFor(owner))) return;
-    if (link === this.link.current) this.link.retire();
+    if (!link || this.options.pinned || (await link.connection.isCleanFor(owner))) return;
+    if (link === this.link.current && link.stateCalls === 0) this.link.retire();
+  }
+
+  get #authorizer() {
+    const { credential } = this.options;
+    return (credential && this.host.tokenExchange?.authorizerFor(credential)) ?? this.host.ownCredential;
   }
 
   #secrets(): string[] {
-    const { config, ownCredential } = this.host;
-    return [...config.secrets, ...Object.values(this.#forwarded ?? {}), ...(ownCredential?.secrets ?? [])];
+    return [...this.host.config.secrets, ...Object.values(this.#forwarded ?? {}), ...(this.#authorizer?.secrets ?? [])];
   }
 
   async #open(cancellation: Cancellation, lost: ConnectionHost['lost']): Promise<Connection> {
     const { host, options } = this;
     const connectionHost: ConnectionHost = {
       limits: host.limits,
-      authorizer: host.ownCredential,
+      ...{ memory: host.memory },
+      authorizer: this.#authorizer,
       redact: (text) => redact(text, this.#secrets()),
       notice: (level, message) => host.notice(level, message),
       toolsChanged: () => options.lists && this.tools.invalidate(),
@@ -108,25 +145,36 @@ export class Session {
     };
     let connection: Connection | undefined;
     try {
-      const endpoint = withCredential(host.config.endpoint, this.#forwarded);
-      connection = await connect(endpoint, host.config.tools, connectionHost, cancellation);
+      connection = await this.#connect(connectionHost, cancellation);
       if (!options.lists) return connection;
       connection.watchTools();
       await this.tools.read(connection, cancellation);
       return connection;
     } catch (caught) {
       await connection?.close();
-      const error = this.#explain(GatewayError.from(caught));
-      // No call has run yet, so what the child last wrote holds nobody's data.
-      const { diagnosis } = error.facts;
-      throw diagnosis ? error.with({ diagnosis: undefined }, `${error.message} ${diagnosis}`) : error;
+      throw this.#explain(GatewayError.from(caught));
     }
+  }
+
+  async #connect(connectionHost: ConnectionHost, cancellation: Cancellation): Promise<Connection> {
+    const { config, recorder, replayer } = this.host;
+    if (replayer) return replayer();
+    const connection = await connect(
+      withCredential(config.endpoint, this.#forwarded),
+      config.tools,
+      connectionHost,
+      cancellation,
+    );
+    return (
+      recorder?.watch(connection, { redact: connectionHost.redact, explain: (error) => this.#explain(error) }) ??
+      connection
+    );
   }
 
   /** Takes credentials out of an error, and blames the caller for a denial only where the credential was theirs. */
   #explain(raw: GatewayError): GatewayError {
     const error = redactError(raw, this.#secrets());
-    if (error.code !== 'upstream-denied' || this.options.credential) return error;
+    if (error.code !== 'upstream-denied' || this.options.credential || this.host.replayer) return error;
     const { auth } = this.host.config;
     const advice =
       !auth || (auth.type === 'oauth' && auth.optional && !this.host.identityOf(undefined))

@@ -23,16 +23,15 @@ function freshForMs({ ttlMs }: Listing, { announcesChanges }: Connection): numbe
 export interface ListSource {
   /** Runs `work` on the connection, if there is one. */
   connected(work: (connection: Connection, cancellation: Cancellation) => Promise<void>): Promise<void>;
-  /** Lets callers with equal lists share one copy. */
+  /** Lets sessions with equal lists share one copy. */
   intern(list: ToolList): ToolList;
-  changed(): void;
+  /** The list has been read. `isNew` says whether it differs from the one before. */
+  listed(isNew: boolean): void;
   failed(error: unknown): void;
 }
 
 export class ToolWatch {
   list: ToolList | undefined;
-  /** The server says that the list is for this credential alone. */
-  private = false;
   #readAt = 0;
   #staleAt = 0;
   #changes = 0;
@@ -40,22 +39,27 @@ export class ToolWatch {
   constructor(private readonly source: ListSource) {}
 
   get stale(): boolean {
-    return Date.now() >= this.#staleAt;
+    return performance.now() >= this.#staleAt;
   }
 
   async read(connection: Connection, cancellation: Cancellation): Promise<void> {
     const changes = this.#changes;
     const listing = await connection.list('tools/list', 'tools', { cancellation });
     const { info } = connection;
-    const texts = listing.items.map(({ text }) => text);
-    const list = this.source.intern({ info, items: listing.items, digest: digest(JSON.stringify(info) + texts) });
+    const { items, private: isPrivate } = listing;
+    const texts = items.map(({ text }) => text);
+    const list = this.source.intern({
+      info,
+      items,
+      isPrivate,
+      digest: digest(JSON.stringify([info, isPrivate]) + texts),
+    });
     const changed = list.digest !== this.list?.digest;
     if (changed) this.list = list;
-    this.private = listing.private;
-    this.#readAt = Date.now();
+    this.#readAt = performance.now();
     // A change that was announced during the read may not be in it.
     this.#staleAt = changes === this.#changes ? this.#readAt + freshForMs(listing, connection) : 0;
-    if (changed) this.source.changed();
+    this.source.listed(changed);
   }
 
   invalidate(): void {
@@ -67,12 +71,12 @@ export class ToolWatch {
   /** Reads the list again. It never rejects: a failure is reported to the source. */
   refresh = singleFlight(async () => {
     const changes = this.#changes;
-    await sleep(Math.max(0, this.#readAt + MIN_INTERVAL_MS - Date.now()));
+    await sleep(Math.max(0, this.#readAt + MIN_INTERVAL_MS - performance.now()));
     try {
       await this.source.connected((connection, cancellation) => this.read(connection, cancellation));
       if (changes !== this.#changes && this.stale) setImmediate(this.refresh);
     } catch (error) {
-      this.#staleAt = Date.now() + RETRY_MS;
+      this.#staleAt = performance.now() + RETRY_MS;
       this.source.failed(error);
     }
   });

@@ -1,36 +1,87 @@
+// One server: the session that its callers share, their own sessions, and the catalog that each of them sees. A catalog
+// comes from an open session where there is one, and otherwise from the last list that the credential was given.
+import { LRUCache } from 'lru-cache';
 import type { Cancellation } from '../async/cancellation.js';
 import { type Awaitable, settlesWithin } from '../async/promises.js';
 import { RefCount } from '../async/ref-count.js';
-import { unauthenticated } from '../auth/caller.js';
+import { ANYONE } from '../auth/caller.js';
+import type { Callers } from '../auth/callers.js';
+import { TokenExchange } from '../auth/oauth/token-exchange.js';
 import type { OwnCredential } from '../auth/own-credential.js';
-import { type Credential, forwardedHeaders } from '../auth/passthrough.js';
-import type { GatewayError } from '../base/errors.js';
+import { type Credential, isPerCaller } from '../auth/passthrough.js';
+import { GatewayError } from '../base/errors.js';
 import type { Events, Notice, ServerState } from '../base/events.js';
+import { lazy } from '../base/lazy.js';
 import type { Catalog, ToolList } from '../catalog/catalog.js';
+import { longestKeptMs } from '../catalog/tool.js';
 import type { ServerConfig } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
 import { canonicalText } from '../json/exact.js';
+import { MemoryBudget } from '../memory/budget.js';
+import { Recorder } from '../recording/recorder.js';
+import { Replayer } from '../recording/replayer.js';
+import { endpointId, serverId } from '../store/keys.js';
+import type { Store } from '../store/store.js';
 import { Catalogs } from './catalogs.js';
-import { SessionPool } from './pool.js';
+import { KeptLists } from './kept-lists.js';
 import { Session } from './session.js';
+import { Sessions, type SessionUser } from './sessions.js';
 import { Slots } from './slots.js';
 
 /** A server that is slow to list again is served from its last list. */
 const RELIST_WAIT_MS = 2000;
+/** Where a list is kept, start-up and documents wait only this long for the server's own. */
+const KEPT_LIST_WAIT_MS = 500;
+const MAX_PAUSES = 10_000;
+
+/** What a server needs of a running gateway. A sign-in, which only connects, has none. */
+export interface UpstreamServices {
+  readonly store: Store;
+  readonly callers: Callers;
+  readonly memory: MemoryBudget;
+}
+
+/** Takes over the hold on a session that was opened to list the tools, and must release it. */
+type KeepSession = (refs: RefCount) => void;
 
 /** The settings that take effect only on a new connection. A `lines` server's list comes from its `tools` setting. */
 const linkSettings = ({ endpoint, auth, tools }: ServerConfig) =>
   canonicalText([endpoint, auth, endpoint.type === 'lines' && tools]);
 
-/** One server: the gateway's own session with it, its callers' sessions, and the catalog that each one sees. */
+/** The settings that decide which calls count as writes. */
+const writeSettings = ({ caches, cache, invalidateOnWrite, tools }: ServerConfig) =>
+  canonicalText([
+    caches && [(cache || undefined)?.tools, invalidateOnWrite],
+    Object.entries(tools).flatMap(([name, { readOnly, cache, invalidateOnWrite }]) =>
+      (readOnly ?? cache ?? invalidateOnWrite) === undefined ? [] : [name, readOnly, Boolean(cache), invalidateOnWrite],
+    ),
+  ]);
+
+/** Whether a reload may keep the server's entries. If it changes what counts as a write, one may have been missed. */
+export const keepsEntries = (before: ServerConfig | undefined, after: ServerConfig): boolean =>
+  before !== undefined &&
+  linkSettings(before) === linkSettings(after) &&
+  writeSettings(before) === writeSettings(after);
+
 export class Upstream {
   readonly slots: Slots;
   /** Calls that still need this server, even if a reload has replaced it. */
   readonly refs = new RefCount();
-  readonly pool: SessionPool | undefined;
+  /** The session that callers share. Where each forwards a credential, it only lists the tools. */
   readonly own: Session;
-  lastError: { error: GatewayError; at: Date } | undefined;
+  readonly sessions: Sessions;
   readonly catalogs: Catalogs;
+  readonly keptLists: KeptLists;
+  /** This process's writes: how many are running, and until when one whose outcome is unknown may still take effect. */
+  readonly writes = { running: 0, unsettledUntil: 0 };
+  readonly tokenExchange: TokenExchange | undefined;
+  readonly memory: MemoryBudget;
+  readonly recorder: Recorder | undefined;
+  /** Gives what stands in for every connection, where the server is replayed. */
+  readonly replayer: (() => Replayer) | undefined;
+  lastError: { error: GatewayError; at: Date } | undefined;
+  /** The credentials with which the vendor has asked that no call be made, and until when. */
+  #pauses = new LRUCache<string, number>({ maxSize: MAX_PAUSES, sizeCalculation: () => 1 });
   #reported: string | undefined;
   #stopWatching: (() => unknown) | undefined;
 
@@ -39,57 +90,96 @@ export class Upstream {
     readonly limits: Limits,
     readonly ownCredential: OwnCredential | undefined,
     private readonly events: Events,
+    private readonly services?: UpstreamServices,
   ) {
-    const passthrough = config.auth?.type === 'passthrough' ? config.auth : undefined;
+    const { name, recording } = config;
+    this.memory = services?.memory ?? new MemoryBudget(limits);
+    this.recorder = recording?.mode === 'record' ? new Recorder(recording.folder, name) : undefined;
+    this.replayer = recording?.mode === 'replay' ? lazy(() => new Replayer(recording.folder, name)) : undefined;
+    this.tokenExchange = TokenExchange.for(config);
     this.catalogs = new Catalogs(config, limits);
-    this.slots = new Slots(config.concurrency, limits.queue);
+    // A recording must hold the list that the server really gave.
+    this.keptLists = new KeptLists(endpointId(config), recording ? undefined : services?.store.toolLists);
+    this.slots = new Slots(
+      config.concurrency,
+      limits.queue,
+      () => this.hasSeveralCallers || this.takesCallerCredentials,
+    );
     this.own = new Session(this, {
-      discovery: passthrough?.discovery,
+      discovery: this.#discovery,
       lists: true,
       retriesInBackground: (failure) => !failure || !this.#listsOnlyForCallers(failure),
       changed: (error) => this.#report(error),
-      listed: () => this.#reportFindings(),
+      listed: (isNew) => {
+        this.#keepList(this.own);
+        if (isNew) this.#reportFindings();
+      },
     });
-    const size = 'url' in config.endpoint ? limits.sessions : limits.children;
-    this.pool =
-      passthrough &&
-      new SessionPool({ size, queue: limits.queue, idleMs: limits.idleTimeout }, (credential, onIdle) => {
-        const lists = this.#listsFor(credential);
-        const listed = () => this.catalogs.lastLists.set(credential.id, session.tools.list);
-        const session: Session = new Session(
-          this,
-          { credential, lists, listed, retriesInBackground: () => false },
-          onIdle,
-        );
-        return session;
-      });
+    this.sessions = new Sessions(this, (options, onIdle) => {
+      const lists = !options.credential || this.#listsFor(options.credential);
+      const listed = () => this.#keepList(session);
+      const session: Session = new Session(
+        this,
+        { ...options, lists, listed, retriesInBackground: () => false },
+        onIdle,
+      );
+      return session;
+    });
   }
 
   get name(): string {
     return this.config.name;
   }
 
+  get hasSeveralCallers(): boolean {
+    return this.services?.callers.several ?? false;
+  }
+
+  /** Whether the server sees each caller under a credential of its own, and so may show each one other tools. */
+  get takesCallerCredentials(): boolean {
+    return isPerCaller(this.config);
+  }
+
+  get pool() {
+    return this.takesCallerCredentials ? this.sessions.pool : undefined;
+  }
+
   get state(): ServerState {
     const { current, failure } = this.own.link;
-    if (!failure) return current ? 'up' : 'starting';
+    // The gateway's own want of resources says nothing of the server.
+    if (!failure || failure.code === 'overloaded') return current ? 'up' : 'starting';
     if (this.#listsOnlyForCallers(failure)) return 'per-caller';
     return failure.code === 'login-required' ? 'login-required' : 'down';
   }
 
-  /** Calls that wait for a slot or for a session. */
+  /** How many calls wait for a slot or for a session. */
   get queued(): number {
-    return this.slots.queue.length + (this.pool?.waiting ?? 0);
+    return this.slots.waiting + this.sessions.pool.waiting;
   }
 
-  /** The catalog that the gateway could list without a caller's credential. */
+  /** The catalog that the gateway could list without a caller's credential, now or before it was restarted. */
   get catalog(): Catalog | undefined {
-    return this.own.tools.list && this.catalogs.of(this.own.tools.list);
+    const list = this.own.tools.list ?? this.keptLists.peek(this.#listOwnerOf(undefined));
+    return list && this.catalogs.of(list);
   }
 
   /** Resolves when the server has listed its tools or failed once. */
   start(): Promise<void> {
-    this.#stopWatching ??= this.ownCredential?.watch?.(() => this.own.link.restart());
+    this.#watchLogins();
     return this.own.link.connect();
+  }
+
+  /** Like `start`, but resolves soon where the tools are known from before, since hits and documents need no more. */
+  async startServing(): Promise<void> {
+    const starting = this.start();
+    await ((await this.#loadKept(undefined)) ? settlesWithin(starting, KEPT_LIST_WAIT_MS) : starting);
+  }
+
+  /** For a command that the cache may serve. Where the tools are known from before, only a call connects. */
+  async startOnDemand(): Promise<void> {
+    this.own.link.waitsForSlowStart = true;
+    this.#watchLogins();
+    if (!this.takesCallerCredentials && !(await this.#loadKept(undefined))) await this.start();
   }
 
   /** Whether this config can take effect without a new connection. */
@@ -104,66 +194,117 @@ export class Upstream {
     this.#reportFindings();
   }
 
-  /** Whose results a call gets, for the cache: the caller's forwarded credential, or the gateway's own login. */
+  /** Whose results a call gets: those of the caller's forwarded credential, or of the gateway's own login. */
   identityOf(credential: Credential | undefined): string {
     return credential?.id ?? this.ownCredential?.identity ?? '';
   }
 
+  /** The vendor has asked that no call be made with this credential for a while. It holds for all its sessions. */
+  pause(credential: Credential | undefined, ms: number): void {
+    if (ms > this.pausedMs(credential)) this.#pauses.set(this.identityOf(credential), performance.now() + ms);
+  }
+
+  pausedMs(credential: Credential | undefined): number {
+    const until = this.#pauses.size > 0 && this.#pauses.get(this.identityOf(credential));
+    return until ? Math.max(0, Math.ceil(until - performance.now())) : 0;
+  }
+
+  /** Names a forwarded credential's entries in the store, so that they can be dropped together. */
+  credentialScope({ id }: Credential): string {
+    return endpointId(this.config) + id;
+  }
+
   /**
-   * The catalog for a call to the tool `wanted`, where it can be had without opening a session. A list that has outlived
-   * its session is trusted only for a cached tool, because any other call opens a session anyway.
+   * The catalog for a call to the tool `wanted`, where it can be had at once. A list that no open session vouches for is
+   * trusted only for a cached tool, because any other call opens a session anyway.
    */
-  knownCatalog(credential: Credential | undefined, wanted: string): Catalog | undefined {
-    const session = credential && this.#listsFor(credential) ? this.pool?.find(credential.id) : this.own;
-    const list = session ? session.tools.list : credential && this.catalogs.lastLists.get(credential.id);
+  catalogAtHand(user: SessionUser, wanted: string): Catalog | undefined {
+    const session = this.listerOf(user);
+    const list = session?.tools.list ?? this.keptLists.peek(this.#listOwnerOf(user.credential));
     const catalog = list && this.catalogs.of(list);
-    const tool = catalog?.tools.get(wanted);
-    if (!tool || !(session || tool.cache)) return undefined;
+    const tool = catalog?.allTools.get(wanted);
+    if (!tool || !(session?.tools.list || tool.cache)) return undefined;
     if (session?.tools.stale && session.link.current) session.tools.refresh();
     return catalog;
   }
 
-  /** The session for a caller's credential. The caller must release its `refs` when it is done. */
-  hold(credential: Credential | undefined, cancellation: Cancellation): Awaitable<Session> {
-    if (!this.pool || !credential) {
-      this.own.refs.retain();
-      return this.own;
-    }
-    if (credential.id === '' && 'command' in this.config.endpoint) {
-      throw unauthenticated(
-        `This server runs with your own credential. Send it in ${forwardedHeaders(this.config).join(', ')}.`,
-      );
-    }
-    return this.pool.hold(credential, cancellation);
+  /**
+   * The catalog for a call to the tool `wanted`. During an outage it comes from the kept list, so that the call can still
+   * be served from an entry or a record. If finding it takes a session, `keep` is given the hold on that.
+   */
+  findCatalog(user: SessionUser, wanted: string, cancellation: Cancellation, keep: KeepSession): Awaitable<Catalog> {
+    return (
+      this.catalogAtHand(user, wanted) ??
+      this.#loadKept(user.credential).then(
+        (kept) => this.catalogAtHand(user, wanted) ?? this.#orKept(this.currentCatalog(user, cancellation, keep), kept),
+      )
+    );
   }
 
-  /** A stale list is read again first, unless it holds the tool that is `wanted`: then the call goes on beside that. */
-  catalogFor(session: Session, cancellation: Cancellation, wanted?: string): Awaitable<Catalog> {
-    const { tools, link } = session.options.lists ? session : this.own;
-    const current = () => this.catalogs.of(tools.list as ToolList);
-    if (!tools.list) return link.acquire(cancellation).then(current, (error) => this.#lastCatalog(session, error));
-    if (!tools.stale || !link.current) return current();
-    const refreshed = tools.refresh();
-    if (wanted !== undefined && current().tools.has(wanted)) return current();
-    return cancellation.race(settlesWithin(refreshed, RELIST_WAIT_MS)).then(current);
+  // SHIM
+  knownCatalog(credential: Credential | undefined, wanted: string): Catalog | undefined {
+    return this.catalogAtHand({ request: { caller: ANYONE, headers: {} }, credential }, wanted);
   }
 
-  /** The catalog for someone who is looking rather than calling. With no credential, that is the gateway's own. */
+  hold(credential: Credential | undefined, _: Cancellation) {
+    return { credential, refs: new RefCount() };
+  }
+
+  catalogFor({ credential }: { credential: Credential | undefined }, cancellation: Cancellation, wanted: string) {
+    return this.findCatalog({ request: { caller: ANYONE, headers: {} }, credential }, wanted, cancellation, (refs) =>
+      setTimeout(() => refs.release(), 50),
+    );
+  }
+  // END SHIM
+
+  /** The catalog that the server vouches for now. If that takes a session, `keep` is given the hold on it. */
+  async currentCatalog(user: SessionUser, cancellation: Cancellation, keep: KeepSession): Promise<Catalog> {
+    let session = this.listerOf(user);
+    if (session !== this.own && !session?.tools.list) {
+      const held = await this.sessions.holdPooled(user, cancellation);
+      keep(held.refs);
+      session = held.options.lists ? held : this.own;
+    }
+    const { tools, link } = session as Session;
+    if (!tools.list) {
+      await link.acquire(cancellation).catch((error) => this.rethrow(error, user.credential));
+      // Only now can we know that the server's list is private, and that this caller needs its own.
+      if (!this.listerOf(user)) return this.currentCatalog(user, cancellation, keep);
+    } else if (tools.stale && link.current) await cancellation.race(settlesWithin(tools.refresh(), RELIST_WAIT_MS));
+    return this.catalogs.of(tools.list as ToolList);
+  }
+
+  /** The server's present catalog, for someone who is looking rather than calling. */
   async browse(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
+    const list = async (credential: Credential | undefined) => {
+      let held: RefCount | undefined;
+      const user = { request: { caller: ANYONE, headers: {} }, credential };
+      return this.currentCatalog(user, cancellation, (refs) => (held = refs)).finally(() => held?.release());
+    };
     const needsCaller = () => credential && this.state === 'per-caller';
-    if (!credential?.id && !needsCaller()) {
-      try {
-        return await this.catalogFor(this.own, cancellation);
-      } catch (error) {
-        if (!needsCaller()) throw error;
-      }
-    }
-    const session = await this.hold(credential, cancellation);
-    try {
-      return await this.catalogFor(session, cancellation);
-    } finally {
-      session.refs.release();
-    }
+    if (credential?.id || needsCaller()) return list(credential);
+    return list(undefined).catch((error) => (needsCaller() ? list(credential) : Promise.reject(error)));
+  }
+
+  /** Like `browse`, but with the kept list while the server is down or slow to start. */
+  async browseKept(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
+    const kept = await this.#loadKept(credential?.id ? credential : undefined);
+    const browsing = this.#orKept(this.browse(credential, cancellation), kept);
+    const isListed = this.own.tools.list && !credential?.id;
+    return !kept || isListed || (await settlesWithin(browsing, KEPT_LIST_WAIT_MS)) ? browsing : this.catalogs.of(kept);
+  }
+
+  /** The session whose list holds for this user. It is undefined for a credential that needs its own and has none. */
+  listerOf(user: SessionUser): Session | undefined {
+    const session = this.sessions.find(user);
+    if (session?.options.lists) return session;
+    return user.credential && this.#listsFor(user.credential) ? undefined : this.own;
+  }
+
+  /** Throws the error of a request. If the upstream denied the credential, its entries are dropped first. */
+  async rethrow(error: unknown, credential: Credential | undefined): Promise<never> {
+    await this.#dropIfDenied(GatewayError.from(error), credential);
+    throw error;
   }
 
   notice(level: Notice['level'], message: string): void {
@@ -171,33 +312,69 @@ export class Upstream {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.own.link.close(), this.pool?.close()]);
+    await Promise.all([this.own.link.close(), this.sessions.pool.close()]);
     // This waits for a token refresh, whose rotated grant must be saved.
     await this.#stopWatching?.();
   }
 
-  /** Whether a caller gets the list that its own credential yields, and not the gateway's. */
+  get #discovery(): Record<string, string> | undefined {
+    return this.config.auth?.type === 'passthrough' ? this.config.auth.discovery : undefined;
+  }
+
+  /** Whether a credential reads a list of its own, in place of the one that the discovery credential reads for all. */
   #listsFor({ id }: Credential): boolean {
-    const { auth } = this.config;
-    return auth?.type === 'passthrough' && (!auth.discovery || (this.own.tools.private && id !== ''));
+    if (!this.#discovery) return true;
+    return id !== '' && (this.own.tools.list ?? this.keptLists.peek(this.#listOwnerOf(undefined)))?.isPrivate === true;
+  }
+
+  #listOwnerOf(credential: Credential | undefined): string {
+    return credential && this.#listsFor(credential) ? `caller ${credential.id}` : `own ${this.identityOf(undefined)}`;
+  }
+
+  /** A list that a session's state may have shaped would be wrong for the next session, so it is not kept. */
+  #keepList(session: Session): void {
+    const { credential } = session.options;
+    if (session.mayHoldState || !(credential || session === this.own)) return;
+    this.keptLists.save(this.#listOwnerOf(credential), session.tools.list as ToolList);
+  }
+
+  async #loadKept(credential: Credential | undefined): Promise<ToolList | undefined> {
+    await this.ownCredential?.load?.();
+    const own = credential && !this.#discovery ? undefined : await this.keptLists.load(this.#listOwnerOf(undefined));
+    return credential ? this.keptLists.load(this.#listOwnerOf(credential)) : own;
+  }
+
+  #orKept(listing: Promise<Catalog>, kept: ToolList | undefined): Promise<Catalog> {
+    return listing.catch((error: GatewayError) => {
+      if (!kept || error.code !== 'upstream-unavailable') throw error;
+      return this.catalogs.of(kept);
+    });
+  }
+
+  async #dropIfDenied({ code, facts }: GatewayError, credential: Credential | undefined): Promise<void> {
+    const cache = this.services?.store.cache;
+    if (!cache || !this.config.caches || (code !== 'login-required' && facts.upstream?.status !== 401)) return;
+    if (!credential) await cache.drop(serverId(this.config));
+    // A credential that was never given a list has no entries, and anyone can make up any number of those.
+    else if (await this.#loadKept(credential))
+      await cache.dropCredential(this.credentialScope(credential), longestKeptMs(this.config));
+  }
+
+  /** After a new login the upstream sees another account, so no session of the old one may be used again. */
+  #watchLogins(): void {
+    this.#stopWatching ??= this.ownCredential?.watch?.(() => {
+      for (const { link } of this.sessions.pool.all()) link.retire();
+      this.own.link.restart();
+    });
   }
 
   /** Whether the failure shows a server that is running, but lists its tools only for a caller's credential. */
   #listsOnlyForCallers({ facts, message }: GatewayError): boolean {
-    const { auth } = this.config;
-    if (auth?.type !== 'passthrough' || auth.discovery) return false;
+    if (!this.takesCallerCredentials || this.#discovery) return false;
     const { status = 0, code } = facts.upstream ?? {};
     return (
       [400, 401, 403].includes(status) || (code !== undefined && status < 500) || message.includes('exited with code')
     );
-  }
-
-  /** With the list that it had before, a caller can still get its cached and recorded results during an outage. */
-  #lastCatalog(session: Session, error: GatewayError): Catalog {
-    const { credential } = session.options;
-    const list = error.code === 'upstream-unavailable' && credential && this.catalogs.lastLists.get(credential.id);
-    if (!list) throw error;
-    return this.catalogs.of(list);
   }
 
   #report(error: GatewayError | undefined): void {
@@ -205,11 +382,14 @@ export class Upstream {
     if (error && state !== 'per-caller') this.lastError = { error, at: new Date() };
     // Each failed retry would otherwise say the same again.
     const report = `${state} ${error?.code}`;
-    if (report !== this.#reported) this.events.emit('server', { server, state, error });
+    if (report === this.#reported) return;
     this.#reported = report;
+    this.events.emit('server', { server, state, error });
+    if (error && !this.takesCallerCredentials) this.#dropIfDenied(error, undefined);
   }
 
   #reportFindings(): void {
-    if (this.catalog) this.catalogs.examine(this.catalog, ({ level, message }) => this.notice(level, message));
+    const { list } = this.own.tools;
+    if (list) this.catalogs.examine(this.catalogs.of(list), ({ level, message }) => this.notice(level, message));
   }
 }

@@ -5,18 +5,18 @@ import { Cancellation } from '../../async/cancellation.js';
 import { deferred, ignore } from '../../async/promises.js';
 import { digest } from '../../base/digest.js';
 import { GatewayError, isCredentialDenied } from '../../base/errors.js';
-import type { CachePolicy } from '../../catalog/tool.js';
+import { type CachePolicy, keptMs } from '../../catalog/tool.js';
 import type { Ask, Progress } from '../../mcp/connection.js';
 import { type CallResult, storedResult } from '../../results/result.js';
-import { readyBody } from '../../store/entries.js';
+import { ageOf } from '../../store/entries.js';
 import { type Lease, pollDelayMs, tryLease } from '../../store/lease.js';
 import type { CacheEntry } from '../../store/store.js';
 import { type Call, type Invoke, type Services, type ToolCall, timedOut } from '../call.js';
-import { etagOf } from '../keys.js';
+import { type Entries, entryOf, type Place } from './entries.js';
 
 /** What a lookup that found nothing usable knows. */
 export interface CacheMiss {
-  key: string;
+  place: Place;
   stamp: string;
   /** The entry that was found and could not be used. */
   old: CacheEntry | undefined;
@@ -35,6 +35,9 @@ const MAX_JOINS = 2;
 /** A shared call ends just after its last caller's deadline. Otherwise that caller would start another as it timed out. */
 const DEADLINE_MARGIN_MS = 25;
 
+/** An entry that another process stored while we waited is its shared result, even where the TTL is shorter than our poll. */
+const JUST_STORED_MS = 1000;
+
 class SharedCall {
   readonly cancellation = new Cancellation();
   /** The result for those who joined, or nothing if they must fetch for themselves. */
@@ -45,15 +48,15 @@ class SharedCall {
   #endsAt = 0;
 
   constructor(leader: Call) {
-    this.joinableUntil = Date.now() + leader.timeoutMs;
+    this.joinableUntil = performance.now() + leader.timeoutMs;
     this.join(leader);
   }
 
   /** The shared call lasts as long as any of its callers may wait. */
   join({ timeoutMs, onProgress }: Call): void {
     if (onProgress) this.#progressListeners.add(onProgress);
-    if (Date.now() + timeoutMs <= this.#endsAt) return;
-    this.#endsAt = Date.now() + timeoutMs;
+    if (performance.now() + timeoutMs <= this.#endsAt) return;
+    this.#endsAt = performance.now() + timeoutMs;
     this.cancellation.setDeadline(timeoutMs + DEADLINE_MARGIN_MS, () => timedOut(timeoutMs));
   }
 
@@ -67,6 +70,7 @@ export class Coalescer {
 
   constructor(
     private readonly next: Invoke,
+    private readonly entries: Entries,
     private readonly services: Services,
   ) {}
 
@@ -95,24 +99,24 @@ export class Coalescer {
   }
 
   /** Each caller who joins extends the deadline. So nobody may join after the leader's timeout, or a hung call would never end. */
-  #joinable({ stamp, key }: CacheMiss): SharedCall | undefined {
-    const running = this.#running.get(stamp + key);
-    return running && Date.now() < running.joinableUntil ? running : undefined;
+  #joinable({ stamp, place }: CacheMiss): SharedCall | undefined {
+    const running = this.#running.get(stamp + place.key);
+    return running && performance.now() < running.joinableUntil ? running : undefined;
   }
 
   async #lead(call: ToolCall, miss: CacheMiss, options: { waitForOtherProcesses: boolean }): Promise<SharedResult> {
     const { upstream, ask } = call;
-    const name = miss.stamp + miss.key;
+    const name = miss.stamp + miss.place.key;
     const running = new SharedCall(call);
     this.#running.set(name, running);
-    const close = (shared?: SharedResult) => {
+    const settleJoiners = (shared?: SharedResult) => {
       if (this.#running.get(name) === running) this.#running.delete(name);
       running.outcome.resolve(shared);
       running.lease?.release();
     };
     // A question is for the leader alone, and nobody else should wait for a person to answer it.
     const askLeader: Ask = (question) => {
-      close();
+      settleJoiners();
       return (ask as Ask)(question);
     };
     const detached: ToolCall = {
@@ -124,13 +128,13 @@ export class Coalescer {
 
     upstream.refs.retain();
     try {
-      const waits = options.waitForOtherProcesses && this.services.store.shared;
+      const waits = options.waitForOtherProcesses && this.services.store.shared && !miss.place.inMemory;
       const theirs = waits ? await this.#awaitOtherProcess(detached, running, miss) : undefined;
       const shared = theirs ?? (await this.#fetchAndStore(detached, miss));
-      close(shared.result.unshareable ? undefined : shared);
+      settleJoiners(shared.result.unshareable ? undefined : shared);
       return shared;
     } catch (error) {
-      close();
+      settleJoiners();
       throw error;
     } finally {
       running.cancellation.clearDeadline();
@@ -139,46 +143,36 @@ export class Coalescer {
   }
 
   /** Resolves to another process's result, or to nothing once this one holds the lease or the store is no help. */
-  async #awaitOtherProcess(call: ToolCall, running: SharedCall, { key, stamp, old }: CacheMiss) {
-    const { records, cache } = this.services.store;
-    const { tool } = call.operation;
-    const { ttl } = tool.cache as CachePolicy;
-    for (let looks = 0; ; looks++) {
+  async #awaitOtherProcess(call: ToolCall, running: SharedCall, { place, stamp, old }: CacheMiss) {
+    const { ttl } = call.operation.tool.cache as CachePolicy;
+    for (let polls = 0; ; polls++) {
       try {
-        running.lease = await tryLease(records, `flight:${digest(stamp + key)}`);
+        running.lease = await tryLease(this.services.store.records, `fetch:${digest(stamp + place.key)}`);
       } catch {
         return undefined;
       }
-      const found = await cache.lookup(tool, key);
+      const found = await this.entries.lookup(call, place);
       const entry = found?.entry;
-      if (entry && entry.storedAt !== old?.storedAt && Date.now() - entry.storedAt < Math.max(ttl, 1000)) {
+      if (entry && entry.storedAt !== old?.storedAt && ageOf(entry) < Math.max(ttl, JUST_STORED_MS)) {
         return { result: storedResult(entry), entry, joined: true };
       }
       if (running.lease || found?.stamp !== stamp) return undefined;
-      await call.cancellation.sleep(pollDelayMs(looks));
+      await call.cancellation.sleep(pollDelayMs(polls));
     }
   }
 
-  async #fetchAndStore(call: ToolCall, { key, stamp, old }: CacheMiss): Promise<SharedResult> {
-    const { store, writes } = this.services;
-    const { upstream, credential } = call;
-    const { tool } = call.operation;
-    const { ttl, staleWhileRevalidate, staleIfError } = tool.cache as CachePolicy;
-    const identity = upstream.identityOf(credential);
+  async #fetchAndStore(call: ToolCall, { place, stamp, old }: CacheMiss): Promise<SharedResult> {
     const askedAt = Date.now();
-    const result = await this.next(call).catch(async (error: GatewayError) => {
-      // A credential that is denied now must not go on getting stale results, so its entry is replaced by an expired one.
+    const fetched = await this.next(call).catch(async (error: GatewayError) => {
+      // A credential that may no longer see this result must not get it stale, so its entry is replaced by an expired one.
       if (old && isCredentialDenied(error))
-        await store.cache.save(tool, key, { ...old, askedAt: Date.now(), storedAt: 0, body: '', result: '' }, 1);
+        await this.entries.save(call, place, { ...old, askedAt: Date.now(), storedAt: 0, body: '', result: '' }, 1);
       throw error;
     });
-    const unstored = { result, entry: undefined, joined: false };
-    // A write or a new login during the call may have made the result wrong for this key.
-    if (result.unshareable || writes.has(tool.server) || upstream.identityOf(credential) !== identity) return unstored;
-    const body = readyBody(result.body);
-    const { raw, omitted } = result;
-    const entry = { stamp, askedAt, storedAt: Date.now(), etag: etagOf(body), body, result: raw.text, omitted };
-    const kept = await store.cache.save(tool, key, entry, ttl + Math.max(staleWhileRevalidate, staleIfError));
-    return kept ? { ...unstored, entry } : unstored;
+    const result = this.entries.stillBelongs(call, place) ? fetched : { ...fetched, unshareable: true };
+    if (result.unshareable) return { result, entry: undefined, joined: false };
+    const entry = entryOf(result, stamp, askedAt);
+    const isKept = await this.entries.save(call, place, entry, keptMs(call.operation.tool.cache as CachePolicy));
+    return { result, entry: isKept ? entry : undefined, joined: false };
   }
 }

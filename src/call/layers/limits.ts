@@ -1,8 +1,18 @@
 // These layers protect a vendor and a budget. They lie inside the cache, so they count only calls that go upstream.
+import { LRUCache } from 'lru-cache';
 import { GatewayError } from '../../base/errors.js';
 import { formatDuration, type Rate } from '../../base/units.js';
 import type { CallResult } from '../../results/result.js';
-import type { Layer, SessionCall } from '../call.js';
+import { callerBudget, serverBudget } from '../../store/keys.js';
+import type { Spend } from '../../store/store.js';
+import { type Call, type Layer, ownerOf, type SessionCall } from '../call.js';
+import { RateShares } from './rate-shares.js';
+
+/** A longer period is a quota. It is first come, first served, and a caller's `budget` is the way to divide it. */
+const LONGEST_SHARED_PERIOD_MS = 60_000;
+/** A caller whose share others have used waits for the next period, if that begins this soon. */
+const LONGEST_WAIT_MS = 2000;
+const MAX_SHARED_LIMITS = 10_000;
 
 export function rateLimited(who: string, { calls, windowMs }: Rate, retryAfterMs: number): GatewayError {
   const detail = `${who} is limited to ${calls} calls in ${formatDuration(windowMs)}. Wait as Retry-After says.`;
@@ -11,30 +21,52 @@ export function rateLimited(who: string, { calls, windowMs }: Rate, retryAfterMs
 
 export const concurrency: Layer<SessionCall> = (next) => async (call) => {
   const { slots } = call.upstream;
-  const turn = slots.take(call.cancellation);
+  const share = slots.shareOf(ownerOf(call));
+  const turn = slots.take(share, call.request.background === true, call.cancellation);
   if (turn) await turn;
   try {
     return await next(call);
   } finally {
-    slots.release();
+    slots.release(share);
   }
 };
 
-export const spend: Layer<SessionCall> = (next, { store }) => {
+export const spend: Layer<SessionCall> = (next, services) => {
+  const { store } = services;
+  const shares = new LRUCache<string, RateShares>({ maxSize: MAX_SHARED_LIMITS, sizeCalculation: () => 1 });
+
+  async function spendFairly(call: Call, budget: string, rate: Rate, mayWait = true): Promise<Spend> {
+    if (rate.windowMs > LONGEST_SHARED_PERIOD_MS) return store.spend(budget, rate);
+    const limit = shares.get(budget) ?? new RateShares();
+    shares.set(budget, limit);
+    const user = { owner: ownerOf(call), isBackground: call.request.background === true };
+    const spent = await store.spend(budget, { ...rate, calls: limit.ask(user, rate) });
+    if (spent.granted) limit.granted(user);
+    else if (limit.refused(user, rate, spent.retryAfterMs) && mayWait && spent.retryAfterMs <= LONGEST_WAIT_MS) {
+      await call.cancellation.sleep(spent.retryAfterMs + 2);
+      return spendFairly(call, budget, rate, false);
+    }
+    return spent;
+  }
+
   async function withinBudgets(call: SessionCall): Promise<CallResult> {
-    const { server, tool } = call.operation;
-    const budgets = [
-      { who: 'This tool', name: `tool:${JSON.stringify([server, tool?.name])}`, rate: tool?.rateLimit },
-      { who: 'This server', name: `server:${server}`, rate: call.upstream.config.rateLimit },
-    ];
+    const { caller } = call.request;
+    const { config } = call.upstream;
+    const { tool } = call.operation;
     const refunds: (() => void)[] = [];
+    const keep = (who: string, rate: Rate, spent: Spend) => {
+      if (!spent.granted) throw rateLimited(who, rate, spent.retryAfterMs);
+      refunds.push(spent.refund);
+    };
     try {
-      for (const { who, name, rate } of budgets) {
-        if (!rate) continue;
-        const spent = await store.spend(name, rate);
-        if (!spent.granted) throw rateLimited(who, rate, spent.retryAfterMs);
-        refunds.push(spent.refund);
+      if (caller.budget) {
+        const budget = callerBudget('budget', caller.id, config, services.config.servers);
+        keep('Your budget for upstream calls', caller.budget, await store.spend(budget, caller.budget));
       }
+      if (tool?.rateLimit)
+        keep('This tool', tool.rateLimit, await spendFairly(call, serverBudget(config, tool.name), tool.rateLimit));
+      if (config.rateLimit)
+        keep('This server', config.rateLimit, await spendFairly(call, serverBudget(config), config.rateLimit));
       return await next(call);
     } catch (caught) {
       const { outcome, facts } = GatewayError.from(caught);
@@ -44,6 +76,8 @@ export const spend: Layer<SessionCall> = (next, { store }) => {
     }
   }
 
-  return (call) =>
-    call.operation.tool?.rateLimit || call.upstream.config.rateLimit ? withinBudgets(call) : next(call);
+  return (call) => {
+    const isLimited = call.operation.tool?.rateLimit || call.upstream.config.rateLimit || call.request.caller.budget;
+    return isLimited ? withinBudgets(call) : next(call);
+  };
 };

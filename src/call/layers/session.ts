@@ -1,16 +1,26 @@
-import { type Invoke, ownerOf, type SessionCall } from '../call.js';
+import { type Call, type Invoke, ownerOf, type SessionCall } from '../call.js';
 
-/** Finds or opens the session for the call's credential, and keeps it open while the layers inside run. */
+/** Whose questions a call may be shown. Callers who share a session by the config's choice count as one. */
+export const askerOf = (call: Call): string | undefined =>
+  call.upstream.config.sharedSession ? undefined : ownerOf(call);
+
+/** Finds or opens the session that the call belongs in, and keeps it open while the layers inside run. */
 export function inSession(next: Invoke<SessionCall>): Invoke {
   return async (call) => {
-    // The session is nearly always open already, and an `await` would add to the cost of every call.
-    const holding = call.upstream.hold(call.credential, call.cancellation);
-    const session = holding instanceof Promise ? await holding : holding;
+    const { upstream, credential, operation, ask } = call;
+    // A job is kept from other callers' calls too, because a question that names no call could be one of theirs.
+    const isPrivate = ask !== undefined || operation.tool?.leavesState === true;
+    let session: SessionCall['session'] | undefined;
     try {
-      if (call.ask) await session.ensureClean(ownerOf(call));
+      // The session is nearly always open already, and an `await` would add to the cost of every call.
+      const holding = upstream.sessions.hold(call, isPrivate, call.cancellation);
+      session = holding instanceof Promise ? await holding : holding;
+      if (ask) await session.ensureClean(askerOf(call));
       return await next({ ...call, session });
+    } catch (error) {
+      return await upstream.rethrow(error, credential);
     } finally {
-      session.refs.release();
+      session?.refs.release();
     }
   };
 }
