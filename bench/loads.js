@@ -8,7 +8,7 @@ import { send } from './measure.js';
 const ALL = ['floor', 'official', 'peer'];
 const FLOOR = ['floor'];
 const BATCH_ROWS = 50_000;
-const cache = { ttl: '1h' };
+const cache = { ttl: '1h', tools: ['small', 'rows'] };
 
 export const small = { path: '/bench/small', body: '{"query":"open invoices","limit":10}' };
 export const smallRow = `{"server":"bench","tool":"small","arguments":${small.body}}\n`;

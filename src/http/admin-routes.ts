@@ -1,6 +1,4 @@
 import type { FastifyInstance } from 'fastify';
-import { ANYONE } from '../auth/caller.js';
-import { findTool, findUpstream } from '../call/lookup.js';
 import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
 import { Metrics } from '../telemetry/metrics.js';
@@ -53,12 +51,7 @@ function purgeRoutes(app: FastifyInstance, gateway: Gateway): void {
     const { params } = request;
     const tool = params['*'] || undefined;
     const server = gateway.soleServer && tool ? SOLE_SERVER : params.server;
-    // A purge of a misspelt name must not look like one that worked. Where callers have sessions of their own, their
-    // lists may hold tools that the shared list lacks, so there the tool's name cannot be checked.
-    const upstream = server === undefined ? undefined : findUpstream(gateway.upstreams, server, ANYONE);
-    if (tool && upstream?.catalog && !upstream.pool) findTool(upstream.catalog, tool, ANYONE);
-    const isEverywhere = await gateway.store.cache.drop(server, tool);
-    gateway.events.emit('purge', { ...originOf(request), server, tool });
+    const isEverywhere = await gateway.purge(originOf(request), server, tool);
     return reply.code(isEverywhere ? 204 : 202).send();
   };
   const response = {

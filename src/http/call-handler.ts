@@ -3,6 +3,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { Cancellation } from '../async/cancellation.js';
 import { GatewayError } from '../base/errors.js';
 import type { Call, CallRequest, Input } from '../call/call.js';
+import { directivesOf, traceOf } from '../call/headers.js';
 import type { Address } from '../catalog/operation.js';
 import type { Gateway } from '../gateway.js';
 import { Json } from '../json/json.js';
@@ -11,7 +12,7 @@ import { cancelOnHangUp, endWithResponse } from './delivery.js';
 import { EVENTS_TYPE, streamCall } from './event-stream.js';
 import { sendJob } from './job-routes.js';
 import { represent, representResource } from './representations.js';
-import { acceptOf, directivesOf, idempotencyKeyOf, inputOf, prefersAsync, refusedUnread, traceOf } from './request.js';
+import { acceptOf, idempotencyKeyOf, inputOf, prefersAsync, refusedUnread } from './request.js';
 import { type Responder, sendProblem } from './responder.js';
 import { basePath } from './route.js';
 

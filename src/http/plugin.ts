@@ -48,6 +48,7 @@ export async function gatewayRoutes(app: FastifyInstance, { gateway }: { gateway
   const { corsAllowOrigins } = gateway.config.listen;
 
   app.setGenReqId(requestId);
+  if (gateway.tracing) (await import('./request-spans.js')).traceRequests(app, gateway, gateway.tracing);
   app.setErrorHandler(errorHandler(gateway));
   readBodies(app, gateway);
   if (corsAllowOrigins.length > 0) {

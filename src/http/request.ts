@@ -8,9 +8,9 @@ import { GatewayError } from '../base/errors.js';
 import type { Origin } from '../base/events.js';
 import { quote } from '../base/text.js';
 import { readJson } from '../call/arguments.js';
-import type { Directives, Input } from '../call/call.js';
+import type { Input } from '../call/call.js';
+import { idempotencyKeyIn, traceOf } from '../call/headers.js';
 import type { Json } from '../json/json.js';
-import type { Trace } from '../mcp/connection.js';
 
 export const JSON_TYPE = 'application/json; charset=utf-8';
 
@@ -22,29 +22,6 @@ export function requestId({ headers }: Pick<IncomingMessage, 'headers'>): string
   return typeof given === 'string' && /^[\w.:-]{1,128}$/.test(given) ? given : `${PROCESS_ID}-${++requests}`;
 }
 
-const NO_DIRECTIVES: Directives = {};
-
-export function directivesOf(headers: IncomingHttpHeaders): Directives {
-  const text = headers['cache-control']?.toLowerCase();
-  if (text === undefined) return NO_DIRECTIVES;
-  const words = text.split(',').map((word) => word.trim());
-  const seconds = /(?:^|[\s,])max-age\s*=\s*"?(\d+)/.exec(text)?.[1];
-  return {
-    noCache: words.includes('no-cache'),
-    noStore: words.includes('no-store'),
-    onlyIfCached: words.includes('only-if-cached'),
-    maxAgeMs: seconds === undefined ? undefined : Number(seconds) * 1000,
-  };
-}
-
-export function traceOf({ traceparent, tracestate }: IncomingHttpHeaders): Trace | undefined {
-  if (typeof traceparent !== 'string' || !/^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/.test(traceparent))
-    return undefined;
-  return typeof tracestate === 'string' && /^[\x20-\x7e]{1,512}$/.test(tracestate)
-    ? { traceparent, tracestate }
-    : { traceparent };
-}
-
 /** Who sent a request. The caller is known only on a route that checks its key first, and only if the key was good. */
 export function originOf({ id, caller, ip, headers }: FastifyRequest): Origin {
   const traceId = traceOf(headers)?.traceparent.slice(3, 35);
@@ -52,12 +29,7 @@ export function originOf({ id, caller, ip, headers }: FastifyRequest): Origin {
 }
 
 export function idempotencyKeyOf({ method, headers }: FastifyRequest): string | undefined {
-  const given = headers['idempotency-key'];
-  if (given === undefined || method === 'GET' || method === 'HEAD') return undefined;
-  // The IETF draft writes the key in quotes, and most clients do not.
-  const key = String(given).replace(/^"(.*)"$/, '$1');
-  if (key.length >= 1 && key.length <= 512) return key;
-  throw new GatewayError('invalid-arguments', 'An Idempotency-Key must have 1 to 512 characters.');
+  return method === 'GET' || method === 'HEAD' ? undefined : idempotencyKeyIn(headers);
 }
 
 /**

@@ -1,5 +1,4 @@
 import type { AddressInfo } from 'node:net';
-import { settlesWithin } from '../async/promises.js';
 import { messageOf } from '../base/errors.js';
 import type { Gateway } from '../gateway.js';
 import { buildApp } from './app.js';
@@ -25,8 +24,7 @@ export async function listen(gateway: Gateway): Promise<Server> {
     url: `${sslCertfile ? 'https' : 'http'}://${reachable}:${(app.server.address() as AddressInfo).port}${rootPath}`,
     async stop() {
       // The port stays open meanwhile, so that a load balancer can see /-/ready fail and callers can fetch their jobs.
-      await settlesWithin(gateway.drain(), gateway.limits.drainTimeout);
-      await gateway.close();
+      await gateway.stop();
       app.server.closeAllConnections();
       await app.close();
     },
