@@ -1,5 +1,5 @@
 // The frame of the console, and which screen it shows.
-import { KeyRound, LogOut, SunMoon } from 'lucide-preact';
+import { Contrast, KeyRound, LogOut } from 'lucide-preact';
 import { useEffect, useState } from 'preact/hooks';
 import { BrowseScreen } from './browse/browse-screen.js';
 import { catalog } from './model/catalog.js';
@@ -60,7 +60,7 @@ function Header({ onSignIn }: { onSignIn?: () => void }) {
         </button>
       )}
       <button type="button" class="quiet" aria-label="Switch between light and dark" onClick={switchTheme}>
-        <SunMoon />
+        <Contrast />
       </button>
     </header>
   );

@@ -8,7 +8,6 @@ import type { JsonObject } from '../model/json.js';
 import { serverScreen } from '../model/location.js';
 import {
   argumentsShape,
-  exampleOf,
   missingFromPath,
   type Operation,
   requestFor,
@@ -16,12 +15,12 @@ import {
   vendorHeadersOf,
 } from '../model/operation.js';
 import { Run } from '../model/run.js';
-import { initialObject, propertiesOf, type Shape, withoutSecrets } from '../model/shape.js';
-import { LANGUAGES, type Language, snippet } from '../model/snippets.js';
+import { initialObject, propertiesOf } from '../model/shape.js';
 import { RunPanel } from '../result/run-panel.js';
-import { CopyButton, LongText, Scroller, Switch } from '../shared/controls.js';
+import { CopyButton, LongText } from '../shared/controls.js';
 import { useTitle } from '../shared/hooks.js';
 import { VendorToken } from '../shared/sign-in.js';
+import { CodePanel } from './code-panel.js';
 import { Badges, Endpoints, isDestructive } from './facts.js';
 import { ResultType } from './result-type.js';
 
@@ -34,29 +33,6 @@ interface Draft {
 
 /** By screen. A draft outlives its page, so that a call goes on while another tool is looked at. */
 const drafts = signal<Record<string, Draft>>({});
-
-const language = signal<Language>('curl');
-
-function CodePanel({ operation, shape, values }: { operation: Operation; shape: Shape; values: JsonObject }) {
-  // The document's example stands in for what is required and not yet filled in.
-  const example = exampleOf(operation);
-  const required = propertiesOf(shape).filter((property) => property.required);
-  const standIns = Object.fromEntries(required.map(({ name }) => [name, example[name] ?? name.toUpperCase()]));
-  const shown = withoutSecrets({ ...standIns, ...values }, shape) as JsonObject;
-  const code = snippet(language.value, operation, requestFor(operation, shown));
-  return (
-    <div class="card">
-      <header>
-        <h2>Code</h2>
-        <Switch label="Language" options={LANGUAGES} value={language.value} onChange={(to) => (language.value = to)} />
-        <CopyButton text={() => code} />
-      </header>
-      <Scroller label="Code">
-        <pre>{code}</pre>
-      </Scroller>
-    </div>
-  );
-}
 
 export function OperationPage({ operation }: { operation: Operation }) {
   const { name, server, screen, spec, isRoute } = operation;
@@ -103,29 +79,31 @@ export function OperationPage({ operation }: { operation: Operation }) {
         <Endpoints operation={operation} />
       </header>
       <VendorToken server={server} headers={vendorHeadersOf(operation)} />
-      <div class="columns">
-        <ArgumentsForm
-          title="Arguments"
-          shape={shape}
-          values={draft.values}
-          errors={[...pathErrors, ...((state?.is === 'failed' && state.problem.errors) || [])]}
-          onChange={(values, text) => update({ values, text })}
-          onSubmit={run}
-        >
-          <button type="submit" class={isDestructive(operation) ? 'danger' : 'primary'} aria-disabled={isRunning}>
-            <Play /> Run
-          </button>
-          {spec['x-cache-ttl'] !== undefined && (
-            <label class="check">
-              <input type="checkbox" checked={skipsCache} onChange={() => setSkipsCache(!skipsCache)} />
-              Skip the cache
-            </label>
-          )}
-        </ArgumentsForm>
+      <div class="workbench">
+        <div class="stack">
+          <ArgumentsForm
+            title="Arguments"
+            shape={shape}
+            values={draft.values}
+            errors={[...pathErrors, ...((state?.is === 'failed' && state.problem.errors) || [])]}
+            onChange={(values, text) => update({ values, text })}
+            onSubmit={run}
+          >
+            <button type="submit" class={isDestructive(operation) ? 'danger' : 'primary'} aria-disabled={isRunning}>
+              <Play /> Run
+            </button>
+            {spec['x-cache-ttl'] !== undefined && (
+              <label class="check">
+                <input type="checkbox" checked={skipsCache} onChange={() => setSkipsCache(!skipsCache)} />
+                Skip the cache
+              </label>
+            )}
+          </ArgumentsForm>
+          <ResultType shape={resultShape(operation)} description={spec.responses['200']?.description} />
+        </div>
         <div class="stack">
           {draft.run && <RunPanel key={draft.run.startedAt} run={draft.run} onRerun={(run) => update({ run })} />}
           <CodePanel operation={operation} shape={shape} values={draft.values} />
-          <ResultType shape={resultShape(operation)} description={spec.responses['200']?.description} />
         </div>
       </div>
     </article>

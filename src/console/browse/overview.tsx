@@ -1,9 +1,10 @@
 // The pages for all servers, and for one.
 import { useEffect } from 'preact/hooks';
-import { allOperations, type Catalog, loadServer, type Server } from '../model/catalog.js';
+import { allOperations, type Catalog, documentRequest, loadServer, type Server } from '../model/catalog.js';
 import { serverScreen } from '../model/location.js';
 import { vendorHeadersIn, vendorHeadersOf } from '../model/operation.js';
 import { Badge, LongText, Notice, useFirst } from '../shared/controls.js';
+import { DownloadButton } from '../shared/download-button.js';
 import { plural } from '../shared/format.js';
 import { useTitle } from '../shared/hooks.js';
 import { VendorToken } from '../shared/sign-in.js';
@@ -16,11 +17,20 @@ function contents({ operations }: Pick<Server, 'operations'>): string {
   return parts.filter(Boolean).join(' and ');
 }
 
+function Heading({ title, server }: { title: string; server: string }) {
+  return (
+    <div class="title-row">
+      <h1>{title}</h1>
+      <DownloadButton label="OpenAPI" request={documentRequest(server)} name="openapi.json" />
+    </div>
+  );
+}
+
 export function Overview({ known: { info, servers } }: { known: Catalog }) {
   useTitle('Tools');
   return (
     <>
-      <h1>{info?.title}</h1>
+      <Heading title={info?.title ?? ''} server="" />
       <p class="muted">
         {contents({ operations: allOperations.value })} on {plural(servers.length, 'server')}. Choose one to see what it
         takes, try it, and copy the code.
@@ -58,7 +68,7 @@ export function ServerPage({ server }: { server: Server }) {
   const tokenHeaders = first ? vendorHeadersOf(first) : vendorHeadersIn(problem?.securitySchemes);
   return (
     <>
-      <h1>{name || title || 'Tools'}</h1>
+      {listed ? <Heading title={name || title || 'Tools'} server={name} /> : <h1>{name || 'Tools'}</h1>}
       {listed && <p class="muted">{[name && title, contents(server)].filter(Boolean).join(' · ')}</p>}
       {!listed && !problem && <p class="muted">Asking the server for its tools…</p>}
       {problem && !(wantsToken && tokenHeaders.length > 0) && (

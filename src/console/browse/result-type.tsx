@@ -43,7 +43,7 @@ function Outline({ members, isTop = false }: { members: Property[]; isTop?: bool
 export function ResultType({ shape, description }: { shape: Shape; description?: string }) {
   const members = membersOf(shape);
   return (
-    <div class="card">
+    <div class="card result-type">
       <header>
         <h2>
           Returns <span class="type">{typeName(shape)}</span>

@@ -35,8 +35,10 @@ const RETRY_MS = 3000;
 
 const prefixOf = (server: string): string => (server === '' ? '' : serverScreen(server));
 
+export const documentRequest = (server: string) => ({ path: `${prefixOf(server)}/openapi.json`, server });
+
 async function readDocument(server: string, headers?: Record<string, string>): Promise<OpenApiDocument> {
-  const text = await (await send({ path: `${prefixOf(server)}/openapi.json`, server, headers })).text();
+  const text = await (await send({ ...documentRequest(server), headers })).text();
   // The exact parser is several times slower, and a document seldom holds a number long enough to need it.
   return /[:,[]\s*-?\d[\d.]{15}/.test(text) ? (parseJson(text) as unknown as OpenApiDocument) : JSON.parse(text);
 }

@@ -166,14 +166,18 @@ export function canShow(variant: Variant, value: Json): boolean {
   }
 }
 
-/** A new object, with those required members whose value the schema already gives. */
-export function initialObject(properties: Property[]): JsonObject {
-  return Object.fromEntries(
-    properties.flatMap(({ name, required, shape }) => {
-      const value = shape.schema.default ?? onlyValue(shape);
-      return required && value !== undefined ? [[name, value]] : [];
-    }),
-  );
+/**
+ * A new object, with those required members whose value the schema already gives. Required objects are begun too, but
+ * only `depth` levels down, because a schema may require itself.
+ */
+export function initialObject(properties: Property[], depth = 2): JsonObject {
+  const startOf = (shape: Shape): Json | undefined => {
+    const [first] = shape.variants;
+    const isBegun = first.kind === 'object' && depth > 0;
+    return shape.schema.default ?? (isBegun ? initialObject(first.properties(), depth - 1) : onlyValue(shape));
+  };
+  const members = properties.filter(({ required }) => required).map(({ name, shape }) => [name, startOf(shape)]);
+  return Object.fromEntries(members.filter(([, value]) => value !== undefined));
 }
 
 export const isSecret = ({ format, writeOnly }: SchemaObject): boolean => format === 'password' || writeOnly === true;

@@ -26,7 +26,8 @@ function curl({ method, url, credentials, body }: Call): string {
   const quoted = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
   const impliedMethod = body === undefined ? 'GET' : 'POST';
   return [
-    `curl --fail-with-body ${method === impliedMethod ? '' : `-X ${method} `}${quoted(url)}`,
+    `curl ${method === impliedMethod ? '' : `-X ${method} `}${quoted(url)}`,
+    '--fail-with-body',
     ...credentials.map(({ name, prefix, variable }) => `-H "${name.replace(/[$`]/g, '\\$&')}: ${prefix}$${variable}"`),
     ...(body === undefined
       ? []
@@ -48,7 +49,8 @@ function javascript(call: Call): string {
   const payload = (text: string) =>
     survivesAsObject(text) ? `JSON.stringify(${indent(pretty(JSON.parse(text)), '  ')})` : literal(text);
   return lines(
-    `const response = await fetch(${literal(url)}, {`,
+    `const url = ${literal(url)};`,
+    'const response = await fetch(url, {',
     `  method: ${literal(method)},`,
     headers.length > 0 && `  headers: {\n    ${headers.join('\n    ')}\n  },`,
     body !== undefined && `  body: ${payload(body)},`,

@@ -24,7 +24,7 @@ function PurgeButton({ names, label = 'Purge' }: { names: string[]; label?: stri
   if (!caller.value?.admin) return null;
   const path = ['/-/cache', ...names.map(encodeURIComponent)].join('/');
   return (
-    <span class="purge">
+    <span class="action">
       <button
         type="button"
         class={names.length > 0 ? 'quiet' : undefined}

@@ -1,11 +1,11 @@
 // What was spent and what was saved, by day, by tool and by caller.
-import { Download } from 'lucide-preact';
+
 import { useState } from 'preact/hooks';
-import { send } from '../model/gateway.js';
+
 import { Notice, Switch } from '../shared/controls.js';
-import { saveFile } from '../shared/download.js';
+import { DownloadButton } from '../shared/download-button.js';
 import { count, money } from '../shared/format.js';
-import { useAction, useTitle } from '../shared/hooks.js';
+import { useTitle } from '../shared/hooks.js';
 import { type Bar, DayChart, Legend, type Measure, RankChart } from './charts.js';
 import { Figures, Freshness, sum, useLive } from './live.js';
 
@@ -92,21 +92,17 @@ export function UsageScreen() {
   const days = lastDays(Number.parseInt(period, 10));
   const path = `/-/usage?by=day,caller,server,tool&from=${days[0]}`;
   const live = useLive<UsageRow[]>(path, 10_000);
-  const { problem, perform } = useAction();
+
   useTitle('Usage');
-  async function download() {
-    saveFile(await (await send({ path, headers: { accept: 'text/csv' } })).blob(), 'usage.csv');
-  }
+
   return (
     <main id="main" class="dashboard" tabIndex={-1}>
       <div class="title-row">
         <h1>Usage</h1>
         <Switch label="Period" options={PERIODS} value={period} onChange={setPeriod} />
-        <button type="button" onClick={() => perform(download)}>
-          <Download /> CSV
-        </button>
+        <DownloadButton label="CSV" request={{ path, headers: { accept: 'text/csv' } }} name="usage.csv" />
       </div>
-      {problem && <Notice tone="bad" title={problem.detail} />}
+
       <Freshness live={live} />
       {live.data?.length === 0 && <Notice tone="info" title={`No calls in the last ${period}`} />}
       {!!live.data?.length && <Report rows={live.data} days={days} />}

@@ -1,12 +1,12 @@
 // Rows as a table. A further page costs a call, so it is fetched only when the reader asks for it.
 import { Download } from 'lucide-preact';
 import { useMemo, useState } from 'preact/hooks';
-import { send } from '../model/gateway.js';
+
 import { asText, isNumber, isObject, type Json, member } from '../model/json.js';
 import type { Result } from '../model/result.js';
 import { callDirectly, type Run } from '../model/run.js';
 import { Notice, Scroller, useFirst } from '../shared/controls.js';
-import { saveFile } from '../shared/download.js';
+import { saveResponse } from '../shared/download.js';
 import { clipped, plural } from '../shared/format.js';
 import { useAction } from '../shared/hooks.js';
 
@@ -67,11 +67,11 @@ export function PagedRows({ run: { operation, request }, first }: { run: Run; fi
   // Saving all rows makes the call again, which is safe only for a read.
   const canPull = !operation.isRoute && (operation.spec['x-paged'] || operation.spec['x-read-only']);
 
-  async function pull(extension: string) {
-    const response = await send({ ...request, path: `${request.path}/rows.${extension}`, headers: { accept: '*/*' } });
-    // A pull that fails breaks its connection, so this throws before a part could be saved.
-    saveFile(await response.blob(), `${operation.spec.operationId}.${extension}`);
-  }
+  const pull = (extension: string) =>
+    saveResponse(
+      { ...request, path: `${request.path}/rows.${extension}`, headers: { ...request.headers, accept: '*/*' } },
+      `${operation.spec.operationId}.${extension}`,
+    );
 
   return (
     <>
