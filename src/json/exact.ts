@@ -78,3 +78,9 @@ export const restoreNumbers = (text: string): string =>
 export function canonicalText(value: unknown, indent?: number): string {
   return restoreNumbers(sorted(value, undefined, indent) ?? 'null');
 }
+
+/** Whether two JSON texts hold the same value, to the last digit. */
+export function sameValue(one: string, other: string): boolean {
+  const [first, second] = [one, other].map((text) => canonicalText(exactValue(Json.parse(text))));
+  return first === second;
+}

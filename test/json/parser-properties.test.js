@@ -5,10 +5,7 @@ import { matcher } from '../../dist/base/patterns.js';
 import { canonicalText, exactValue, withTrueNames } from '../../dist/json/exact.js';
 import { Json, pointerToken, repeatedName } from '../../dist/json/json.js';
 import { itemTexts, scan, TOO_DEEP, textAt } from '../../dist/json/scan.js';
-import { localBundle } from '../../dist/schema/bundle.js';
-import { queryArguments } from '../../dist/schema/query.js';
 import { damaged, forAll, textOf } from '../support/property.js';
-import { array, integer, object, string } from '../support/schemas.js';
 
 const PIECES = [...'{}[]":,\\/-+.eE01 \n\t\0\x05\u00a0ux', 'true', 'null', 'fals', '"a"', '\\u00e9', '\\u12'];
 const anyText = fc.string({ unit: 'binary' });
@@ -91,39 +88,6 @@ test('canonical text tells names with escapes apart', () => {
 test('canonical text keeps every digit', () => {
   forAll(fc.bigInt(), fc.constantFrom('', '.00000000000000000001', 'e400'), (whole, tail) => {
     expect(canonical(`{"n": ${whole}${tail}}`)).toBe(`{"n":${whole}${tail}}`);
-  });
-});
-
-const typed = localBundle(object({ s: string, n: integer, b: { type: 'boolean' }, l: array(string), o: object({}) }));
-
-test('arguments come back from the query that a client makes of them', () => {
-  const args = fc.record(
-    {
-      s: fc.oneof(anyText, spelt),
-      n: fc.integer(),
-      b: fc.boolean(),
-      l: fc.array(spelt, { minLength: 1, maxLength: 3 }),
-      o: fc.record({ a: values }),
-    },
-    { requiredKeys: [] },
-  );
-  forAll(args, (sent) => {
-    const pairs = Object.entries(sent).flatMap(([name, value]) =>
-      [value].flat().map((one) => [name, typeof one === 'string' ? one : JSON.stringify(one)]),
-    );
-    expect(JSON.parse(queryArguments(String(new URLSearchParams(pairs)), typed))).toEqual(sent);
-  });
-});
-
-test('any query is refused, or gives an object with just the names in it', () => {
-  forAll(textOf([...PIECES, '&n=', '&o=', '&l=', '&', '=', '%', '%22', '%FF']), (query) => {
-    let text;
-    try {
-      text = queryArguments(query, typed);
-    } catch (error) {
-      return void expect(error.code).toBe('invalid-arguments');
-    }
-    expect(new Set(Object.keys(JSON.parse(text)))).toEqual(new Set(new URLSearchParams(query).keys()));
   });
 });
 

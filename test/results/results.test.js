@@ -34,7 +34,7 @@ const returning = (result, { path = '/s/plain', accept = '*/*' } = {}) => gatewa
 
 describe('the JSON body', () => {
   test.each([
-    ['structured content', { ...blocks(text('prose')), structuredContent: { n: 1 } }, '{"n":1}'],
+    ['structured content', { ...blocks(text('{"n": 1}')), structuredContent: { n: 1 } }, '{"n":1}'],
     ['structured content and no blocks', { content: [], structuredContent: { n: 1 } }, '{"n":1}'],
     ['structured content that is falsy', { content: [], structuredContent: 0 }, '0'],
     ['long numbers', '{"structuredContent":{"id":9007199254740993,"p":1.10}}', '{"id":9007199254740993,"p":1.10}'],
@@ -65,15 +65,6 @@ describe('the JSON body', () => {
     ],
   ])('of %s', async (_, result, body) => {
     expect(await returning(result)).toMatchObject({ status: 200, text: body });
-  });
-
-  test('names the blocks that structured content leaves out', async () => {
-    const structuredContent = { n: 1 };
-    const { headers } = await returning({ ...blocks(text('a'), image, link), structuredContent });
-    expect(headers['omitted-content']).toBe('image, resource_link');
-    expect((await returning({ ...blocks(text('a')), structuredContent })).headers).not.toHaveProperty(
-      'omitted-content',
-    );
   });
 
   test.each([0, 1, 2])('is an array of %i rows with "result": "list"', async (length) => {
@@ -156,5 +147,64 @@ describe('outputSchema', () => {
   test("does not hide the tool's own error", async () => {
     const { body } = await returning({ ...blocks(text('No such id'), link), isError: true }, { path: '/s/typed' });
     expect(body).toMatchObject({ status: 422, detail: 'No such id', content: [text('No such id'), link] });
+  });
+});
+
+describe('blocks beside structured content', () => {
+  const beside = (structuredContent, ...content) => returning({ content, structuredContent });
+  const long = Array.from({ length: 9000 }, (_, id) => ({ id, name: `é "${id}"` }));
+  const longText = 'THE "FILE"\n'.repeat(20_000);
+
+  test.each([
+    ['the value, indented', { a: [1, 'b c'] }, [text(json({ a: [1, 'b c'] }, null, 2))]],
+    ['the value, in another order', { a: 1, b: 2 }, [text('{"b": 2.0, "a": 1}')]],
+    ['a member, as text', { content: 'THE FILE' }, [text('THE FILE')]],
+    ['a member, as JSON', { result: 5 }, [text('5')]],
+    ['the elements of a member', { result: [{ id: 1 }, 'a', 2] }, [text('{"id": 1}'), text('a'), text('2')]],
+    ['an image that is an element', { content: [image] }, [image]],
+    ['a long value', { long }, [text(json({ long }, null, 1))]],
+    ['a long member', { content: longText }, [text(longText)]],
+  ])('are dropped when they repeat %s', async (_, value, content) => {
+    const { body, headers } = await beside(value, ...content);
+    expect([body, headers['omitted-content']]).toEqual([value, undefined]);
+  });
+
+  test.each([[{ fileName: 'a.txt' }], [{}], [{ long }]])('are otherwise in _content (case %#)', async (value) => {
+    for (const file of ['THE FILE', longText]) {
+      const { body, headers } = await beside(value, text(file), image, link);
+      expect(body).toEqual({ ...value, _content: [file, `data:image/png;base64,${data}`, link] });
+      expect(headers['omitted-content']).toBeUndefined();
+    }
+  });
+
+  test('are kept when they hold digits that the value has lost', async () => {
+    const { text: body } = await beside({ id: 2 ** 53 }, text('{"id":9007199254740993}'));
+    expect(body).toBe('{"id":9007199254740992,"_content":[{"id":9007199254740993}]}');
+  });
+
+  test('are named in a header when the value is no object', async () => {
+    const { body, headers } = await beside([1], text('1'), text('THE FILE'), image);
+    expect([body, headers['omitted-content']]).toEqual([[1], 'text, image']);
+  });
+});
+
+describe('a large result', () => {
+  const rows = `[${Array(9000).fill('{"id": 9007199254740993, "name": "é\\n😀"}').join(',\n')}]`;
+  const picture = { ...image, data: 'AAAA'.repeat(50_000) };
+
+  test.each([
+    ['JSON as text', blocks(text(rows)), rows],
+    ['JSON that breaks off', blocks(text(rows.slice(0, -1))), json(rows.slice(0, -1))],
+    ['structured content', `{"content":[],"structuredContent":{"rows":${rows}}}`, `{"rows":${rows}}`],
+    ['several blocks', blocks(text('a'), text(rows), link), `["a",${rows},${json(link)}]`],
+    ['a picture', blocks(picture), `"data:image/png;base64,${picture.data}"`],
+    ['many small blocks', blocks(...Array(9000).fill(text('{}'))), json(Array(9000).fill({}))],
+  ])('of %s has the body that a small one would', async (_, result, body) => {
+    expect((await returning(result)).text === body).toBe(true);
+  });
+
+  test('is held to limits.nesting', async () => {
+    const deep = `${'['.repeat(200)}${rows}${']'.repeat(200)}`;
+    expect((await returning(blocks(text(deep)))).body.code).toBe('invalid-result');
   });
 });

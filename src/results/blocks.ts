@@ -1,0 +1,86 @@
+// The content blocks of an MCP result, and the form that each takes in a body.
+import { GatewayError } from '../base/errors.js';
+import { lazy } from '../base/lazy.js';
+import { canonicalText, exactValue } from '../json/exact.js';
+import { isObject, Json, type JsonObject } from '../json/json.js';
+import { sameTokens } from '../json/large.js';
+import { opensContainer, scan, TOO_DEEP } from '../json/scan.js';
+
+const isBlock = (block: unknown): block is JsonObject =>
+  isObject(block) && typeof block.type === 'string' && (block.type !== 'text' || typeof block.text === 'string');
+
+/** Go writes an empty list as null. */
+export function isToolResult({ fields }: Json): boolean {
+  const { content } = fields;
+  if (content === undefined) return (fields.structuredContent ?? null) !== null;
+  return content === null || (Array.isArray(content) && content.every(isBlock));
+}
+
+export const blocksOf = ({ fields }: Json): JsonObject[] => (fields.content ?? []) as JsonObject[];
+
+export const isMedia = ({ type, data, mimeType }: JsonObject): boolean =>
+  (type === 'image' || type === 'audio') && typeof data === 'string' && typeof mimeType === 'string';
+
+/** Lists the kinds of the blocks, in a form that is safe to send as a header. */
+export function kindsOf(blocks: JsonObject[]): string | undefined {
+  if (blocks.length === 0) return undefined;
+  const kinds = new Set(blocks.map(({ type }) => (/^[\w-]{1,40}$/.test(type as string) ? type : 'unknown')));
+  return [...kinds].slice(0, 20).join(', ');
+}
+
+export function tooDeep(maxDepth: number): GatewayError {
+  return new GatewayError('invalid-result', `The result nests deeper than ${maxDepth} levels (limits.nesting).`, {
+    outcome: 'ran',
+  });
+}
+
+/** Half a surrogate pair cannot be written as UTF-8, but in JSON text it can be as an escape. */
+export const writable = (json: string): string =>
+  json.isWellFormed() ? json : json.replace(/\p{Cs}/gu, (half) => JSON.stringify(half).slice(1, -1));
+
+export function textBody(text: string, maxDepth: number): string {
+  const verdict = opensContainer(text) ? scan(text, maxDepth) : -1;
+  if (verdict === TOO_DEEP && scan(text, text.length) >= 0) throw tooDeep(maxDepth);
+  return verdict < 0 ? JSON.stringify(text) : writable(text);
+}
+
+/** Returns the JSON that stands for each of `blocks`, which are some or all of the result's. */
+export function blockBodies(result: Json, blocks: JsonObject[], maxDepth: number): string[] {
+  const sources = lazy(() => {
+    const items = (result.member('content') as Json).items();
+    return new Map(blocksOf(result).map((block, index) => [block, items[index] as Json]));
+  });
+  return blocks.map((block) => {
+    if (block.type === 'text') return textBody(block.text as string, maxDepth);
+    if (isMedia(block)) return JSON.stringify(`data:${block.mimeType};base64,${block.data}`);
+    return (sources().get(block) as Json).text;
+  });
+}
+
+/** One spelling for each thing that a block may repeat: the value, its members, and the items of either. */
+function spellingsOfParts(value: Json): Set<string> {
+  const whole = exactValue(value);
+  const members = isObject(whole) ? Object.values(whole) : [];
+  const items = [whole, ...members].filter(Array.isArray).flat();
+  return new Set([whole, ...members, ...items].map((part) => canonicalText(part)));
+}
+
+/** Returns the blocks that say something which the structured value does not. */
+export function blocksBeside(value: Json, blocks: JsonObject[], maxDepth: number): JsonObject[] {
+  const parts = lazy(() => spellingsOfParts(value));
+  return blocks.filter((block) => {
+    if (block.type !== 'text') return scan(JSON.stringify(block), maxDepth) < 0 || !parts().has(canonicalText(block));
+    // Nearly every block is one of these two cases, which need no parsing.
+    const text = block.text as string;
+    if (text === value.text || Object.values(value.fields).includes(text)) return false;
+    const isJson = scan(text, maxDepth) >= 0;
+    if (isJson && blocks.length === 1 && sameTokens(Buffer.from(text), Buffer.from(value.text))) return false;
+    if (isJson && parts().has(canonicalText(exactValue(Json.parse(text))))) return false;
+    return !mayHoldText(Buffer.from(value.text), text) || !parts().has(JSON.stringify(text));
+  });
+}
+
+/** A quick test that rules out most prose. No serialiser escapes letters, digits or spaces. */
+export function mayHoldText(json: Buffer, text: string): boolean {
+  return json.includes(/[\w ]{8,200}/.exec(text)?.[0] ?? '');
+}

@@ -1,0 +1,155 @@
+// Some servers send an error as a success. Passed on as a 200, it would be cached and loaded into a table as data. Two
+// rules catch it. Data that is nothing but an error is answered as an error. A result that only may be one stays a 200,
+// but is never cached or shared. A row that merely has an `error` or `status` field is data under both rules.
+import { GatewayError } from '../base/errors.js';
+import { clip } from '../base/text.js';
+import type { Tool } from '../catalog/tool.js';
+import type { ErrorRule } from '../config/schema.js';
+import { sameValue } from '../json/exact.js';
+import { isObject, type Json } from '../json/json.js';
+import type { Outline } from '../json/outline.js';
+import type { Data } from './data.js';
+import { namesLike, plainName } from './names.js';
+
+const isStatusName = namesLike('(http)?status(code)?');
+const isErrorMember = namesLike(`
+  errors? | (http)?status(code|text)? | (error)?(code|type|messages?|msg|details?|description|uri|summary) |
+  title | instance | reason | cause | hint | suggestions? | help | stack(trace)? | traceback | param | retryafter | retryable |
+  (request|trace|correlation|error)id | (documentation|docs?|help)url | moreinfo | additionaldata`);
+/** These belong to an error only while they are empty or false. */
+const isEmptiedMember = namesLike('success | ok | data | results? | messages | warnings');
+
+/** Every result that either rule can catch has one of these, however deeply it is quoted. Few others have. */
+const SUSPECT =
+  /"\W{0,6}(?:error|failed)(?!s?\\*"\s*:\s*(?:null|\[\]))|(?:success|ok)\\*"\s*:\s*false|status_?(?:code)?\\*"\s*:\s*\\*"?[45]\d\d\b/i;
+const EDGE_LENGTH = 512;
+const FIRST_NAME = /^[\s[]*\{\s*(?:"result"\s*:\s*"?[\s[]*\{\s*\\*)?"(\w+)/;
+/** With more prose than this around it, an error object is more likely an example in a document. */
+const MAX_PROSE_AROUND_ERROR = 300;
+
+/**
+ * A quick test of a body, so that an ordinary result is never taken apart. Only a cached tool needs to know of a mark
+ * that stands beside data. Otherwise the middle of a long body is skipped, unless it opens as an error does.
+ */
+export function isSuspect(body: string, { settings, cache }: Tool): boolean {
+  const { builtIn, rules } = settings.errorWhen;
+  if (rules.length > 0 || !builtIn) return rules.length > 0;
+  if (cache || body.length <= 2 * EDGE_LENGTH) return SUSPECT.test(body);
+  const head = body.slice(0, EDGE_LENGTH);
+  if (isErrorMember(FIRST_NAME.exec(head)?.[1] ?? '')) return SUSPECT.test(body);
+  return SUSPECT.test(head) || SUSPECT.test(body.slice(-EDGE_LENGTH));
+}
+
+const failureStatus = (value: Outline | undefined): number | undefined => {
+  const status = value?.number;
+  return status !== undefined && status >= 400 && status <= 599 ? status : undefined;
+};
+
+/** A number under `errors` is a count, as in the report of a test run. */
+function hasFilledError({ members }: Outline): boolean {
+  return [...members].some(([name, value]) => {
+    const isCount = value.type === 'number' && name.endsWith('s');
+    return /^error(s|Messages)?$/i.test(name) && value.isFilled && !isCount;
+  });
+}
+
+function isOnlyAnError(object: Outline, statusIsMark: boolean): boolean {
+  const members = [...object.members];
+  const saysError = object.members.get('object')?.text === '"error"';
+  const belongs = ([name, value]: [string, Outline]) =>
+    name === 'object' ? saysError : isErrorMember(name) || (isEmptiedMember(name) && !value.isFilled);
+  const hasStatus = statusIsMark && members.some(([name, value]) => isStatusName(name) && failureStatus(value));
+  return (saysError || hasStatus || hasFilledError(object)) && members.every(belongs);
+}
+
+/** The object that a result's data is, or the only one that it lists. */
+function soleObject({ json, kind }: Data): Outline | undefined {
+  if (kind !== 'value') return undefined;
+  return json.type === 'array' && json.itemTexts.length === 1 ? json.item(0) : json;
+}
+
+/** Returns the first thing that `read` finds among the members of an error, or of the error inside it. */
+function findInError<Found>(error: Outline, read: (name: string, value: Outline) => Found | undefined) {
+  for (const object of [error, error.at('/error'), error.at('/errors/0')]) {
+    for (const [name, value] of object?.members ?? []) {
+      const found = read(plainName(name), value);
+      if (found !== undefined) return found;
+    }
+  }
+  return undefined;
+}
+
+/** What the data of a result tells of a failure. */
+interface Told {
+  error: Outline;
+  detail: string | undefined;
+  status: number | undefined;
+}
+
+/** The error for a result that says that the tool failed. It holds the result's content, so that nothing is lost. */
+export function toolError(raw: Json, told?: Told): GatewayError {
+  const texts = [raw.fields.content]
+    .flat()
+    .flatMap((block) => [isObject(block) ? block.text : block].filter((text) => typeof text === 'string'));
+  const members: Record<string, string> = { content: raw.member('content')?.text ?? '[]' };
+  const structured = raw.member('structuredContent');
+  if (structured) members.structuredContent = structured.text;
+  const detail =
+    clip(told?.detail || texts.join('\n') || told?.error.text || '', 2000) ||
+    'The tool reported an error. See its content.';
+  const status = told?.status ?? 0;
+  const code = status === 429 ? 'rate-limited' : status >= 500 ? 'upstream-error' : 'tool-error';
+  const seconds =
+    told && status === 429
+      ? findInError(told.error, (name, value) => (name === 'retryafter' ? value.number : undefined))
+      : undefined;
+  return new GatewayError(code, detail, { outcome: 'ran', members, retryAfterMs: seconds && seconds * 1000 });
+}
+
+function describe(error: Outline): Told {
+  const status = findInError(error, (name, value) =>
+    isStatusName(name) || /^(error)?code$/.test(name) ? failureStatus(value) : undefined,
+  );
+  const detail =
+    findInError(error, (name, value) =>
+      /^(error)?(message|msg|detail|description)$/.test(name) ? value.string : undefined,
+    ) ?? error.at('/error')?.string;
+  return { error, detail, status };
+}
+
+function errorByRule(json: Outline, { pointer, equals, detail, status }: ErrorRule): Told | undefined {
+  const value = json.at(pointer);
+  if (!value || !(equals === undefined ? value.isFilled : sameValue(value.text, equals))) return undefined;
+  const usual = describe(json);
+  const told = detail === undefined ? undefined : json.at(detail);
+  return {
+    error: json,
+    detail: told?.string ?? told?.text ?? usual.detail,
+    status: status === undefined ? usual.status : failureStatus(json.at(status)),
+  };
+}
+
+/** Returns what the data says of the failure, if it is an error by an `errorWhen` setting or by the first rule. */
+export function errorIn(data: Data, { settings: { errorWhen } }: Tool): Told | undefined {
+  const { json } = data;
+  const told = errorWhen.rules.map((rule) => errorByRule(json, rule)).find(Boolean);
+  if (told || !errorWhen.builtIn) return told;
+  const object = soleObject(data);
+  if (!object || data.prose.join('').length > MAX_PROSE_AROUND_ERROR) return undefined;
+  return isOnlyAnError(object, object === json) ? describe(object) : undefined;
+}
+
+/** The second rule. */
+export function mayBeError(data: Data, { settings }: Tool): boolean {
+  if (!settings.errorWhen.builtIn) return false;
+  if (data.prose.some((text) => /^\W{0,6}(error|failed)\b/i.test(text))) return true;
+  const { json } = data;
+  const says = (name: string, pattern: RegExp) => pattern.test(json.members.get(name)?.text ?? '');
+  return (
+    hasFilledError(json) ||
+    says('success', /^false$/) ||
+    says('ok', /^false$/) ||
+    says('object', /^"error"$/) ||
+    says('status', /^"error"$/i)
+  );
+}

@@ -1,0 +1,229 @@
+// Finds the list of rows in a result's data. An object is either an envelope around a list, or a record, which is one
+// row even if it holds lists. Where the data could be either, or holds several lists that could be the rows, the answer
+// is an error that names the candidates. Taking a customer's orders for the customers would be worse than failing.
+import { GatewayError } from '../base/errors.js';
+import { clip, quote } from '../base/text.js';
+import type { Tool } from '../catalog/tool.js';
+import { objectText, pointerToken } from '../json/json.js';
+import { Outline } from '../json/outline.js';
+import type { Data } from './data.js';
+import { isBookkeeping, isPagingMember, isTotal, namesAList, namesLike, provesEnvelope, wordsOf } from './names.js';
+
+export interface FoundRows {
+  /** The JSON text of each row. */
+  texts: readonly string[];
+  /** Where the list is in the data. It is undefined if the data is one record, or an envelope that omits an empty list. */
+  pointer: string | undefined;
+  /** The objects around the list, outermost first. A record is not one. */
+  envelopes: Outline[];
+}
+
+/** Names that mean "the rows" in any API. */
+const isRowsName = namesLike(
+  'results? | rows | records | hits | documents | docs | nodes | edges | matches | objects | resources',
+);
+/** Names that often do, but that a record may have as well. */
+const isListName = namesLike('items | data | values? | entries | list | elements | content | response | payload');
+const isColumnsName = namesLike('columns | columnnames | fields | headers');
+const isOwnId = namesLike('id | uuid | guid');
+const isLabel = namesLike('key | name | fullname | title | email | number | sku | slug | login | username');
+const isIdOfSomething = (name: string) => /(_id|Id|ID|_no|_number|Number)$/.test(name) && !isBookkeeping(name);
+const MAX_DEPTH = 4;
+
+export const invalidResult = (detail: string) => new GatewayError('invalid-result', detail, { outcome: 'ran' });
+
+interface Candidate {
+  pointer: string;
+  /** Whether its name says that it holds the rows. */
+  isNamed: boolean;
+  /** Whether the object that holds it might be a record instead. */
+  isDoubtful: boolean;
+}
+
+/** Whether a tool's name speaks of this member, as `list_merge_requests` does of `mergeRequests`. */
+function isNamedByTool(name: string, toolName: string): boolean {
+  const word = wordsOf(name).at(-1) ?? '';
+  const words = wordsOf(toolName);
+  return words.includes(word) || (namesAList(toolName) && words.some((one) => `${one}s` === word));
+}
+
+const holdsScalars = (list: Outline) => /^\[\s*[^\s[\]{]/.test(list.text);
+
+function candidatesIn(object: Outline, pointer: string, toolName: string, depth: number): Candidate[] {
+  const names = [...object.members.keys()];
+  const isEnvelope = names.some(provesEnvelope);
+  if (depth > MAX_DEPTH || (!isEnvelope && names.some(isOwnId))) return [];
+  const others = [...object.members].filter(
+    ([name, value]) => !isBookkeeping(name) && !(value.type === 'array' && !holdsScalars(value)),
+  );
+  const isLabelled = !isEnvelope && names.some((name) => isLabel(name) || isIdOfSomething(name));
+  const found = [...object.members].flatMap(([name, value]): Candidate[] => {
+    const here = `${pointer}/${pointerToken(name)}`;
+    const isSurelyNamed = isRowsName(name) || isNamedByTool(name, toolName);
+    const isNamed = isSurelyNamed || isListName(name);
+    const isAlone = others.every(([other]) => other === name);
+    // A list under a bookkeeping name, such as `messages`, is the rows only if nothing else is.
+    if (isBookkeeping(name) && !isSurelyNamed && !(value.type === 'array' && /^(messages|fields|columns)$/.test(name)))
+      return [];
+    if (isLabelled && !isSurelyNamed && !(isNamed && namesAList(toolName))) return [];
+    if (value.type === 'object') {
+      const inner = candidatesIn(value, here, toolName, depth + 1);
+      return isNamed || isAlone || isEnvelope
+        ? inner
+        : inner.filter((one) => one.isNamed).map((one) => ({ ...one, isDoubtful: true }));
+    }
+    // Go writes an empty list as null.
+    const isEmptyList = value.type === 'null' && (isSurelyNamed || (isNamed && (isAlone || isEnvelope)));
+    if (value.type !== 'array' && !isEmptyList) return [];
+    if (holdsScalars(value) && !isNamed && !isEnvelope && !(isAlone && object.members.size <= 3)) return [];
+    const isSure = isEnvelope || isSurelyNamed || (!isLabelled && (isNamed || isAlone || names.some(isPagingMember)));
+    return [{ pointer: here, isNamed, isDoubtful: !isSure }];
+  });
+  const preferences = [
+    (one: Candidate) => object.at(one.pointer.slice(pointer.length))?.type === 'array',
+    (one: Candidate) => one.isNamed,
+    (one: Candidate) => !isBookkeeping(one.pointer.split('/').at(-1) as string),
+    (one: Candidate) => !holdsScalars(object.at(one.pointer.slice(pointer.length)) as Outline),
+  ];
+  return preferences.reduce((left, prefers) => (left.some(prefers) ? left.filter(prefers) : left), found);
+}
+
+function unclear(pointers: string[]): GatewayError {
+  const named = pointers.slice(0, 10).map(quote).join(', ');
+  const detail = `It is not clear which list holds the rows. The candidates are ${named}. Set "rows" on the tool to one of them; "" stands for the whole of the data.`;
+  return new GatewayError('invalid-result', detail, {
+    outcome: 'ran',
+    members: { candidates: JSON.stringify(pointers.slice(0, 100)) },
+  });
+}
+
+/** Makes objects of rows that are arrays, where the envelope names their columns. */
+function withColumnNames(texts: readonly string[], envelope: Outline | undefined): readonly string[] {
+  const columns = [...(envelope?.members ?? [])].find(([name]) => isColumnsName(name))?.[1];
+  if (columns?.type !== 'array' || !texts[0]?.startsWith('[')) return texts;
+  const names = columns.itemTexts
+    .map((text) => new Outline(text))
+    .map((column) => (column.at('/name') ?? column).string);
+  if (names.includes(undefined)) return texts;
+  if (new Set(names).size < names.length)
+    throw invalidResult('Two columns of the result have the same name. Give each a name of its own.');
+  return texts.map((text) => {
+    const cells = new Outline(text).itemTexts;
+    if (cells.length !== names.length)
+      throw invalidResult(`A row has ${cells.length} values, but the result names ${names.length} columns.`);
+    return objectText(cells.map((cell, index) => [names[index] as string, cell]));
+  });
+}
+
+function rowsAt(json: Outline, pointer: string): FoundRows | undefined {
+  const list = json.at(pointer);
+  if (list?.type !== 'array' && list?.type !== 'null') return undefined;
+  const steps = pointer.split('/');
+  const outer = steps.slice(1).map((_, index) => json.at(steps.slice(0, index + 1).join('/')) as Outline);
+  const envelopes = outer.filter(({ type }) => type === 'object');
+  return { texts: withColumnNames(list.itemTexts, envelopes.at(-1)), pointer, envelopes };
+}
+
+/** A list of result sets, one for each SQL statement, is not the rows: each set has those under `rows`. */
+function intoResultSets(json: Outline, pointer: string): string {
+  const list = json.at(pointer) as Outline;
+  const isSet = (text: string) => {
+    const { members } = new Outline(text);
+    return (
+      members.get('rows')?.type === 'array' &&
+      [...members.keys()].every((name) => name === 'rows' || isBookkeeping(name))
+    );
+  };
+  if (!list.itemTexts[0]?.includes('"rows"') || !list.itemTexts.every(isSet)) return pointer;
+  const pointers = list.itemTexts.map((_, index) => `${pointer}/${index}/rows`);
+  const filled = pointers.filter((one) => json.at(one)?.isFilled);
+  if (filled.length > 1) throw unclear(filled);
+  return filled[0] ?? (pointers[0] as string);
+}
+
+/** Some APIs leave an empty list out of its envelope. `{"count": 0}` alone may be a row that a query has selected. */
+function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): boolean {
+  const names = [...members.keys()];
+  if (type !== 'object' || !names.every(isBookkeeping)) return false;
+  if (names.length === 0 || names.some(provesEnvelope)) return true;
+  return (
+    isPaged &&
+    names.some(isPagingMember) &&
+    [...members].every(([name, value]) => !isTotal(name) || value.type === 'number')
+  );
+}
+
+const ROW_WORD = /^(results?|rows?|records?|items?|documents?|match(es)?|entries|hits|data)$/;
+
+/** Whether prose says no more than "No issues found" or "Total results: 0". */
+function saysNoRows(prose: string, toolName: string): boolean {
+  if (prose.length > 200) return false;
+  const words =
+    prose
+      .replace(/"[^"]*"|'[^']*'/g, '')
+      .toLowerCase()
+      .match(/[a-z]+|\d+/g) ?? [];
+  const isRowWord = (word = '') => ROW_WORD.test(word) || (word.endsWith('s') && isNamedByTool(word, toolName));
+  if (words.some((word) => /^([1-9]\d*|error|failed|cannot|could|unable|denied|permission|access|timed)$/.test(word)))
+    return false;
+  return (
+    words.length === 0 ||
+    words.some((word, at) => {
+      if (word === '0' && isRowWord(words[at - 1])) return true;
+      return /^(no|0)$/.test(word) && words.slice(at + 1, at + 4).some((next) => isRowWord(next));
+    })
+  );
+}
+
+/** Throws for data that no setting has made readable. */
+export function requireReadable({ kind, json, prose }: Data, hasPointer: boolean, setting: string): void {
+  if (kind === 'broken')
+    throw invalidResult(`The result holds data that is cut short or malformed: ${quote(prose.join(' '))}.`);
+  if (kind === 'several' && !hasPointer) {
+    const count = json.itemTexts.length;
+    throw invalidResult(
+      `The text holds ${count} JSON values. Set ${setting} on the tool to "/0" for the first, "/1" for the second, and so on.`,
+    );
+  }
+}
+
+const NO_ROWS: FoundRows = { texts: [], pointer: undefined, envelopes: [] };
+const oneRow = (json: Outline): FoundRows => ({ ...NO_ROWS, texts: [json.text] });
+
+/** `earlier` is where the rows of an earlier page of the same pull were. */
+export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier?: string): FoundRows {
+  const { json, kind } = data;
+  const configured = tool.settings.rows;
+  requireReadable(data, configured !== undefined, '"rows"');
+  const prose = data.prose.join(' ');
+  if (kind === 'prose' && saysNoRows(prose, tool.name)) return NO_ROWS;
+  if (kind === 'prose' && configured !== '')
+    throw invalidResult(
+      `The result is text and holds no rows: ${quote(prose)}. If each text block is a row, set "rows": "" on the tool.`,
+    );
+
+  const known = configured ?? earlier;
+  const atKnown = known === undefined ? undefined : rowsAt(json, known);
+  if (atKnown) return atKnown;
+  if (json.text === '[]' || json.text === 'null') return NO_ROWS;
+  if (configured === '') return oneRow(json);
+  if (isEmptyEnvelope(json, isPaged || known !== undefined)) return { ...NO_ROWS, envelopes: [json] };
+  // A tool that sends a block for each row sends no list when there is one row.
+  if (known === '' && ![...json.members.keys()].some(provesEnvelope)) return oneRow(json);
+  if (known) {
+    const why = configured ? 'which "rows" names' : 'where the first page had its rows';
+    throw invalidResult(`The result has no list at ${quote(known)}, ${why}. It is ${clip(json.text, 200)}`);
+  }
+
+  if (json.type === 'array') {
+    const lists =
+      kind === 'blocks' ? json.itemTexts.flatMap((text, index) => (text.startsWith('[') ? `/${index}` : [])) : [];
+    if (lists.length > 0) throw unclear([...lists, '']);
+    return rowsAt(json, intoResultSets(json, '')) as FoundRows;
+  }
+  const candidates = candidatesIn(json, '', tool.name, 1);
+  const [only] = candidates;
+  if (!only) return oneRow(json);
+  if (candidates.length > 1 || only.isDoubtful) throw unclear([...candidates.map(({ pointer }) => pointer), '']);
+  return rowsAt(json, intoResultSets(json, only.pointer)) as FoundRows;
+}

@@ -1,0 +1,60 @@
+// Applies a `result` setting, which makes the body the data, a part of it, or its rows. This happens after the cache, so
+// that a plain call, a route and a pull of the same tool share what was paid for.
+import { clip, quote } from '../base/text.js';
+import type { Tool } from '../catalog/tool.js';
+import type { ResultForm } from '../config/schema.js';
+import { Json } from '../json/json.js';
+import { blocksBeside, blocksOf, isToolResult, kindsOf } from './blocks.js';
+import { type Data, dataOf, rawJsonOf, structuredValue } from './data.js';
+import { findRows, invalidResult, requireReadable } from './find-rows.js';
+import { doubtAbout, readPage } from './page.js';
+import type { CallResult } from './result.js';
+import { checkOutput } from './shape.js';
+
+/** The kinds of block that say more than the data does. A summary in prose is packaging, and is not counted. */
+function omittedFrom(result: CallResult, data: Data, tool: Tool): string | undefined {
+  const raw = rawJsonOf(result);
+  if (!isToolResult(raw)) return undefined;
+  const blocks = blocksOf(raw);
+  const value = structuredValue(raw, tool);
+  if (value) return kindsOf(blocksBeside(value, blocks, 1000));
+  const hasText = blocks.some(({ type }) => type === 'text');
+  return kindsOf(blocks.filter(({ type }) => (type === 'text' ? data.notes.length > 0 : hasText)));
+}
+
+function picked(data: Data, pick: string | undefined): Data {
+  requireReadable(data, pick !== undefined, '"result": {"pick": …}');
+  if (pick === undefined) return data;
+  const json = data.json.at(pick);
+  if (json) return { ...data, json, kind: 'value' };
+  throw invalidResult(`The data has nothing at ${quote(pick)}, which "pick" names. It is ${clip(data.json.text, 200)}`);
+}
+
+function formed(result: CallResult, tool: Tool, form: Exclude<ResultForm, 'list' | 'default'>, args: Json): CallResult {
+  const { pick, rows } = form === 'data' ? { pick: undefined, rows: false } : form;
+  if (rows && pick === undefined) {
+    const page = readPage(tool, args, result);
+    if (page.incomplete) throw page.incomplete;
+    return { ...result, body: `[${page.rows}]`, omitted: undefined, plain: result };
+  }
+  const data = dataOf(result, tool);
+  const part = picked(data, pick);
+  const doubt = rows && doubtAbout(data, tool);
+  if (doubt) throw doubt;
+  const body = rows
+    ? `[${part.json.type === 'array' ? part.json.itemTexts : findRows(part, tool, false).texts}]`
+    : part.json.text;
+  return { ...result, body, omitted: omittedFrom(result, data, tool), plain: result };
+}
+
+/** Returns the result as the caller gets it, and checks that against the `outputSchema` of the config. */
+export function applyResultForm(result: CallResult, tool: Tool, form: ResultForm, args: Json): CallResult {
+  const final = form === 'default' || form === 'list' ? result : formed(result, tool, form, args);
+  // The schema describes the body under the tool's own setting. A route with another setting has another body.
+  if (tool.bodySchema && tool.config.validateOutput && form === tool.settings.result) {
+    const { value, text } = Json.parse(final.body.toString());
+    delete (value as { _content?: unknown } | null)?._content;
+    checkOutput(tool.bodySchema, new Json(value, text));
+  }
+  return final;
+}

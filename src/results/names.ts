@@ -1,0 +1,69 @@
+// The names that APIs commonly give to the members around a list of rows. They are written as `plainName` spells them.
+
+/** Spells `next_cursor`, `nextCursor` and `Next-Cursor` alike. */
+export const plainName = (name: string): string => name.toLowerCase().replace(/[^a-z0-9]/g, '');
+
+/** Whether a member's name is one of the alternatives in `pattern`, however it is spelt. */
+export function namesLike(pattern: string): (name: string) => boolean {
+  const whole = new RegExp(`^(?:${pattern.replace(/\s/g, '')})$`);
+  return (name) => whole.test(plainName(name));
+}
+
+/** Leads to the next page, and to nothing else. */
+export const isNext = namesLike(`
+  (odata)?next(page|records)?(cursor|token|link|url|uri|marker|offset|start(at|index|cursor)?|skip|key|number)? |
+  (next)?continuation(token)? | endcursor | aftercursor`);
+/** Leads to the next page in some APIs, and in others only repeats what the request asked for. */
+export const mayBeNext = namesLike('cursor|after|continue|marker|bookmark|offset|scrollid|(page|pagination)token');
+
+/** True if there are more rows, and false at the end. */
+export const isMoreFlag = namesLike(
+  'has(more|next)(page|pages|results|items|rows|data)? | more(results|available)? | istruncated',
+);
+/** True at the end, and false if there are more rows. */
+export const isEndFlag = namesLike('done | last | islast(page)?');
+/** Filled if rows were left out. Otherwise it says nothing of further pages. */
+export const isTruncationFlag = namesLike(
+  '(was|results?|rows)?truncated | truncation | limitreached | incompleteresults',
+);
+
+export const isTotal = namesLike(
+  'total(count|size|results|items|rows|records|hits)? | count | numfound | queryresultscount',
+);
+export const isPageCount = namesLike('totalpages | pagecount | numpages | lastpage');
+export const isCurrentPage = namesLike('(current)?page(number)?');
+
+/** An object that holds paging members. */
+export const isPagingGroup = namesLike(`
+  pagination | paging | page(info)? | (response)?meta(data)? | links | resultinfo | info | cursors? | next(page)?`);
+
+const isOtherBookkeeping = namesLike(`
+  object | kind | type | status | success | ok | message | errors? | messages | warnings? | (request|trace|query)id |
+  limit | offset | skip | start(at|cursor)? | size | perpage | pagesize | maxresults | prev(ious)?(page|cursor)? |
+  (row|result|item|record)s?count | returned | took | timedout | shards | duration(ms)? | elapsed(ms)? | sourceid |
+  query | sql | etag | url | odatacontext | expand | appliedlimits | columns | column(names|types) | fields | headers`);
+
+export const isPagingMember = (name: string): boolean =>
+  [isNext, isMoreFlag, isEndFlag, isTruncationFlag, isTotal, isPageCount, isPagingGroup].some((is) => is(name));
+
+/** Describes the response, not the data. */
+export const isBookkeeping = (name: string): boolean =>
+  isPagingMember(name) || mayBeNext(name) || isOtherBookkeeping(name);
+
+/** Only the envelope of a list has such a member. A record can have a `total`, or be `done`. */
+export const provesEnvelope = (name: string): boolean =>
+  isMoreFlag(name) ||
+  (isNext(name) && plainName(name) !== 'next') ||
+  /^(pagination|paging|pageinfo|resultinfo|truncation)$/.test(plainName(name));
+
+/** The words of a tool's name, in lower case. */
+export const wordsOf = (name: string): string[] =>
+  name
+    .replace(/([a-z0-9])([A-Z])/g, '$1 $2')
+    .toLowerCase()
+    .split(/[^a-z0-9]+/)
+    .filter(Boolean);
+
+/** Whether a tool's name says that it gives many things. */
+export const namesAList = (toolName: string): boolean =>
+  wordsOf(toolName).some((word) => /^(list|search|query|find|all|[a-z]+[^su]s)$/.test(word));
