@@ -20,7 +20,7 @@ import { AuditTrail } from './telemetry/audit.js';
 import type { Tracing } from './telemetry/tracing.js';
 import { tracingIfConfigured } from './telemetry/tracing-loader.js';
 import { STARTING_MS } from './upstream/link.js';
-import { Upstream } from './upstream/upstream.js';
+import { keepsEntries, Upstream } from './upstream/upstream.js';
 import { Usage } from './usage/usage.js';
 
 /** Settings that a running process cannot change. */
@@ -30,7 +30,6 @@ const RECORD_OUTCOMES_MS = 1500;
 
 /** Connects the config, the store, the servers and the pipeline. It knows nothing of HTTP or the command line. */
 export class Gateway implements Services {
-  readonly writes = new Map<string, number>();
   readonly limits: Limits;
   readonly memory: MemoryBudget;
   readonly pipeline: Pipeline;
@@ -70,14 +69,12 @@ export class Gateway implements Services {
     return this.config.soleServer;
   }
 
-  /** Starts all servers at once, and resolves when each has listed its tools or failed. */
-  async connect(): Promise<void> {
-    await Promise.all([...this.upstreams.values()].map((upstream) => upstream.start()));
-  }
-
-  /** Connects, and becomes ready without waiting long for a slow server. */
+  /** Starts all servers at once, and becomes ready without waiting long for a slow one. */
   async start(): Promise<void> {
-    await settlesWithin(this.connect(), STARTING_MS);
+    await settlesWithin(
+      Promise.all([...this.upstreams.values()].map((upstream) => upstream.startServing())),
+      STARTING_MS,
+    );
     if (this.phase === 'starting') this.phase = 'ready';
   }
 
@@ -107,7 +104,10 @@ export class Gateway implements Services {
     for (const [name, upstream] of after) if (upstream !== before.get(name)) upstream.start();
     for (const [name, upstream] of before) if (upstream !== after.get(name)) this.#retire(upstream);
     // Going back to an earlier config must not bring back its entries: writes may not have been watched since.
-    for (const { name } of touched) this.store.cache.drop(name);
+    for (const server of touched) {
+      const earlier = old.servers.find(({ name }) => name === server.name);
+      if (!keepsEntries(earlier, server)) this.store.cache.drop(serverId(server));
+    }
 
     this.events.emit('reload', {});
     this.events.emit('notice', { level: 'info', message: 'The config was reloaded.' });
@@ -120,7 +120,7 @@ export class Gateway implements Services {
   async purge(origin: Origin, server?: string, tool?: string): Promise<boolean> {
     // A purge of a misspelt name must not look like one that worked. Callers' own lists may hold more tools than ours.
     const upstream = server === undefined ? undefined : findUpstream(this.upstreams, server, ANYONE);
-    const catalog = upstream?.pool ? undefined : upstream?.catalog;
+    const catalog = upstream?.takesCallerCredentials ? undefined : upstream?.catalog;
     if (tool && catalog && !catalog.allTools.has(tool)) findTool(catalog, tool, ANYONE);
     const configs = upstream ? [upstream.config] : this.config.servers;
     const dropped = await Promise.all(configs.map((config) => this.store.cache.drop(serverId(config), tool)));
@@ -157,12 +157,15 @@ export class Gateway implements Services {
   /** A server whose tools are unknown, or differ from caller to caller, counts as one that has a write. */
   #serversWithWrites(): string[] {
     return [...this.upstreams.values()]
-      .filter(({ pool, catalog }) => pool || !catalog || [...catalog.tools.values()].some((tool) => tool.invalidates))
-      .map(({ name }) => name);
+      .filter(
+        ({ takesCallerCredentials, catalog }) =>
+          takesCallerCredentials || !catalog || [...catalog.allTools.values()].some((tool) => tool.invalidates),
+      )
+      .map(({ config }) => serverId(config));
   }
 
   #build(server: ServerConfig, config: Config): Upstream {
-    return new Upstream(server, this.limits, ownCredential(server, config, this.store), this.events);
+    return new Upstream(server, this.limits, ownCredential(server, config, this.store), this.events, this);
   }
 
   async #retire(upstream: Upstream): Promise<void> {

@@ -100,8 +100,6 @@ export interface Services {
   readonly tracing:
     | { aroundUpstreamCall(call: SessionCall, send: Invoke<SessionCall>): Promise<CallResult> }
     | undefined;
-  /** How many writes are running on each server. */
-  readonly writes: Map<string, number>;
 }
 
 export type Invoke<Kind extends Call = Call> = (call: Kind) => Promise<CallResult>;

@@ -1,11 +1,20 @@
 // Finds what a caller addresses, and checks that it is allowed. A suggestion names only what the caller may use.
 
-import type { Caller } from '../auth/caller.js';
+import { ANYONE, type Caller } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';
 import { didYouMean, quote } from '../base/text.js';
 import type { Catalog } from '../catalog/catalog.js';
-import { type Address, type Operation, resourceOperation, toolOperation } from '../catalog/operation.js';
+import {
+  type Address,
+  type Operation,
+  ROUTES,
+  resourceOperation,
+  routeOperation,
+  toolOperation,
+} from '../catalog/operation.js';
+import { routeFault, routeLabel } from '../catalog/routes.js';
 import type { Tool } from '../catalog/tool.js';
+import type { RouteConfig } from '../config/config.js';
 import type { Upstream } from '../upstream/upstream.js';
 
 function forbidden(what: string): GatewayError {
@@ -21,6 +30,25 @@ export function findUpstream(upstreams: ReadonlyMap<string, Upstream>, name: str
   throw new GatewayError('unknown-server', `There is no server ${quote(name)}. ${advice}`);
 }
 
+/** A route is allowed by its own name. Its caller needs no right to the server behind it, and gains none. */
+export function findUpstreamFor(
+  { server, route }: Address,
+  upstreams: ReadonlyMap<string, Upstream>,
+  caller: Caller,
+): Upstream {
+  if (!route) return findUpstream(upstreams, server, caller);
+  if (!caller.mayCall(ROUTES, route.name)) throw forbidden(`the route ${quote(`${ROUTES}/${route.name}`)}`);
+  return findUpstream(upstreams, route.server, ANYONE);
+}
+
+/** A broken route is a 502. A 404 would tell its caller that the record does not exist. */
+function findRoute(catalog: Catalog, route: RouteConfig): Operation {
+  const fault = routeFault(route, catalog);
+  if (fault)
+    throw new GatewayError('upstream-error', `The route ${routeLabel(route)} is broken. \`mcp-rest check\` says why.`);
+  return routeOperation(route, catalog.allTools.get(route.tool) as Tool);
+}
+
 export function findTool({ tools, config }: Catalog, name: string, caller: Caller): Tool {
   const tool = tools.get(name);
   if (tool && caller.mayCall(config.name, name)) return tool;
@@ -30,7 +58,8 @@ export function findTool({ tools, config }: Catalog, name: string, caller: Calle
   throw new GatewayError('unknown-tool', `There is no tool ${quote(name)}. ${advice}`);
 }
 
-export function findOperation(catalog: Catalog, { kind, server, name }: Address, caller: Caller): Operation {
+export function findOperation(catalog: Catalog, { kind, server, name, route }: Address, caller: Caller): Operation {
+  if (kind === 'route') return findRoute(catalog, route as RouteConfig);
   if (kind === 'tool') return toolOperation(findTool(catalog, name, caller));
   if (!catalog.config.resources) {
     throw new GatewayError(

@@ -1,6 +1,9 @@
 // Everything that must hold before a call is looked up in the cache or paid for. Nothing here can run a tool.
 
+import type { RefCount } from '../async/ref-count.js';
 import { forwardedCredential } from '../auth/passthrough.js';
+import type { Rate } from '../base/units.js';
+import type { Catalog } from '../catalog/catalog.js';
 import { settingsOf } from '../catalog/tool.js';
 import type { ServerConfig } from '../config/config.js';
 import { callerBudget } from '../store/keys.js';
@@ -8,48 +11,66 @@ import { prepareArguments } from './arguments.js';
 import { type Call, type Services, timedOut } from './call.js';
 import { withRecordedOutcome } from './idempotency.js';
 import { rateLimited } from './layers/limits.js';
-import { findOperation, findUpstream, requireMethod } from './lookup.js';
+import { findOperation, findUpstreamFor, requireMethod } from './lookup.js';
+import { routeArguments } from './route-arguments.js';
 import type { CallScope } from './scope.js';
+
+/** Finds the operation in a catalog, and reads and validates the arguments by its schema. */
+function readRequest(scope: CallScope, catalog: Catalog, { limits }: Services): Pick<Call, 'operation' | 'args'> {
+  const { address, caller, method, input } = scope.request;
+  const operation = findOperation(catalog, address, caller);
+  scope.tool = operation.tool?.name ?? operation.name;
+  requireMethod(operation, method);
+  scope.args = address.route
+    ? routeArguments(address.route, input, address.pathValues ?? [], operation, limits.nesting)
+    : prepareArguments(input, operation, limits.nesting);
+  return { operation, args: scope.args };
+}
+
+async function spendCallersRate(id: string | undefined, rate: Rate, server: ServerConfig, { store, config }: Services) {
+  const spent = await store.spend(callerBudget('rateLimit', id, server, config.servers), rate);
+  if (!spent.granted) throw rateLimited('Your credential', rate, spent.retryAfterMs);
+}
 
 /** Looks the operation up, authorises the caller, and reads and validates the arguments. It starts the call's clock. */
 export async function prepare(scope: CallScope, services: Services): Promise<Call> {
-  const { upstreams, callers, limits, store } = services;
   const { request } = scope;
   const { address, caller, cancellation } = request;
+  const toolName = address.route?.tool ?? address.name;
   let config: ServerConfig | undefined;
+  scope.route = address.route?.name;
   try {
-    const upstream = findUpstream(upstreams, address.server, caller);
+    const upstream = findUpstreamFor(address, services.upstreams, caller);
     config = upstream.config;
     scope.server = config.name;
     scope.retain(upstream.refs);
-    const timeoutMs = Math.max(settingsOf(config, address.name).timeout ?? config.timeout, request.leastTimeoutMs ?? 0);
+    const timeoutMs = Math.max(settingsOf(config, toolName).timeout ?? config.timeout, request.leastTimeoutMs ?? 0);
     cancellation.setDeadline(timeoutMs, timedOut);
 
-    const credential = forwardedCredential(config, request.headers, callers, caller);
-    let catalog = upstream.knownCatalog(credential, address.name);
-    if (!catalog) {
-      const session = await upstream.hold(credential, cancellation);
-      scope.keepSession(session.refs);
-      catalog = await upstream.catalogFor(session, cancellation, address.name);
-    }
-    const operation = findOperation(catalog, address, caller);
-    scope.tool = operation.name;
-    requireMethod(operation, request.method);
-
-    const args = prepareArguments(request.input, operation, limits.nesting);
-    scope.args = args;
-
-    if (caller.rateLimit) {
-      const spent = await store.spend(
-        callerBudget('rateLimit', caller.id, config, services.config.servers),
-        caller.rateLimit,
+    const credential = forwardedCredential(config, request.headers, services.callers, caller);
+    const user = { request, credential };
+    const keepSession = (refs: RefCount) => scope.keepSession(refs);
+    // The catalog is nearly always at hand, and an `await` would add to the cost of every call.
+    const finding = upstream.findCatalog(user, toolName, cancellation, keepSession);
+    const catalog = finding instanceof Promise ? await finding : finding;
+    let read: ReturnType<typeof readRequest>;
+    try {
+      read = readRequest(scope, catalog, services);
+    } catch (error) {
+      if (upstream.listerOf(user)?.tools.list) throw error;
+      // That catalog was kept from an earlier run, and must not refuse what the server has begun to accept since.
+      read = readRequest(
+        scope,
+        await upstream.currentCatalog(user, cancellation, keepSession).catch(() => catalog),
+        services,
       );
-      if (!spent.granted) throw rateLimited('Your credential', caller.rateLimit, spent.retryAfterMs);
     }
-    return { request, operation, upstream, credential, args, timeoutMs, cancellation };
+
+    if (caller.rateLimit) await spendCallersRate(caller.id, caller.rateLimit, config, services);
+    return { request, operation: read.operation, upstream, credential, args: read.args, timeoutMs, cancellation };
   } catch (error) {
     scope.endAttempt();
     // This request ran nothing, but an earlier one with the same Idempotency-Key may have.
-    throw await withRecordedOutcome(error, request, store.records, config);
+    throw await withRecordedOutcome(error, request, services.store.records, config);
   }
 }

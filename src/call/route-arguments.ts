@@ -1,0 +1,94 @@
+// Turns what a caller sent to a custom route into its tool's arguments. The caller knows only the route's names, so the
+// tool's own name for a renamed argument is refused, and errors speak of the route's names.
+import { GatewayError, type Violation, violationError } from '../base/errors.js';
+import { clip, quote } from '../base/text.js';
+import type { Operation } from '../catalog/operation.js';
+import type { RouteConfig } from '../config/config.js';
+import { Json, objectText, pointerToken } from '../json/json.js';
+import { parseQuery, typedArguments } from '../schema/query.js';
+import { checkedArguments, readArguments, readJson, withFixed } from './arguments.js';
+import type { Input } from './call.js';
+
+const toolsName = ({ arguments: names }: RouteConfig, ours: string): string =>
+  Object.hasOwn(names, ours) ? (names[ours] as string) : ours;
+
+/** The name by which a route's callers know one of its tool's arguments. */
+export const routesName = ({ arguments: names }: RouteConfig, theirs: string): string =>
+  Object.keys(names).find((ours) => names[ours] === theirs) ?? theirs;
+
+function refusal(name: string, detail: string): GatewayError {
+  return violationError('invalid-arguments', 'The arguments are not valid', [
+    { pointer: `/${pointerToken(clip(name))}`, detail },
+  ]);
+}
+
+function renamed<Value>(route: RouteConfig, sent: Iterable<[string, Value]>): [string, Value][] {
+  return Array.from(sent, ([name, value]) => {
+    const theirs = toolsName(route, name);
+    const ours = routesName(route, theirs);
+    if (ours !== name) throw refusal(name, `is not an argument of this route. Did you mean ${quote(ours)}?`);
+    return [theirs, value];
+  });
+}
+
+/** The path and the query are typed by the tool's schema. A body's members keep their exact text. */
+function assemble(
+  route: RouteConfig,
+  input: Input,
+  pathValues: string[],
+  operation: Operation,
+  maxDepth: number,
+): Json {
+  const query = 'query' in input && input.query ? renamed(route, parseQuery(input.query)) : [];
+  const texts = new Map(query);
+  for (const [index, name] of route.parameters.entries()) {
+    if (texts.has(toolsName(route, name))) throw refusal(name, 'is in the path already, so leave it out of the query');
+    texts.set(toolsName(route, name), [pathValues[index] as string]);
+  }
+  const typed = inRoutesNames(route, () => readJson(typedArguments(texts, operation.input), maxDepth, 'The URL'));
+  if ('query' in input) return typed;
+
+  const members = new Map(typed.members().map(([name, { text }]) => [name, text]));
+  for (const [name, { text }] of renamed(route, readArguments(input, operation, maxDepth).members())) {
+    // A client that PUTs a record back sends its id in both places.
+    if ((members.get(name) ?? text) !== text) throw refusal(routesName(route, name), 'has another value in the path');
+    members.set(name, text);
+  }
+  return Json.parse(objectText(members));
+}
+
+/** Runs a check that knows only the tool's names, and puts the route's names into the error that it throws. */
+function inRoutesNames(route: RouteConfig, check: () => Json): Json {
+  try {
+    return check();
+  } catch (error) {
+    const listed = error instanceof GatewayError && error.facts.members?.errors;
+    if (!listed) throw error;
+    const rename = (text: string) =>
+      text
+        .replace(/(?<=^|[:;] )\/([^/ ]+)/g, (_, name) => `/${routesName(route, name)}`)
+        .replace(/(?<=Did you mean ")[^"]+/g, (name) => routesName(route, name));
+    const violations = (JSON.parse(listed) as Violation[]).map(({ pointer, detail }) => ({
+      pointer: rename(pointer),
+      detail: rename(detail),
+    }));
+    throw error.with({ members: { errors: JSON.stringify(violations) } }, rename(error.message));
+  }
+}
+
+export function routeArguments(
+  route: RouteConfig,
+  input: Input,
+  pathValues: string[],
+  operation: Operation,
+  maxDepth: number,
+): Json {
+  const sent = assemble(route, input, pathValues, operation, maxDepth);
+  // An argument that both the route and its tool fix is added once, with the tool's own.
+  const fixed = Object.entries(route.fixed).filter(
+    ([name]) => !Object.hasOwn(operation.tool?.settings.fixed ?? {}, name),
+  );
+  return inRoutesNames(route, () =>
+    checkedArguments(withFixed(sent, Object.fromEntries(fixed), operation.input), operation, maxDepth),
+  );
+}
