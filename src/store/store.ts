@@ -59,7 +59,6 @@ export interface CacheStore {
   beginWrite(server: string, holdMs: number): Awaitable<EndWrite>;
   /** Whether a process with another config may hold entries of this server, which our writes must then drop. */
   isCached(server: string): boolean;
-  suspend?(server: string): Promise<() => Promise<void>>;
   /** Set by the gateway. It names the servers whose entries a write can outdate, which an outage of the store drops. */
   serversWithWrites?: () => string[];
   /** What the entries take of this process's memory. */
