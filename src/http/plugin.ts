@@ -14,6 +14,7 @@ import { jobRoutes } from './job-routes.js';
 import { describeRoutes } from './own-document.js';
 import { originOf, refusedUnread, requestId } from './request.js';
 import { Responder, sendProblem } from './responder.js';
+import { sessionRoutes } from './session-routes.js';
 import { resourceRoutes, toolRoutes } from './tool-routes.js';
 import { bodyTooLarge, readBodies } from './uploads.js';
 
@@ -66,6 +67,7 @@ export async function gatewayRoutes(app: FastifyInstance, { gateway }: { gateway
   batchRoute(app, gateway, responder);
   jobRoutes(app, gateway, responder);
   documentRoutes(app, gateway, responder);
+  sessionRoutes(app, gateway);
   resourceRoutes(app, gateway, responder);
   toolRoutes(app, gateway, responder);
 }

@@ -98,7 +98,7 @@ export class Metrics {
 
     perServer('queue_depth', 'Calls that wait for a slot or a session.', ({ queued }) => queued);
     perServer('upstream_calls_running', 'Upstream calls in progress.', ({ slots }) => slots.running);
-    perServer('caller_sessions', "Callers' own connections or children.", ({ pool }) => pool?.size ?? 0);
+    perServer('caller_sessions', "Callers' own connections or children.", ({ sessions }) => sessions.pool.size);
     gauge('upstream_state', "1 for the server's present state.", ['server', 'state'], (one) => {
       for (const [server, upstream] of gateway.upstreams)
         for (const state of STATES) one.set({ server, state }, Number(state === upstream.state));

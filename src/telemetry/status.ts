@@ -62,7 +62,7 @@ function figures({ calls, errors, upstreamCalls, saved, cacheResults, seconds, b
 }
 
 function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
-  const { name, state, catalog, lastError, slots, pool } = upstream;
+  const { name, state, catalog, lastError, slots, sessions } = upstream;
   const names = new Set([...(catalog?.tools.keys() ?? []), ...totals.tools.keys()]);
   // Calls to tools that do not exist count for the server alone.
   names.delete('');
@@ -84,7 +84,7 @@ function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
       : [],
     running: slots.running,
     queued: upstream.queued,
-    callerSessions: pool?.size ?? 0,
+    callerSessions: sessions.pool.size,
     ...figures(totals),
     tools: [...names].map((tool) => ({
       name: tool,
