@@ -2,14 +2,14 @@
 import { GatewayError } from '../base/errors.js';
 import { quote } from '../base/text.js';
 import type { Tool } from '../catalog/tool.js';
-import type { Json } from '../json/json.js';
+import { Json } from '../json/json.js';
 import { Outline } from '../json/outline.js';
 import { type Data, dataOf } from './data.js';
 import { mayBeError } from './error-rules.js';
 import { findRows } from './find-rows.js';
 import { incomplete, isFull, type Next, type PageFacts, whatFollows } from './next-page.js';
 import { type NextMark, pageMarks } from './page-marks.js';
-import { asArgument, pagingOf, valueIn } from './paging.js';
+import { asArgument, isPaged, pagingOf, valueIn } from './paging.js';
 import type { CallResult } from './result.js';
 
 /** What the earlier pages of a pull have shown. */
@@ -56,7 +56,7 @@ export function readPage(tool: Tool, args: Json, result: CallResult, before: Ear
   const doubt = doubtAbout(data, tool);
   if (doubt) return { rows: [], earlier: before, incomplete: doubt };
   const paging = pagingOf(tool);
-  const found = findRows(data, tool, Boolean(paging.cursor ?? paging.counter), before.rowsAt);
+  const found = findRows(data, tool, isPaged(tool), before.rowsAt);
   const marks = pageMarks(data, found);
   const emptyPages = found.texts.length > 0 ? 0 : (before.emptyPages ?? 0) + 1;
   const facts: PageFacts = {
@@ -84,7 +84,7 @@ export function readPage(tool: Tool, args: Json, result: CallResult, before: Ear
 }
 
 /** Adds what the first page needs: the configured start, or a value for a paging argument that the schema requires. */
-export function firstPageArguments(tool: Tool, args: Outline): Outline {
+function firstPageArguments(tool: Tool, args: Outline): Outline {
   const { cursor, counter, setting } = pagingOf(tool);
   let first = args;
   const start = setting?.start ?? (counter?.isRequired ? counter.start : undefined);
@@ -94,6 +94,17 @@ export function firstPageArguments(tool: Tool, args: Outline): Outline {
   if (cursor?.isRequired && cursor.schema.default === undefined && !valueIn(first, cursor))
     first = first.with(cursor.path, cursor.types.has('null') ? 'null' : cursor.types.has('string') ? '""' : '0');
   return first;
+}
+
+/** Which page of a pull a call asks for. */
+export type PageRequest = 'first' | Pick<Next, 'path' | 'text'>;
+
+/** Returns the caller's arguments, changed to ask for one page. They have yet to be checked. */
+export function withPage(args: Json, tool: Tool, page: PageRequest): Json {
+  const sent = new Outline(args.text);
+  const first = firstPageArguments(tool, sent);
+  const wanted = page === 'first' ? first : first.with(page.path, page.text);
+  return wanted === sent ? args : Json.parse(wanted.text);
 }
 
 /**
@@ -110,8 +121,7 @@ export function linkedPage(tool: Tool, args: Json, { next }: Page): Next | undef
 
 /** The same as `linkedPage`, from a call's result. A result whose rows cannot be found has no next page. */
 export function nextPage(tool: Tool, args: Json, result: CallResult): Next | undefined {
-  const { cursor, counter } = pagingOf(tool);
-  if (!cursor && !counter) return undefined;
+  if (!isPaged(tool)) return undefined;
   try {
     return linkedPage(tool, args, readPage(tool, args, result.plain ?? result));
   } catch (error) {

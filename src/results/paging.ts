@@ -268,3 +268,8 @@ export function describePaging(tool: Tool): PagingSummary[] {
     ways.push({ style: counter.unit === 'page' ? 'page' : 'offset', argument: labelOf(counter), start: counter.start });
   return ways;
 }
+
+export function isPaged(tool: Tool): boolean {
+  const { cursor, counter } = pagingOf(tool);
+  return cursor !== undefined || counter !== undefined;
+}
