@@ -34,6 +34,14 @@ async function wrk(url, { path, method = 'POST', body = '', headers = [], connec
   return JSON.parse(stdout.trim().split('\n').at(-1));
 }
 
+/** V8 goes on compiling for the first thousands of calls, which would count as their cost. */
+async function warmUp({ drive }) {
+  let calls = (await drive()).calls;
+  // A path as slow as this spends its time on bytes, and is warm already.
+  if (calls < 1000) return;
+  for (let more = 0; more < 4 && calls < 30_000; more++) calls += (await drive()).calls;
+}
+
 /** Runs each entrant's load in turn, round after round, so that a change in the machine's speed hits all alike. */
 export async function compare(entrants, { seconds, rounds }) {
   const contenders = [];
@@ -44,7 +52,7 @@ export async function compare(entrants, { seconds, rounds }) {
   await sleep(500);
   for (const contender of contenders) {
     contender.idleMb = megabytes(contender.pid, 'VmRSS');
-    await contender.drive();
+    await warmUp(contender);
   }
   for (let round = 0; round < rounds; round++) {
     for (const { drive, pid, runs } of contenders) {

@@ -17,6 +17,7 @@ import { Responder, sendProblem } from './responder.js';
 import { sessionRoutes } from './session-routes.js';
 import { resourceRoutes, toolRoutes } from './tool-routes.js';
 import { bodyTooLarge, readBodies } from './uploads.js';
+import { usageRoutes } from './usage-routes.js';
 
 const EXPOSED_HEADERS =
   'Age, Cache-Status, ETag, Idempotency-Replayed, Link, Location, Omitted-Content, Retry-After, WWW-Authenticate, X-Request-Id';
@@ -67,6 +68,7 @@ export async function gatewayRoutes(app: FastifyInstance, { gateway }: { gateway
   batchRoute(app, gateway, responder);
   jobRoutes(app, gateway, responder);
   documentRoutes(app, gateway, responder);
+  usageRoutes(app, gateway, responder);
   sessionRoutes(app, gateway);
   resourceRoutes(app, gateway, responder);
   toolRoutes(app, gateway, responder);
