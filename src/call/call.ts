@@ -15,6 +15,7 @@ import type { Limits } from '../config/schema.js';
 import type { Json } from '../json/json.js';
 import type { Ask, Progress, Trace } from '../mcp/connection.js';
 import type { MemoryBudget, Reservation } from '../memory/budget.js';
+import type { PageRequest } from '../results/page.js';
 import type { CallResult } from '../results/result.js';
 import type { Store } from '../store/store.js';
 import type { Session } from '../upstream/session.js';
@@ -53,8 +54,8 @@ export interface CallRequest {
   from?: string | undefined;
   /** A row of a batch or a page of a pull, which yields to calls that someone is waiting for. */
   background?: boolean;
-  /** Skips the `result` setting, for a caller that finds the data itself. */
-  plainResult?: boolean;
+  /** Set on a page of a pull, whose result gets no `result` setting. */
+  page?: PageRequest;
   /** The memory that the arguments take. The call keeps it until it ends. */
   reservation?: Reservation | undefined;
   /** Raises the time limit, as a job does. */

@@ -18,6 +18,7 @@ import { invoker } from './invoke.js';
 import { cache } from './layers/cache.js';
 import { invalidate } from './layers/invalidate.js';
 import { concurrency, spend } from './layers/limits.js';
+import { present } from './layers/present.js';
 import { resend } from './layers/resend.js';
 import { inSession } from './layers/session.js';
 import { traced } from './layers/traced.js';
@@ -25,7 +26,7 @@ import { prepare } from './prepare.js';
 import { CallScope } from './scope.js';
 
 /** These can serve a call with no upstream, so they come before any session is opened. The outermost is first. */
-const BEFORE_SESSION: Layer[] = [idempotency, cache];
+const BEFORE_SESSION: Layer[] = [present, idempotency, cache];
 /** These see only the calls that are going to the upstream. The outermost is first. */
 const IN_SESSION: Layer<SessionCall>[] = [resend, concurrency, spend, invalidate, traced];
 

@@ -6,8 +6,9 @@ import type { Rate } from '../base/units.js';
 import type { Catalog } from '../catalog/catalog.js';
 import { settingsOf } from '../catalog/tool.js';
 import type { ServerConfig } from '../config/config.js';
+import { withPage } from '../results/page.js';
 import { callerBudget } from '../store/keys.js';
-import { prepareArguments } from './arguments.js';
+import { checkedArguments, readArguments } from './arguments.js';
 import { type Call, type Services, timedOut } from './call.js';
 import { withRecordedOutcome } from './idempotency.js';
 import { rateLimited } from './layers/limits.js';
@@ -17,13 +18,17 @@ import type { CallScope } from './scope.js';
 
 /** Finds the operation in a catalog, and reads and validates the arguments by its schema. */
 function readRequest(scope: CallScope, catalog: Catalog, { limits }: Services): Pick<Call, 'operation' | 'args'> {
-  const { address, caller, method, input } = scope.request;
+  const { address, caller, method, input, page } = scope.request;
   const operation = findOperation(catalog, address, caller);
   scope.tool = operation.tool?.name ?? operation.name;
   requireMethod(operation, method);
-  scope.args = address.route
-    ? routeArguments(address.route, input, address.pathValues ?? [], operation, limits.nesting)
-    : prepareArguments(input, operation, limits.nesting);
+  if (address.route)
+    scope.args = routeArguments(address.route, input, address.pathValues ?? [], operation, limits.nesting);
+  else {
+    const sent = readArguments(input, operation, limits.nesting);
+    const paged = page && operation.tool ? withPage(sent, operation.tool, page) : sent;
+    scope.args = checkedArguments(paged, operation, limits.nesting);
+  }
   return { operation, args: scope.args };
 }
 

@@ -1,0 +1,29 @@
+// What a custom route makes of its tool's result. It is applied after the cache, so a route and its tool share entries.
+import { GatewayError } from '../base/errors.js';
+import type { Tool } from '../catalog/tool.js';
+import type { RouteConfig } from '../config/config.js';
+import { sameValue } from '../json/exact.js';
+import { Json, withMembers } from '../json/json.js';
+import { type Data, dataOf, readData } from './data.js';
+import { applyResultForm } from './form.js';
+import type { CallResult } from './result.js';
+
+function throwIfNotFound({ notFoundWhen }: RouteConfig, data: () => Data): void {
+  const value = notFoundWhen && data().json.at(notFoundWhen.pointer);
+  if (!value || !(notFoundWhen.equals === undefined ? value.isFilled : sameValue(value.text, notFoundWhen.equals)))
+    return;
+  throw new GatewayError('not-found', 'There is no such record.', { outcome: 'ran' });
+}
+
+export function routeResult(route: RouteConfig, tool: Tool, result: CallResult, args: Json): CallResult {
+  throwIfNotFound(route, () => dataOf(result, tool));
+  return applyResultForm(result, tool, route.result, args);
+}
+
+/** Many tools report a missing record as an error, so `notFoundWhen` is tried on what the error holds too. */
+export function throwRouteError(route: RouteConfig, tool: Tool, error: GatewayError): never {
+  const { content, structuredContent } = error.facts.members ?? {};
+  if (error.code === 'tool-error' && content !== undefined)
+    throwIfNotFound(route, () => readData(Json.parse(withMembers({}, { content, structuredContent })), tool));
+  throw error;
+}
