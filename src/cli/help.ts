@@ -4,7 +4,7 @@ type Option = NonNullable<ParseArgsConfig['options']>[string];
 
 /** Every flag: how it is parsed, the subcommands that take it where not all do, and what `--help` says of it. */
 export const FLAGS = {
-  config: { type: 'string', short: 'c', value: 'file', help: 'Servers and settings, as JSON or YAML' },
+  config: { type: 'string', short: 'c', value: 'file', help: 'Servers and settings, as JSON, YAML or TOML' },
   port: { type: 'string', short: 'p', value: 'port', help: 'The port to listen on (8000; 0 picks a free one)' },
   host: { type: 'string', value: 'address', help: 'The address to bind (127.0.0.1)' },
   'api-key': { type: 'string', short: 'k', value: 'key', help: 'Ask every caller for this key' },
@@ -50,7 +50,7 @@ export const FLAGS = {
   'ssl-certfile': { type: 'string', value: 'file', help: 'Serve HTTPS with this certificate' },
   'ssl-keyfile': { type: 'string', value: 'file', help: "The certificate's private key" },
   'log-level': { type: 'string', value: 'level', help: 'trace, debug, info, warn, error, fatal or silent' },
-  json: { type: 'boolean', only: ['tools'], help: 'print the definitions as JSON' },
+  json: { type: 'boolean', only: ['tools', 'usage'], help: 'print JSON' },
   input: {
     type: 'string',
     only: ['call', 'pull'],

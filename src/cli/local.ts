@@ -36,6 +36,7 @@ const SHOWN_LEVELS = ['error', 'warn', 'info', 'debug'];
 export async function withGateway<Result>(
   config: Config,
   work: (gateway: Gateway, interrupted: Cancellation) => Promise<Result>,
+  { start = true } = {},
 ) {
   const events = new Events();
   const shown = SHOWN_LEVELS.slice(
@@ -55,7 +56,7 @@ export async function withGateway<Result>(
   const gateway = await Gateway.open(config, events);
   try {
     // A person at a shell waits for a slow start, as for a first `npx` download.
-    await interrupted.race(Promise.all([...gateway.upstreams.values()].map((upstream) => upstream.start())));
+    if (start) await interrupted.race(Promise.all([...gateway.upstreams.values()].map((upstream) => upstream.start())));
     return await work(gateway, interrupted);
   } finally {
     await gateway.close();

@@ -3,7 +3,7 @@
 import { resolve } from 'node:path';
 import { UsageError } from '../base/errors.js';
 import { type Config, SOLE_SERVER } from '../config/config.js';
-import { transportName } from '../config/dialects.js';
+import { transportName } from '../config/dialects/rewrites.js';
 import { loadConfig } from '../config/load.js';
 import { type Override, override, storeOverrides } from '../config/overrides.js';
 import { readEnvFile } from '../config/server.js';

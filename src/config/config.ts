@@ -84,6 +84,8 @@ export interface Config {
   soleServer: boolean;
   /** The files that `${file:…}` has read. A change in one of them calls for a reload. */
   secretFiles: string[];
+  /** Sentences for the log, about parts of the file that are not served. */
+  warnings: string[];
   listen: Listen;
   store: FileSettings['store'] | 'redis';
   redis: string | undefined;

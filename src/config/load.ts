@@ -6,13 +6,14 @@ import { dirname, resolve } from 'node:path';
 import { UsageError } from '../base/errors.js';
 import { isObject, type JsonObject } from '../json/json.js';
 import type { Config } from './config.js';
-import { adaptDialects } from './dialects.js';
+import { type Adapted, adaptDialects } from './dialects/adapt.js';
 import { applyOverride, type Override, storeOverrides } from './overrides.js';
 import { forReplay, placeholderAt } from './replay.js';
 import { resolveConfig } from './resolve.js';
 import { fileSchema, type WrittenConfig } from './schema.js';
 import { schemaErrors } from './schema-errors.js';
-import { type Path, readSource, SettingError, type Source } from './source.js';
+import { SettingError } from './setting-error.js';
+import { readSource, type Source } from './source.js';
 import { type Environment, Variables } from './variables.js';
 
 export interface ConfigInput {
@@ -29,23 +30,23 @@ function deepFreeze<Value>(value: Value): Value {
 }
 
 function build(source: Source | undefined, { file, overrides, environment }: ConfigInput): Config {
-  let serversPath: Path = ['mcpServers'];
+  let adapted: Adapted | undefined;
 
   const locate = ({ path, message }: SettingError): string => {
     const override = overrides.findLast((one) => one.path.every((key, index) => key === '*' || key === path[index]));
     if (override?.origin) return `${override.origin} ${message}`;
     if (!source) return `${path.slice(2).join('.') || 'The server'} ${message}`;
-    const written = path[0] === 'mcpServers' ? [...serversPath, ...path.slice(1)] : path;
+    const written = adapted?.writtenPath(path) ?? path;
     const place = file === undefined ? '' : `${file}:${source.lineOf(written) ?? 1}: `;
     return `${place}${written.join('.') || 'The config'} ${message}`;
   };
 
   try {
-    let written: JsonObject = {};
     if (source) {
       if (!isObject(source.value)) throw new SettingError([], 'must hold an object with an "mcpServers" block.');
-      ({ settings: written, serversPath } = adaptDialects(source.value));
+      adapted = adaptDialects(source.value, file, environment);
     }
+    const { settings: written = {}, warnings = [] } = adapted ?? {};
     const replays = written.replay !== undefined || overrides.some(({ path }) => path[0] === 'replay');
     const folder = file === undefined ? process.cwd() : dirname(resolve(file));
     const variables = new Variables(environment, folder, replays ? placeholderAt : undefined);
@@ -54,7 +55,7 @@ function build(source: Source | undefined, { file, overrides, environment }: Con
     // Compiling a parser would take longer than the one parse that it serves.
     const { data, error } = fileSchema.safeParse(replays ? forReplay(settings) : settings, { jitless: true });
     if (error) throw new UsageError(schemaErrors(error.issues).map(locate).join('\n'));
-    return deepFreeze(resolveConfig(data, { file, folder, soleServer: !source, environment, variables }));
+    return deepFreeze(resolveConfig(data, { file, folder, soleServer: !source, environment, variables, warnings }));
   } catch (error) {
     throw error instanceof SettingError ? new UsageError(locate(error)) : error;
   }

@@ -3,7 +3,7 @@
 
 import { randomUUID } from 'node:crypto';
 import { isObject, type JsonObject } from '../json/json.js';
-import type { Path } from './source.js';
+import type { Path } from './setting-error.js';
 
 function withoutConnection(server: unknown): unknown {
   if (!isObject(server)) return server;

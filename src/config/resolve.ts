@@ -8,7 +8,7 @@ import { resolveRoutes } from './routes.js';
 import type { FileSettings } from './schema.js';
 import { namedStrings } from './secrets.js';
 import { resolveServer } from './server.js';
-import { SettingError } from './source.js';
+import { SettingError } from './setting-error.js';
 import type { Environment, Variables } from './variables.js';
 
 export interface Origin {
@@ -18,6 +18,7 @@ export interface Origin {
   soleServer: boolean;
   environment: Environment;
   variables: Variables;
+  warnings: string[];
 }
 
 function checkCallers({ callers }: FileSettings): void {
@@ -92,6 +93,7 @@ export function resolveConfig(settings: FileSettings, origin: Origin): Config {
   return {
     file,
     soleServer,
+    warnings: origin.warnings,
     secretFiles: [...variables.files],
     listen: { ...listen, sslCertfile: inFolder(listen.sslCertfile), sslKeyfile: inFolder(listen.sslKeyfile) },
     store,

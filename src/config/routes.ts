@@ -4,7 +4,7 @@
 import { didYouMean, quote } from '../base/text.js';
 import { ROUTE_METHODS, type RouteConfig, type ServerConfig } from './config.js';
 import type { RouteSettings } from './schema.js';
-import { type Fail, failAt } from './source.js';
+import { type Fail, failAt } from './setting-error.js';
 import { toolConfig } from './tool.js';
 
 /** The gateway's own routes and pages start with these segments. */

@@ -3,7 +3,7 @@ import type * as z from 'zod';
 import { didYouMean } from '../base/text.js';
 import { isObject, type JsonObject } from '../json/json.js';
 import { inputJsonSchema } from './schema.js';
-import { type Path, SettingError } from './source.js';
+import { type Path, SettingError } from './setting-error.js';
 
 function branches(schema: unknown): JsonObject[] {
   if (!isObject(schema)) return [];

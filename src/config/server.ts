@@ -5,7 +5,8 @@ import { parseEnv } from 'node:util';
 import type { CommandEndpoint, Endpoint, PassthroughConfig, RemoteEndpoint, ServerConfig } from './config.js';
 import type { AuthSettings, ServerSettings } from './schema.js';
 import { secretsOf } from './secrets.js';
-import { type Fail, failAt, readText } from './source.js';
+import { type Fail, failAt } from './setting-error.js';
+import { readText } from './source.js';
 
 /** These headers frame a request or carry the protocol, so only the transport may set them. */
 const RESERVED_HEADER = /^(content-length|transfer-encoding|connection|keep-alive|upgrade|expect|mcp-session-id)$/;

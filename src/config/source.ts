@@ -7,37 +7,18 @@ import type { Node, ParseError } from 'jsonc-parser';
 import { messageOf, UsageError } from '../base/errors.js';
 import { lazyRequire } from '../base/lazy.js';
 import { quote, utf8 } from '../base/text.js';
-import { exactText, exactValue, LongNumber, mayRound } from '../json/exact.js';
+import { LongNumber, mayRound } from '../json/exact.js';
 import { Json } from '../json/json.js';
+import type { Path } from './setting-error.js';
 
 const jsonc = lazyRequire<typeof import('jsonc-parser')>('jsonc-parser');
+const toml = lazyRequire<typeof import('smol-toml')>('smol-toml');
 const yaml = lazyRequire<typeof import('yaml')>('yaml');
-
-export type Path = readonly PropertyKey[];
 
 export interface Source {
   value: unknown;
   /** The line of the setting at `path`, or of the nearest one around it. */
   lineOf(path: Path): number | undefined;
-}
-
-/** An error in one setting. The message continues a sentence that starts with the name of the setting. */
-export class SettingError extends Error {
-  constructor(
-    readonly path: Path,
-    message: string,
-  ) {
-    super(message);
-  }
-}
-
-/** Throws a SettingError for the setting at `path` within one block of the file. */
-export type Fail = (message: string, ...path: string[]) => never;
-
-export function failAt(...block: Path): Fail {
-  return (message, ...path) => {
-    throw new SettingError([...block, ...path], message);
-  };
 }
 
 export function readText(file: string, what: string): string {
@@ -55,21 +36,26 @@ export function readText(file: string, what: string): string {
 /** Whether the setting is a value that is sent to a tool or compared with its result, and so must keep every digit. */
 const holdsJson = (path: Path) => path.some((key, index) => index >= 2 && (key === 'fixed' || key === 'equals'));
 
+const HOLDER_OF_TEXTS = /^(command|args|env|environment|\w*headers|authorizationParams)$/i;
+const TEXT_SETTING = /^(key|secret|client_?id|client_?secret|audience)$/i;
+
 const isLongNumber = (digits: string) => mayRound(digits) && Json.tryParse(digits) !== undefined;
 
 /** Whether the setting holds text, so that `007` or `1.10` written without quotes must keep its spelling. */
 function holdsText(path: Path): boolean {
   if (holdsJson(path) || path.includes('inputSchema') || path.includes('outputSchema')) return false;
   if (path[0] === 'openapi') return true;
-  const within =
-    path.length > 3 && /^(args|env|headers|discoveryHeaders|authorizationParams)$/.test(String(path.at(-2)));
-  return within || /^(key|secret|clientId|clientSecret|audience)$/.test(String(path.at(-1)));
+  const [grandparent = '', parent = '', key = ''] = [-3, -2, -1].map((index) => String(path.at(index)));
+  // A server or a tool may itself be named "env".
+  const isName = /^(mcp|\w*servers|tools)$/i.test(grandparent);
+  return (HOLDER_OF_TEXTS.test(parent) && !isName) || TEXT_SETTING.test(key);
 }
 
 /** Returns what a number or a boolean that was written without quotes means at `path`. */
 function scalar(value: unknown, spelling: string, path: Path): unknown {
   if (holdsText(path)) return spelling;
-  return holdsJson(path) && isLongNumber(spelling) ? new LongNumber(spelling) : value;
+  // A long number goes on as the marked string that `exactText` later writes as bare digits.
+  return holdsJson(path) && isLongNumber(spelling) ? new LongNumber(spelling).toJSON() : value;
 }
 
 class LineIndex {
@@ -85,7 +71,11 @@ class LineIndex {
     const isComment = /^(\/\/|[_$]?comment)$/.test(String(path.at(-1)));
     if (this.#offsets.has(key) && !isComment)
       throw this.error(offset, `${quote(String(path.at(-1)))} appears twice. Keep one.`);
-    this.#offsets.set(key, offset);
+    this.set(path, offset);
+  }
+
+  set(path: Path, offset: number): void {
+    this.#offsets.set(JSON.stringify(path), offset);
   }
 
   lineOf = (path: Path): number | undefined => {
@@ -95,7 +85,11 @@ class LineIndex {
   };
 
   error(offset: number, message: string): UsageError {
-    return new UsageError(`${this.file}:${this.#lineAt(offset)}: ${message}`);
+    return this.errorOnLine(this.#lineAt(offset), message);
+  }
+
+  errorOnLine(line: number, message: string): UsageError {
+    return new UsageError(`${this.file}:${line}: ${message}`);
   }
 
   #lineAt(offset: number): number {
@@ -150,16 +144,40 @@ function parseYaml(text: string, lines: LineIndex): unknown {
   visit(document.contents, [], document.contents);
   try {
     // The round trip copies what aliases share, and throws on an alias that holds itself.
-    return exactValue(Json.parse(exactText(document.toJS())));
+    return JSON.parse(JSON.stringify(document.toJS()));
   } catch (cause) {
     throw lines.error(0, `not valid YAML: ${messageOf(cause).split('\n')[0]}.`);
   }
 }
 
+function parseToml(text: string, lines: LineIndex): unknown {
+  // The parser keeps no positions, so the lines of tables and keys are found by their look.
+  let table: string[] = [];
+  const stepsOf = (name: string) => name.match(/"[^"]*"|[\w-]+/g)?.map((step) => step.replaceAll('"', '')) ?? [];
+  for (const { 1: header, 2: key, index } of text.matchAll(/^[ \t]*(?:\[([^\]\n]+)\]|([\w."-]+)[ \t]*=)/gm)) {
+    if (header) table = stepsOf(header);
+    lines.set([...table, ...stepsOf(key ?? '')], index);
+  }
+  try {
+    return JSON.parse(JSON.stringify(toml().parse(text)));
+  } catch (error) {
+    if (!(error instanceof toml().TomlError)) throw error;
+    // The rest of the message quotes the file, which may hold secrets.
+    const reason = error.message.replace(/^Invalid TOML document: |\n.*/gs, '');
+    throw lines.errorOnLine(error.line, `not valid TOML: ${reason}.`);
+  }
+}
+
+function parserFor(file: string, text: string) {
+  const extension = extname(file).toLowerCase();
+  if (extension.startsWith('.json')) return parseJson;
+  if (/^\.ya?ml$/.test(extension)) return parseYaml;
+  if (extension === '.toml' || /^\[mcp_servers\b/m.test(text)) return parseToml;
+  return /^\s*[{/]/.test(text) ? parseJson : parseYaml;
+}
+
 export function readSource(file: string): Source {
   const text = readText(file, 'config file').replace(/\r\n?/g, '\n');
-  const extension = extname(file).toLowerCase();
-  const isJson = extension.startsWith('.json') || (!/^\.ya?ml$/.test(extension) && /^\s*[{/]/.test(text));
   const lines = new LineIndex(file, text);
-  return { value: (isJson ? parseJson : parseYaml)(text, lines), lineOf: lines.lineOf };
+  return { value: parserFor(file, text)(text, lines), lineOf: lines.lineOf };
 }

@@ -4,9 +4,9 @@
 import { homedir } from 'node:os';
 import { basename, dirname, resolve, sep } from 'node:path';
 import { messageOf } from '../base/errors.js';
-import { LongNumber } from '../json/exact.js';
 import { isObject } from '../json/json.js';
-import { type Path, readText, SettingError } from './source.js';
+import { type Path, SettingError } from './setting-error.js';
+import { readText } from './source.js';
 
 export type Environment = Record<string, string | undefined>;
 
@@ -32,7 +32,7 @@ export class Variables {
   expand(value: unknown, path: Path = [], childVariables: string[] = []): unknown {
     if (typeof value === 'string') return this.#expandText(value, path, childVariables);
     if (Array.isArray(value)) return value.map((item, index) => this.expand(item, [...path, index], childVariables));
-    if (!isObject(value) || value instanceof LongNumber) return value;
+    if (!isObject(value)) return value;
     const childVariablesFor = (key: string) => (key === 'args' && isObject(value.env) ? Object.keys(value.env) : []);
     return Object.fromEntries(
       Object.entries(value).map(([key, item]) => [key, this.expand(item, [...path, key], childVariablesFor(key))]),
@@ -90,7 +90,7 @@ export class Variables {
   /** VS Code would prompt for an input. The gateway cannot, so it reads the variable of the same name. */
   #fromInput(id: string, path: Path): string {
     const name = variableFor(id);
-    const value = this.#lookUp(name);
+    const value = this.#lookUp(name) ?? this.#lookUp(id.replace(/\W/g, '_').toUpperCase());
     if (value === undefined) {
       throw new MissingValue(path, `uses \${input:${id}}, and the gateway cannot prompt. Set the variable ${name}.`);
     }
@@ -116,7 +116,7 @@ export class Variables {
 
   /** An editor keeps its config in a folder at the top of the workspace. For any other file, the workspace is unknown. */
   #workspace(path: Path): string {
-    if (['.vscode', '.cursor'].includes(basename(this.folder))) return dirname(this.folder);
+    if (['.vscode', '.cursor', '.roo'].includes(basename(this.folder))) return dirname(this.folder);
     const advice = 'Write the path itself, or a variable such as ${PROJECT_DIR}.';
     throw new SettingError(path, `uses \${workspaceFolder}, but the file is not in .vscode or .cursor. ${advice}`);
   }
