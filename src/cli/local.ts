@@ -33,10 +33,11 @@ export function narrowedConfig(line: CommandLine, [name, ...extra]: string[]): C
 
 const SHOWN_LEVELS = ['error', 'warn', 'info', 'debug'];
 
+/** With `start: 'on-demand'`, a server whose tools are known from before starts only if a call misses the cache. */
 export async function withGateway<Result>(
   config: Config,
   work: (gateway: Gateway, interrupted: Cancellation) => Promise<Result>,
-  { start = true } = {},
+  { start = true }: { start?: boolean | 'on-demand' } = {},
 ) {
   const events = new Events();
   const shown = SHOWN_LEVELS.slice(
@@ -56,7 +57,8 @@ export async function withGateway<Result>(
   const gateway = await Gateway.open(config, events);
   try {
     // A person at a shell waits for a slow start, as for a first `npx` download.
-    if (start) await interrupted.race(Promise.all([...gateway.upstreams.values()].map((upstream) => upstream.start())));
+    const upstreams = start ? [...gateway.upstreams.values()] : [];
+    await interrupted.race(Promise.all(upstreams.map((one) => (start === true ? one.start() : one.startOnDemand()))));
     return await work(gateway, interrupted);
   } finally {
     await gateway.close();
@@ -74,7 +76,8 @@ export function catalogsOf(gateway: Gateway, { flags }: CommandLine, cancellatio
         .catch((error: GatewayError) => {
           const advice =
             upstream.state === 'per-caller' ? ' Name this server alone, and give a credential with --header.' : '';
-          throw new Error(`${gateway.soleServer ? '' : `${upstream.name}: `}${error.message}${advice}`);
+          const message = [error.message, error.facts?.diagnosis].filter(Boolean).join(' ');
+          throw new Error(`${gateway.soleServer ? '' : `${upstream.name}: `}${message}${advice}`);
         }),
     ),
   );

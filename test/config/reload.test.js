@@ -80,7 +80,7 @@ describe('a reload', () => {
 
   test('stops a revoked key at once', async () => {
     const call = () => gateway.post('/same/write', {}, { 'x-api-key': 'key-of-leaver' });
-    expect((await call()).status).toBe(200);
+    expect(await call()).toMatchObject({ status: 200 });
     delete config.callers.keys.leaver;
     await gateway.reconfigure(config);
     expect(await call()).toMatchObject(problem(401, 'unauthenticated'));

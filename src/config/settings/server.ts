@@ -29,7 +29,7 @@ export const server = z.strictObject({
   disabled: is.flag.optional().describe('Leaves the server out.'),
   enabledTools: is.words.optional().describe('Only tools that match these patterns are served.'),
   disabledTools: is.words.prefault([]).describe('Tools that match these patterns are not served.'),
-  timeout: is.timeLimit.optional().describe('How long a call may take.'),
+  timeout: is.timeLimit.optional().describe('How long a call may take; by default limits.timeout.'),
   concurrency: is.wholeNumber(1).prefault(256).describe('Upstream calls at once; the rest queue.'),
   rateLimit: is.rate.optional().describe('Upstream calls allowed for this server.'),
   cache: z
