@@ -78,7 +78,7 @@ async function retrying<Value>(step: () => Promise<Value>, plan: RetryPlan): Pro
 
 /** Prepares and runs a call. The caller still has to end the scope. */
 export async function callWithRetries(
-  pipeline: Pipeline,
+  pipeline: Pick<Pipeline, 'prepare' | 'run'>,
   scope: CallScope,
   outages: Outages = new Map(),
 ): Promise<CallResult> {
@@ -86,7 +86,9 @@ export async function callWithRetries(
   const { server } = address;
   // Preparing runs no tool, so it is always safe to repeat.
   const call = await retrying(() => pipeline.prepare(scope), { cancellation, server, outages, isHarmless: true });
-  const isHarmless = call.operation.tool?.readOnly === true;
+  const { tool } = call.operation;
+  // A pull calls its tool again and again anyway, so there a name that plainly reads is enough.
+  const isHarmless = tool?.readOnly === true || (scope.request.page !== undefined && tool?.plainRead === true);
   const result = await retrying(() => pipeline.run(scope, call), { cancellation, server, outages, isHarmless });
   // A hit says nothing of the server.
   if (result.cache?.result !== 'hit' && result.cache?.result !== 'stale') outages.delete(server);

@@ -3,8 +3,8 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type Negotiator from 'negotiator';
 import { GatewayError } from '../base/errors.js';
 import { isObject, Json, type JsonObject } from '../json/json.js';
+import { kindsOf } from '../results/blocks.js';
 import type { CallResult } from '../results/result.js';
-import { kindsOf } from '../results/shape.js';
 import { essence, JSON_TYPE, negotiate } from './request.js';
 
 const MCP_RESULT_TYPE = 'application/vnd.mcp.result+json';
@@ -89,7 +89,8 @@ function choose(offers: Offer[], accept: Negotiator): Representation {
 export function represent(result: CallResult, accept: Negotiator | undefined): Representation {
   const { body, omitted } = result;
   if (!accept) return { type: JSON_TYPE, body, omitted };
-  const whole = [fixed(JSON_TYPE, body, omitted), fixed(MCP_RESULT_TYPE, result.raw.text)];
+  const untouched = () => ({ type: MCP_RESULT_TYPE, body: result.raw.text, omitted: undefined });
+  const whole = [fixed(JSON_TYPE, body, omitted), { type: MCP_RESULT_TYPE, make: untouched }];
   return choose(accept.mediaType() === MCP_RESULT_TYPE ? whole : [...whole, ...toolOffers(result)], accept);
 }
 
