@@ -140,10 +140,6 @@ export class Upstream {
     return isPerCaller(this.config);
   }
 
-  get pool() {
-    return this.takesCallerCredentials ? this.sessions.pool : undefined;
-  }
-
   get state(): ServerState {
     const { current, failure } = this.own.link;
     // The gateway's own want of resources says nothing of the server.
@@ -240,22 +236,6 @@ export class Upstream {
       )
     );
   }
-
-  // SHIM
-  knownCatalog(credential: Credential | undefined, wanted: string): Catalog | undefined {
-    return this.catalogAtHand({ request: { caller: ANYONE, headers: {} }, credential }, wanted);
-  }
-
-  hold(credential: Credential | undefined, _: Cancellation) {
-    return { credential, refs: new RefCount() };
-  }
-
-  catalogFor({ credential }: { credential: Credential | undefined }, cancellation: Cancellation, wanted: string) {
-    return this.findCatalog({ request: { caller: ANYONE, headers: {} }, credential }, wanted, cancellation, (refs) =>
-      setTimeout(() => refs.release(), 50),
-    );
-  }
-  // END SHIM
 
   /** The catalog that the server vouches for now. If that takes a session, `keep` is given the hold on it. */
   async currentCatalog(user: SessionUser, cancellation: Cancellation, keep: KeepSession): Promise<Catalog> {
