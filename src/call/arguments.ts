@@ -2,15 +2,22 @@
 // argument holds for batches, jobs, routes and the command alike.
 import { type GatewayError, messageOf, violationError } from '../base/errors.js';
 import { clip, utf8 } from '../base/text.js';
-import type { Operation } from '../catalog/operation.js';
-import type { Tool } from '../catalog/tool.js';
+import type { RouteConfig } from '../config/config.js';
+import type { ToolConfig } from '../config/tool.js';
 import { withTrueNames } from '../json/exact.js';
 import { isObject, Json, nestsDeeperThan, objectText, pointerToken, repeatedName } from '../json/json.js';
 import { coercedText, withRequiredDefaults } from '../schema/adjust.js';
 import { parseQuery, typedArguments } from '../schema/query.js';
 import type { ToolSchema } from '../schema/tool-schema.js';
-import { spellingKey, unlistedNames } from '../schema/unlisted.js';
+import { publicNames, spellingKey, unlistedNames } from '../schema/unlisted.js';
 import type { Input } from './call.js';
+
+/** What decides whether arguments are right. An Operation has all of it. Apart from the schema, it is plain data. */
+export interface ArgumentRules {
+  readonly input: ToolSchema | undefined;
+  readonly tool: { settings: ToolConfig; config: { validateInput: boolean } } | undefined;
+  readonly route?: RouteConfig | undefined;
+}
 
 const NO_ARGUMENTS = Json.parse('{}');
 
@@ -50,7 +57,7 @@ export function asArguments(json: Json | undefined): Json {
   ]);
 }
 
-export function readArguments(input: Input, operation: Operation, maxDepth: number): Json {
+export function readArguments(input: Input, operation: ArgumentRules, maxDepth: number): Json {
   if ('body' in input) return asArguments(readJson(input.body, maxDepth));
   if ('query' in input)
     return readJson(typedArguments(parseQuery(input.query), operation.input), maxDepth, 'The query');
@@ -78,10 +85,10 @@ export function withFixed(args: Json, fixed: Record<string, string>, schema: Too
   return new Json({ ...args.fields, ...added.fields }, `{${sent}${sent && ','}${added.text.slice(1)}`);
 }
 
-function validate(args: Json, input: ToolSchema, tool: Tool | undefined): void {
+function validate(args: Json, input: ToolSchema, { tool, route }: ArgumentRules): void {
   const unlisted = tool?.settings.unlistedArguments
     ? []
-    : unlistedNames(args.fields, input.root(), tool?.settings.fixed);
+    : unlistedNames(args.fields, input.root(), publicNames(tool, route));
   const violations = input.violations(args);
   if (unlisted.length === 0 && !violations) return;
   // A schema that forbids other names finds the same ones, but has no advice to give.
@@ -95,19 +102,12 @@ function validate(args: Json, input: ToolSchema, tool: Tool | undefined): void {
 }
 
 /** Gives the arguments that go to the upstream, or throws if those that were sent do not fit. */
-export function checkedArguments(sent: Json, { input, tool }: Operation, maxDepth: number): Json {
+export function checkedArguments(sent: Json, rules: ArgumentRules, maxDepth: number): Json {
+  const { input, tool } = rules;
   const coerced = input && tool?.settings.coerce ? coercedText(sent, input.root()) : undefined;
   // A string that has become an object was not parsed before, so it may nest too deeply or repeat a name.
   const args = withFixed(coerced ? readJson(coerced, maxDepth) : sent, tool?.settings.fixed ?? {}, input);
   if (!input) return args;
-  if (tool?.config.validateInput !== false) validate(args, input, tool);
+  if (tool?.config.validateInput !== false) validate(args, input, rules);
   return input.hasDefaults() ? withRequiredDefaults(args, input.root()) : args;
-}
-
-export function prepareArguments(input: Input, operation: Operation, maxDepth: number): Json {
-  return checkedArguments(readArguments(input, operation, maxDepth), operation, maxDepth);
-}
-
-export function validateArguments(args: Json, { input, tool }: Operation): void {
-  if (input && tool?.config.validateInput !== false) validate(args, input, tool);
 }

@@ -4,70 +4,79 @@ import { ignore } from '../async/promises.js';
 import { ANYONE, type Caller } from '../auth/caller.js';
 import { forwardedCredential, forwardedHeaders } from '../auth/passthrough.js';
 import { digest } from '../base/digest.js';
-import { GatewayError } from '../base/errors.js';
-import { percentEncode } from '../base/text.js';
+import { GatewayError, violationError } from '../base/errors.js';
 import { timedOut } from '../call/call.js';
 import { findUpstream } from '../call/lookup.js';
-import type { Catalog } from '../catalog/catalog.js';
-import { SOLE_SERVER } from '../config/config.js';
+import { ROUTES } from '../catalog/operation.js';
+import { type RouteConfig, SOLE_SERVER } from '../config/config.js';
+import type { Contract } from '../contract/contract.js';
 import type { Gateway } from '../gateway.js';
 import { exactText } from '../json/exact.js';
 import { buildDocument, type DocumentPlan } from '../openapi/document.js';
+import { type Endpoint, endpointsOf } from '../openapi/endpoint.js';
 import { forwardedScheme, forwardedSchemeName, gatewayKeyScheme } from '../openapi/shared-parts.js';
 import { consoleRoutes } from './console.js';
 import { cancelOnHangUp } from './delivery.js';
+import { queryOf } from './request.js';
 import type { Responder } from './responder.js';
 import { basePath, ownRoute } from './route.js';
 
-type Plan = Pick<DocumentPlan, 'servers' | 'merged' | 'base' | 'missing'>;
+type Scope = Pick<DocumentPlan, 'catalogs' | 'merged' | 'missing'>;
 type ServerRequest = FastifyRequest<{ Params: { server?: string } }>;
 
 const KEPT_DOCUMENTS = { max: 32, maxSize: 64 * 2 ** 20, sizeCalculation: (bytes: Buffer) => bytes.length };
 
+/** Other names in the query are passed over, because some clients add one to get past a cache. */
+function optionsOf(request: FastifyRequest): Pick<DocumentPlan, 'version' | 'full'> {
+  const query = new URLSearchParams(queryOf(request));
+  const choice = <Value extends string>(name: string, usual: Value, other: Value): Value => {
+    const value = query.get(name) ?? usual;
+    if (value === usual || value === other) return value as Value;
+    throw violationError('invalid-arguments', 'The query is not valid', [
+      { pointer: `/${name}`, detail: `must be ${usual} or ${other}` },
+    ]);
+  };
+  return { version: choice('version', '3.1', '3.0'), full: choice('full', 'false', 'true') === 'true' };
+}
+
+const mayUseRoute = (caller: Caller, { name }: RouteConfig) => caller.mayCall(ROUTES, name);
+
 export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
   const { soleServer } = gateway;
-  const base = basePath(app, gateway);
   const documents = new LRUCache<string, Buffer, DocumentPlan>({
     ...KEPT_DOCUMENTS,
     ignoreFetchAbort: true,
     fetchMethod: async (_key, _old, { context }) => Buffer.from(exactText(await buildDocument(context))),
   });
-
-  const visible = (catalog: Catalog, caller: Caller) => ({
-    catalog,
-    tools: [...catalog.tools.values()].filter(({ server, name }) => caller.mayCall(server, name)),
-  });
+  let reloads = 0;
+  gateway.events.on('reload', () => reloads++);
 
   async function readerOf({ headers }: FastifyRequest): Promise<Caller> {
     return gateway.callers.settings?.publicDocs ? ANYONE : gateway.callers.authenticate(headers);
   }
 
   /** The merged document forwards nothing, and goes on without a server that is down. */
-  async function mergedPlan(caller: Caller, reply: FastifyReply): Promise<Plan> {
+  async function allServers(caller: Caller, reply: FastifyReply): Promise<Scope> {
     const cancellation = cancelOnHangUp(reply);
-    const upstreams = [...gateway.upstreams.values()].filter(({ name }) => caller.maySee(name));
+    const routed = gateway.config.routes.filter((route) => mayUseRoute(caller, route)).map(({ server }) => server);
+    const upstreams = [...gateway.upstreams.values()].filter(
+      ({ name }) => caller.maySee(name) || routed.includes(name),
+    );
     const catalogs = await Promise.all(
-      upstreams.map((upstream) => upstream.browse(undefined, cancellation).catch(ignore)),
+      upstreams.map((upstream) => upstream.browseKept(undefined, cancellation).catch(ignore)),
     );
     const missing = upstreams.filter((_, index) => !catalogs[index]).map(({ name }) => name);
-    return {
-      servers: catalogs.flatMap((catalog) => (catalog ? [visible(catalog, caller)] : [])),
-      merged: true,
-      base,
-      missing,
-    };
+    return { catalogs: catalogs.flatMap((catalog) => catalog ?? []), merged: true, missing };
   }
 
-  async function serverPlan(name: string, caller: Caller, reply: FastifyReply): Promise<Plan> {
+  async function oneServer(name: string, caller: Caller, reply: FastifyReply): Promise<Scope> {
     const upstream = findUpstream(gateway.upstreams, name, caller);
     const { config } = upstream;
     const cancellation = cancelOnHangUp(reply);
-    const browsing = upstream.browse(
-      forwardedCredential(config, reply.request.headers, gateway.callers, caller),
-      cancellation,
-    );
+    const credential = forwardedCredential(config, reply.request.headers, gateway.callers, caller);
+    const browsing = upstream.browseKept(credential, cancellation);
     const catalog = await cancellation.within(config.timeout, timedOut, browsing).catch((caught) => {
-      // The docs page builds its Authorize box from this.
+      // The console learns from these which credentials to ask for.
       const forwarded = forwardedHeaders(config).map((header) => [
         forwardedSchemeName(header),
         forwardedScheme(header, 'the server'),
@@ -78,29 +87,28 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
       };
       throw GatewayError.from(caught).with({ members: { securitySchemes: JSON.stringify(schemes) } });
     });
-    return {
-      servers: [visible(catalog, caller)],
-      merged: false,
-      base: soleServer ? base : `${base}/${percentEncode(name)}`,
-    };
+    return { catalogs: [catalog], merged: false };
   }
 
   async function sendDocument(request: ServerRequest, reply: FastifyReply): Promise<unknown> {
     const caller = await readerOf(request);
+    const options = optionsOf(request);
     const server = soleServer ? SOLE_SERVER : request.params.server;
-    const needsKey = gateway.callers.settings !== undefined;
-    const plan = {
-      ...(await (server === undefined ? mergedPlan(caller, reply) : serverPlan(server, caller, reply))),
-      needsKey,
-    };
-    const key = digest(
-      JSON.stringify({
-        ...plan,
-        servers: plan.servers.map(({ catalog, tools }) => [catalog.serial, tools.map(({ name }) => name)]),
-      }),
+    const scope = await (server === undefined ? allServers(caller, reply) : oneServer(server, caller, reply));
+    const { config, contract } = gateway as Gateway & { contract?: Contract };
+    const mayCall = ({ tool, route }: Endpoint) =>
+      route ? mayUseRoute(caller, route) : caller.mayCall(tool.server, tool.name);
+    const endpoints = endpointsOf(scope.catalogs, scope.merged ? config.routes : []).filter(
+      (endpoint) => mayCall(endpoint) && (contract?.serves(endpoint) ?? true),
     );
-    const bytes = await documents.forceFetch(key, { context: plan });
-    return responder.json(reply, bytes);
+    const resultTypeOf = (endpoint: Endpoint) => contract?.resultTypeOf(endpoint);
+    const plan = { ...scope, ...options, config, endpoints, basePath: basePath(app, gateway), resultTypeOf };
+    const contents = {
+      catalogs: scope.catalogs.map(({ serial }) => serial),
+      endpoints: endpoints.map(({ key }) => key),
+    };
+    const key = digest(JSON.stringify({ reloads, ...scope, ...options, ...contents }));
+    return responder.json(reply, await documents.forceFetch(key, { context: plan }));
   }
 
   const open = { config: { access: 'open' }, schema: { hide: true } } as const;

@@ -1,159 +1,132 @@
-// Builds an OpenAPI 3.1 document from catalogs. It has one POST operation for each tool and nothing else, because some
-// clients take every operation for a tool.
+// Builds an OpenAPI document from catalogs. The same plan always gives the same document, whatever the order in which a
+// server lists its tools or writes its keywords, so that a saved copy changes only when the API does.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { forwardedHeaders } from '../auth/passthrough.js';
 import { product } from '../base/product.js';
 import { percentEncode } from '../base/text.js';
 import type { Catalog } from '../catalog/catalog.js';
-import type { Tool } from '../catalog/tool.js';
-import { exactText, exactValue } from '../json/exact.js';
-import { isObject, Json, type JsonObject } from '../json/json.js';
-import { bundle } from '../schema/bundle.js';
-import type { Schema } from '../schema/keywords.js';
-import type { ToolSchema } from '../schema/tool-schema.js';
-import { exampleFor } from './example.js';
+import type { Config } from '../config/config.js';
+import type { JsonObject } from '../json/json.js';
+import type { Bundle } from '../schema/bundle.js';
+import { Components } from './components.js';
+import type { Endpoint } from './endpoint.js';
 import { Names } from './names.js';
+import { EndpointOperations } from './operations.js';
+import { declaredType } from './result-type.js';
 import {
   forwardedScheme,
   forwardedSchemeName,
   gatewayKeyScheme,
+  headerParameters,
+  jobSchema,
   OPENAPI_VERSION,
-  problemReferences,
   problemResponses,
   problemSchema,
 } from './shared-parts.js';
-import { withoutTypeLoops } from './type-loops.js';
+import { asOpenApi30 } from './version-3-0.js';
 
 export interface DocumentPlan {
-  /** Each server with those of its tools that the reader may call. */
-  servers: { catalog: Catalog; tools: Tool[] }[];
-  /** Whether paths start with the server's name. */
+  config: Config;
+  catalogs: readonly Catalog[];
+  /** Those of the catalogs' tools and routes that the reader may call. */
+  endpoints: readonly Endpoint[];
+  /** Whether it is for all servers, so that paths start with a server's name. Otherwise it has one catalog. */
   merged: boolean;
-  /** What comes before the paths. */
-  base: string;
-  needsKey: boolean;
+  /** The path at which the gateway is served. */
+  basePath: string;
   /** Servers whose tools are not known at the moment. */
   missing?: string[];
+  version?: '3.0' | '3.1';
+  full?: boolean;
+  /** Gives a learnt or contracted type, which takes the place of the declared one. */
+  resultTypeOf?: (endpoint: Endpoint) => Bundle | undefined;
 }
 
-/** A long list is built a piece at a time, so that calls do not wait for it. */
-const TOOLS_PER_TURN = 100;
-const COMPONENTS = '#/components/schemas/';
-const ANY_RESULT = "The tool's result: its JSON, its text as a string, or an array for several blocks.";
+/** The build yields to other work this often, so that calls do not wait for a long list. */
+const TURN_MS = 10;
+/** Clients that give operations to a model name its functions by their ids, and models refuse a longer name. */
+const MAX_OPERATION_ID = 64;
 
-class Components {
-  readonly schemas: Record<string, unknown> = Object.assign(Object.create(null), { Problem: problemSchema });
-  readonly securitySchemes: JsonObject = Object.create(null);
-  #names = new Names('Problem', 'gatewayKey');
-
-  /** Each target of a reference becomes a component of its own; a pointer into an operation would break generators. */
-  addSchema(schema: ToolSchema | undefined, prefix: string) {
-    const source = schema ? (exactValue(schema.source) as Schema) : {};
-    const bundled = bundle(source, (name) => COMPONENTS + this.#names.claim(`${prefix}_${name}`));
-    for (const [ref, definition] of bundled.definitions)
-      this.schemas[ref.slice(COMPONENTS.length)] = withoutTypeLoops(definition, bundled);
-    return bundled;
+/** Each server has schemes of its own, so that a page which tries calls sends one vendor's token to no other. */
+function securityOf({ config, catalogs, merged }: DocumentPlan) {
+  const names = new Names(['gatewayKey']);
+  const shared: [string, JsonObject][] = config.callers ? [['gatewayKey', gatewayKeyScheme]] : [];
+  const schemes = new Map(shared);
+  const byServer = new Map<string, JsonObject[]>();
+  for (const { config: server } of catalogs) {
+    const own = forwardedHeaders(server).map((header) => {
+      const name = names.claim(`${merged ? `${server.name}_` : ''}${forwardedSchemeName(header)}`);
+      schemes.set(name, forwardedScheme(header, merged ? server.name : 'the server'));
+      return name;
+    });
+    const needed = [...shared.map(([name]) => name), ...own];
+    if (needed.length > 0) byServer.set(server.name, [Object.fromEntries(needed.map((name) => [name, []]))]);
   }
-
-  /** Each server has schemes of its own, so that "Try it out" sends one vendor's token to no other. */
-  addSecurity({ config }: Catalog, { merged, needsKey }: DocumentPlan): JsonObject[] | undefined {
-    const schemes: [string, JsonObject][] = needsKey ? [['gatewayKey', gatewayKeyScheme]] : [];
-    for (const header of forwardedHeaders(config)) {
-      const name = `${merged ? `${config.name}_` : ''}${forwardedSchemeName(header)}`;
-      schemes.push([this.#names.claim(name), forwardedScheme(header, merged ? config.name : 'the server')]);
-    }
-    for (const [name, scheme] of schemes) this.securitySchemes[name] = scheme;
-    return schemes.length > 0 ? [Object.fromEntries(schemes.map(([name]) => [name, []]))] : undefined;
-  }
+  return { schemes: schemes.size > 0 ? Object.fromEntries(schemes) : undefined, byServer };
 }
 
-const isEmpty = (schema: Schema) => schema === true || (isObject(schema) && Object.keys(schema).length === 0);
-
-function operation(tool: Tool, operationId: string, components: Components): JsonObject {
-  const { annotations, execution, icons, _meta } = tool.definition.fields;
-  const input = components.addSchema(tool.input, operationId);
-  const output = components.addSchema(tool.alwaysList ? undefined : tool.output, `${operationId}_result`);
-  const example = exampleFor(input, (value) => tool.input?.violations(Json.parse(exactText(value))) !== undefined);
-  const result = tool.alwaysList ? { type: 'array', items: {} } : output.root;
+function infoOf({ config, catalogs, merged, missing = [] }: DocumentPlan): JsonObject {
+  const { title, version, description } = config.openapi;
+  const sole = merged ? undefined : catalogs[0]?.info;
+  const usual = "POST a tool's arguments as JSON. A read-only tool also takes GET, with its arguments in the query.";
+  const gap = ` Not listed here, because they are down or list tools only for a caller: ${missing.join(', ')}.`;
   return {
-    operationId,
-    summary: tool.text('title') ?? tool.name,
-    description: tool.text('description'),
-    requestBody: {
-      required: Object.keys(example).length > 0,
-      content: {
-        'application/json': {
-          schema: isEmpty(input.root) ? { type: 'object', additionalProperties: true } : input.root,
-          example,
-        },
-      },
-    },
-    responses: {
-      200: {
-        description: isEmpty(output.root) ? ANY_RESULT : "The tool's structured result.",
-        content: { 'application/json': { schema: result } },
-      },
-      ...problemReferences,
-    },
-    'x-read-only': tool.readOnly,
-    'x-mcp-name': tool.name,
-    'x-mcp-annotations': annotations ?? undefined,
-    'x-mcp-execution': execution ?? undefined,
-    'x-mcp-icons': icons ?? undefined,
-    'x-mcp-meta': _meta ?? undefined,
+    title: title ?? sole?.name ?? 'MCP REST gateway',
+    version: version ?? sole?.version ?? product.version,
+    description: (description ?? usual) + (missing.length > 0 ? gap : ''),
   };
 }
 
-function infoFor({ servers, merged, missing = [] }: DocumentPlan): JsonObject {
-  const sole = merged ? undefined : servers[0]?.catalog.info;
-  const gap =
-    missing.length > 0
-      ? ` Not listed here, because they are down or list tools only for a caller: ${missing.join(', ')}.`
-      : '';
-  return {
-    title: sole?.name ?? 'MCP REST gateway',
-    version: sole?.version ?? product.version,
-    description: `POST a tool's arguments as JSON. A read-only tool also takes GET, with its arguments in the query.${gap}`,
-  };
+function urlOf({ config, catalogs, merged, basePath }: DocumentPlan): string {
+  const server = merged || config.soleServer ? '' : `/${percentEncode(catalogs[0]?.config.name ?? '')}`;
+  return (config.openapi.url?.replace(/\/+$/, '') ?? basePath) + server || '/';
 }
 
 export async function buildDocument(plan: DocumentPlan): Promise<JsonObject> {
-  const { servers, merged, base, needsKey } = plan;
-  const components = new Components();
-  const preferredIds = servers.flatMap(({ tools }) =>
-    tools.map(({ server, name }) => (merged ? `${server}_${name}` : name)),
+  const { catalogs, endpoints, merged, full = false, missing = [] } = plan;
+  const components = new Components('Problem', 'Job');
+  const operationIds = new Names([], MAX_OPERATION_ID);
+  const ids = operationIds.claimAll(
+    endpoints.map(({ tool, route }) => route?.name ?? (merged ? `${tool.server}_${tool.name}` : tool.name)),
   );
-  const operationIds = new Names().claimAll(preferredIds).values();
-  const paths: JsonObject = {};
-  const tags: JsonObject[] = [];
-  if (needsKey) components.securitySchemes.gatewayKey = gatewayKeyScheme;
+  const context = { components, operationIds, merged, full };
+  const security = securityOf(plan);
+  const paths: Record<string, JsonObject> = {};
 
-  for (const { catalog, tools } of servers) {
-    const { config, info } = catalog;
-    const tag = merged ? config.name : 'tools';
-    const security = components.addSecurity(catalog, plan);
-    tags.push({ name: tag, description: merged ? info.name : undefined, 'x-mcp-instructions': info.instructions });
-    for (const [index, tool] of tools.entries()) {
-      if (index % TOOLS_PER_TURN === TOOLS_PER_TURN - 1) await nextTurn();
-      const path = `${merged ? `/${percentEncode(config.name)}` : ''}/${percentEncode(tool.name)}`;
-      paths[path] = {
-        post: { tags: [tag], ...operation(tool, operationIds.next().value as string, components), security },
-      };
-    }
+  let yieldAt = performance.now() + TURN_MS;
+  for (const [index, endpoint] of endpoints.entries()) {
+    const { server } = endpoint.tool;
+    const resultType = plan.resultTypeOf?.(endpoint) ?? declaredType(endpoint);
+    const common = { tags: [merged ? server : 'tools'], security: security.byServer.get(server) };
+    const operations = new EndpointOperations(endpoint, ids[index] as string, resultType, context);
+    for (const { path, method, operation } of operations.all())
+      paths[path] = { ...paths[path], [method]: { ...common, ...operation } };
+    if (performance.now() < yieldAt) continue;
+    await nextTurn();
+    yieldAt = performance.now() + TURN_MS;
   }
 
-  const { schemas, securitySchemes } = components;
-  return {
+  const hasOperations = endpoints.length > 0;
+  const ownSchemas = hasOperations && { Problem: problemSchema, ...(full && { Job: jobSchema }) };
+  const document = {
     openapi: OPENAPI_VERSION,
-    info: infoFor(plan),
-    servers: [{ url: base || '/' }],
-    'x-servers': merged ? [...tags.map(({ name }) => name), ...(plan.missing ?? [])] : undefined,
-    tags,
+    info: infoOf(plan),
+    servers: [{ url: urlOf(plan) }],
+    // An operation that needs a credential says so itself. This tells linters that the others need none.
+    security: [],
+    'x-servers': merged ? [...catalogs.map(({ config }) => config.name), ...missing] : undefined,
+    tags: catalogs.map(({ config, info }) => ({
+      name: merged ? config.name : 'tools',
+      description: merged ? info.name : undefined,
+      'x-mcp-instructions': info.instructions,
+    })),
     paths,
     components: {
-      schemas,
-      responses: problemResponses,
-      ...(Object.keys(securitySchemes).length > 0 && { securitySchemes }),
+      schemas: { ...ownSchemas, ...components.schemas },
+      responses: hasOperations ? problemResponses : undefined,
+      parameters: hasOperations && full ? headerParameters : undefined,
+      securitySchemes: security.schemes,
     },
   };
+  return plan.version === '3.0' ? asOpenApi30(document) : document;
 }

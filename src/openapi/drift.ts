@@ -2,18 +2,21 @@
 import { canonicalText, exactText } from '../json/exact.js';
 import { isObject, type JsonObject, valueAt } from '../json/json.js';
 import { narrowedRules } from './narrowing.js';
+import { EXTRA_BLOCKS, LEARNT } from './result-type.js';
+import type { SavedDocument, SavedOperation } from './saved.js';
 import { same, typeCovers, variantsOf } from './variants.js';
 
 export interface Change {
-  path: string;
+  /** A tool's path, or a route's method and path. */
+  label: string;
+  server: string;
   breaking: boolean;
   what: string;
 }
 
-type Finding = Omit<Change, 'path'>;
+type Finding = Pick<Change, 'breaking' | 'what'>;
 
-const REQUEST = '/post/requestBody/content/application~1json/schema';
-const RESPONSE = '/post/responses/200/content/application~1json/schema';
+const BODY = '/requestBody/content/application~1json/schema';
 
 const breaks = (what: string): Finding => ({ breaking: true, what });
 const safe = (what: string): Finding => ({ breaking: false, what });
@@ -24,8 +27,24 @@ const leastBreaking = (options: Finding[][]) =>
   options.sort((a, b) => countBreaking(a) - countBreaking(b) || a.length - b.length)[0] ?? [];
 const tupleOf = (variant: JsonObject) => (variant.prefixItems ?? []) as unknown[];
 const itemAt = (variant: JsonObject, index: number) => tupleOf(variant)[index] ?? variant.items;
+const requiredOf = (variant: JsonObject) => (variant.required ?? []) as string[];
 const mustBeSent = (variant: JsonObject) =>
-  ((variant.required ?? []) as string[]).filter((name) => !('default' in Object(propertiesOf(variant).get(name))));
+  requiredOf(variant).filter((name) => !('default' in Object(propertiesOf(variant).get(name))));
+
+/** A consumer may switch on each value, so one that is new breaks it as much as one that never comes any more. */
+function enumChanges(olds: JsonObject[], news: JsonObject[], at: string): Finding[] {
+  const [before, after] = [olds, news].map((variants) => {
+    const values = variants
+      .filter(({ type }) => type !== 'null')
+      .map((variant) => variant.enum as unknown[] | undefined);
+    return values.includes(undefined) ? undefined : [...new Set(values.flat().map((one) => canonicalText(one)))].sort();
+  });
+  // Naming the values of a field that was open promises more than before.
+  if (!before || same(before, after)) return [];
+  return [
+    breaks(`the values of result field ${at || '/'} have changed from [${before}] to ${after ? `[${after}]` : 'any'}`),
+  ];
+}
 
 class Comparison {
   #judged = new Map<string, Finding[]>();
@@ -63,21 +82,42 @@ class Comparison {
         const fitting = olds.filter((was) => typeCovers(was.type, now.type));
         if (fitting.length === 0)
           return [breaks(`result field ${at || '/'} is retyped from ${typesOf(olds)} to ${typesOf(news)}`)];
-        return leastBreaking(fitting.map((was) => this.#contents('result field', was, now, at)));
+        if (fitting.some((was) => was.enum) || now.enum) return enumChanges(olds, news, at);
+        return leastBreaking(fitting.map((was) => this.#resultVariant(was, now, at)));
       }),
     );
   }
 
   #argumentVariant(was: JsonObject, now: JsonObject, at: string): Finding[] {
-    const unchanged = (a: unknown, b: unknown) => same(withReferenced(a, this.saved), withReferenced(b, this.current));
+    const unchanged = (a: unknown, b: unknown) => withReferenced(a, this.saved) === withReferenced(b, this.current);
     const newlyRequired = mustBeSent(now).filter((name) => !mustBeSent(was).includes(name));
+    const kept = [...propertiesOf(was).keys()].filter((name) => propertiesOf(now).has(name));
     const narrowedBy = (keyword: string) =>
       `argument ${at || '/'} is narrowed by ${keyword}: ${exactText(now[keyword])}`;
     return [
       ...narrowedRules(was, now, unchanged).map(narrowedBy).map(breaks),
       ...newlyRequired.map((name) => breaks(`argument ${at}/${name} is newly required`)),
+      ...kept.flatMap((name) => this.#defaultChange(was, now, name, at)),
       ...this.#contents('argument', was, now, at, newlyRequired),
     ];
+  }
+
+  #resultVariant(was: JsonObject, now: JsonObject, at: string): Finding[] {
+    const optional = requiredOf(was).filter((name) => propertiesOf(now).has(name) && !requiredOf(now).includes(name));
+    return [
+      ...optional.map((name) => breaks(`result field ${at}/${name} has become optional`)),
+      ...this.#contents('result field', was, now, at, at === '' ? [EXTRA_BLOCKS] : []),
+    ];
+  }
+
+  /** A caller that leaves an argument out gets its default, so a new default changes what that caller's calls do. */
+  #defaultChange(was: JsonObject, now: JsonObject, name: string, at: string): Finding[] {
+    const defaultOf = (variant: JsonObject, document: unknown) =>
+      variantsOf(propertiesOf(variant).get(name), document).find((one) => 'default' in one)?.default;
+    const [before, after] = [defaultOf(was, this.saved), defaultOf(now, this.current)];
+    if (same(before, after) || mustBeSent(was).includes(name) || mustBeSent(now).includes(name)) return [];
+    const [from, to] = [before, after].map((value) => (value === undefined ? 'none' : exactText(value)));
+    return [breaks(`the default of argument ${at}/${name} has changed from ${from} to ${to}`)];
   }
 
   /** Compares the members of an object, the values of a map or the items of an array. */
@@ -118,36 +158,82 @@ class Comparison {
   }
 }
 
-/** A value with all that it refers to, so that a change in a component shows in each operation that uses it. */
-function withReferenced(value: unknown, document: unknown): unknown[] {
-  const refsIn = (part: unknown) =>
-    [...JSON.stringify(part ?? null).matchAll(/"\$ref":"#(\/components\/schemas\/\w+)"/g)].map(
-      ([, ref]) => ref as string,
+const COMPONENT = /"#(\/components\/schemas\/\w+)"/g;
+
+/**
+ * The text of a value and of all that it refers to, so that a change in a component shows in each operation that uses
+ * it. Components are known by the order in which they are met, because a new tool may change their names.
+ */
+function withReferenced(value: unknown, document: unknown): string {
+  const order = new Map<string, number>();
+  const numbered = (part: unknown) =>
+    canonicalText(part ?? null).replace(
+      COMPONENT,
+      (_, ref) => `#${order.get(ref) ?? order.set(ref, order.size).get(ref)}`,
     );
-  const refs = new Set(refsIn(value));
-  for (const ref of refs) for (const inner of refsIn(valueAt(document, ref))) refs.add(inner);
-  return [value, ...[...refs].sort().map((ref) => valueAt(document, ref))];
+  const texts = [numbered(value)];
+  for (const ref of order.keys()) texts.push(numbered(valueAt(document, ref)));
+  return texts.join();
 }
 
-function toolChanges(was: unknown, now: unknown, saved: unknown, current: unknown): Finding[] {
-  if (!was || !now) return [was ? breaks('the tool is gone') : safe('the tool is new')];
-  if (same(withReferenced(was, saved), withReferenced(now, current))) return [];
-  const findings = [
-    ...new Comparison(saved, current).arguments(valueAt(was, REQUEST), valueAt(now, REQUEST), ''),
-    ...new Comparison(saved, current).result(valueAt(was, RESPONSE), valueAt(now, RESPONSE), ''),
-  ];
-  if (valueAt(was, '/post/x-read-only') && !valueAt(now, '/post/x-read-only'))
+/** A route's path and query parameters, as the schema of an object. */
+function parametersOf({ parameters }: JsonObject): JsonObject {
+  const named = ((parameters ?? []) as JsonObject[]).filter(({ name }) => typeof name === 'string');
+  const schemaOf = (one: JsonObject) => one.schema ?? valueAt(one, '/content/application~1json/schema');
+  return {
+    type: 'object',
+    properties: Object.fromEntries(named.map((one) => [one.name, schemaOf(one)])),
+    required: named.filter(({ required }) => required).map(({ name }) => name),
+  };
+}
+
+/** A learnt type can be compared only with one that is learnt or declared today. */
+const isComparable = ({ resultType: was }: SavedOperation, { resultType: now }: SavedOperation) =>
+  was !== undefined && (now !== undefined || !was[LEARNT]);
+
+function resultChanges(was: SavedOperation, now: SavedOperation, comparison: Comparison): Finding[] {
+  if (isComparable(was, now)) return comparison.result(was.resultType, now.resultType ?? {}, '');
+  if (was.resultType || !now.resultType || now.resultType[LEARNT]) return [];
+  // Python's SDK, for one, starts to wrap the body as {"result": …} when a tool gains a return type.
+  return [breaks('an outputSchema has appeared, so the body may have another form')];
+}
+
+function operationChanges(was: SavedOperation, now: SavedOperation, saved: JsonObject, current: JsonObject): Finding[] {
+  const [before, after] = [was.operation, now.operation];
+  /** All that callers may notice. It leaves out what differs only by the form of the document or by the cache. */
+  const essenceOf = ({ operation, resultType }: SavedOperation, document: JsonObject) => {
+    const { responses, parameters, 'x-cache-ttl': _, ...rest } = operation;
+    return withReferenced([rest, parametersOf(operation), isComparable(was, now) && resultType], document);
+  };
+  const findings = resultChanges(was, now, new Comparison(saved, current));
+  if (essenceOf(was, saved) === essenceOf(now, current)) return findings;
+  const comparison = new Comparison(saved, current);
+  findings.push(
+    ...comparison.arguments(parametersOf(before), parametersOf(after), ''),
+    ...comparison.arguments(valueAt(before, BODY), valueAt(after, BODY), ''),
+  );
+  if (before['x-read-only'] && !after['x-read-only'])
     findings.push(breaks('the tool is no longer read-only, so GET is gone'));
-  if (!same(valueAt(was, '/post/description'), valueAt(now, '/post/description')))
-    findings.push(safe('the description changed'));
-  return findings.length > 0
-    ? [...new Map(findings.map((one) => [one.what, one])).values()]
-    : [safe('changed in a way that breaks no caller')];
+  if (!same(before.description, after.description)) findings.push(safe('the description changed'));
+  return findings.length > 0 ? findings : [safe('changed in a way that breaks no caller')];
 }
 
-export function driftBetween(saved: JsonObject, current: JsonObject): Change[] {
-  const [olds, news] = [saved.paths, current.paths] as [JsonObject, JsonObject];
-  return Object.keys({ ...olds, ...news })
-    .sort()
-    .flatMap((path) => toolChanges(olds[path], news[path], saved, current).map((finding) => ({ path, ...finding })));
+export function driftBetween(saved: SavedDocument, current: SavedDocument): Change[] {
+  return [...new Map([...current.operations, ...saved.operations])]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .flatMap(([key, { label, server, operation }]) => {
+      const [was, now] = [saved.operations.get(key), current.operations.get(key)];
+      const noun = operation['x-route'] ? 'route' : 'tool';
+      const presence = was ? breaks(`the ${noun} is gone`) : safe(`the ${noun} is new`);
+      const findings = was && now ? operationChanges(was, now, saved.document, current.document) : [presence];
+      return [...new Map(findings.map((one) => [one.what, { label, server, ...one }])).values()];
+    });
+}
+
+/** How many of the operations in both documents could change their results without the comparison seeing it. */
+export function countUnchecked(saved: SavedDocument, current: SavedDocument): number {
+  return [...saved.operations].filter(([key, was]) => {
+    const now = current.operations.get(key);
+    return now && !isComparable(was, now);
+  }).length;
 }

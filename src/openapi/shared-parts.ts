@@ -1,4 +1,4 @@
-// The parts that every document has: the error responses and the security schemes.
+// The parts of a document that do not depend on the tools: errors, jobs, request headers and security schemes.
 import { errorCatalogue } from '../base/errors.js';
 import type { JsonObject } from '../json/json.js';
 
@@ -27,6 +27,48 @@ export const problemSchema = {
     content: { type: 'array', items: {}, description: "With tool-error: the tool's own content blocks." },
   },
 };
+
+const [STRING, NUMBER, INTEGER] = [{ type: 'string' }, { type: 'number' }, { type: 'integer' }];
+const TIME = { type: 'string', format: 'date-time' };
+
+export const jobSchema = {
+  type: 'object',
+  required: ['id', 'status', 'server', 'tool', 'createdAt', 'updatedAt'],
+  properties: {
+    id: STRING,
+    status: { type: 'string', enum: ['working', 'input_required', 'completed', 'failed', 'cancelled'] },
+    server: STRING,
+    tool: STRING,
+    createdAt: TIME,
+    updatedAt: TIME,
+    expiresAt: TIME,
+    progress: { type: 'object', properties: { progress: NUMBER, total: NUMBER, message: STRING } },
+    question: {
+      type: 'object',
+      properties: { id: INTEGER, message: STRING, requestedSchema: { type: 'object' }, url: STRING },
+    },
+    error: { type: 'object', properties: { code: STRING, status: INTEGER, detail: STRING, outcome: STRING } },
+  },
+};
+
+const REQUEST_HEADERS = {
+  'Idempotency-Key': 'Makes a repeat of this call give the first outcome, without running the tool again.',
+  Prefer: '"respond-async" runs the call as a job.',
+  'Cache-Control': 'no-cache, no-store, max-age=<seconds> or only-if-cached.',
+  'Tool-Session': 'The id of the session to run in.',
+  'X-Request-Id': 'Your id for the request, which the response and the log repeat.',
+};
+
+export const headerParameters: JsonObject = Object.fromEntries(
+  Object.entries(REQUEST_HEADERS).map(([name, description]) => [
+    name,
+    { name, in: 'header', description, schema: STRING },
+  ]),
+);
+
+export const headerReferences = Object.keys(REQUEST_HEADERS).map((name) => ({
+  $ref: `#/components/parameters/${name}`,
+}));
 
 const STATUSES = [400, 401, 403, 404, 409, 422, 429, 502, 503, 504];
 

@@ -1,8 +1,8 @@
 import { canonicalText, LongNumber } from '../json/exact.js';
 import { isObject, type JsonObject, jsonType, valueAt } from '../json/json.js';
+import { JSON_TYPES } from '../schema/keywords.js';
 
 const MAX_VARIANTS = 200;
-const ALL_TYPES = ['object', 'array', 'string', 'number', 'boolean', 'null'];
 
 export function typeOfValue(value: unknown): string {
   if (typeof value === 'number' || value instanceof LongNumber)
@@ -75,7 +75,7 @@ function choices(schema: unknown, document: unknown, visited: unknown[]): JsonOb
 export function variantsOf(schema: unknown, document: unknown): JsonObject[] {
   return choices(schema, document, []).flatMap((choice) => {
     const values = 'const' in choice ? [choice.const] : (choice.enum as unknown[] | undefined);
-    const implied = Object.keys(choice.properties ?? {}).length > 0 ? ['object'] : ALL_TYPES;
+    const implied = Object.keys(choice.properties ?? {}).length > 0 ? ['object'] : JSON_TYPES;
     const types = values ? [...new Set(values.map(typeOfValue))] : [choice.type ?? implied].flat();
     return types.map((type) => ({ ...choice, type, enum: values?.filter((value) => typeOfValue(value) === type) }));
   });

@@ -33,16 +33,19 @@ function withoutRefs(value: unknown): unknown {
   );
 }
 
-/** `refTo` gives the `$ref` for a definition's name. It must give a different one each time it is called. */
-export function bundle(source: Schema, refTo: (name: string) => string): Bundle {
-  const references = lazy(() => new References(source));
+/** The name that the schema's author gave to a definition. It need not be unique. */
+export const definitionName = (ref: string): string => ref.slice(ref.indexOf('/') + 1);
+
+/** References are resolved in `container`, which may be a whole document of which the schema is a part. */
+export function bundle(source: Schema, container = source): Bundle {
+  const references = lazy(() => new References(container));
   const refs = new Map<Schema, string>();
   const flaws: string[] = [];
   /** Members of the root, such as `components`, that are no keywords and only hold the targets of references. */
   const containers = new Set<string>();
 
   const refFor = (target: Schema, name: string): string => {
-    if (!refs.has(target)) refs.set(target, refTo(name));
+    if (!refs.has(target)) refs.set(target, `#${refs.size}/${name.replace(/\W/g, '_')}`);
     return refs.get(target) as string;
   };
 
@@ -105,10 +108,12 @@ export function bundle(source: Schema, refTo: (name: string) => string): Bundle 
   return { root, definitions, flaws: [...new Set(flaws)] };
 }
 
-/** A bundle for the gateway's own use, whose definitions need no readable names. */
-export function localBundle(source: Schema): Bundle {
-  let count = 0;
-  return bundle(source, () => `#/$defs/${count++}`);
+/** Replaces a root that only refers to a definition with that definition, so that its members can be read or changed. */
+export function withInlineRoot(bundled: Bundle): Bundle {
+  const { $ref, ...beside } = isObject(bundled.root) ? bundled.root : {};
+  const target = bundled.definitions.get($ref as string);
+  const onlyRefers = Object.keys(beside).every((keyword) => keyword === 'type' || !ASSERTIONS.has(keyword));
+  return isObject(target) && onlyRefers ? { ...bundled, root: { ...target, ...beside } } : bundled;
 }
 
 /**

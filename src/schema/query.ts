@@ -3,11 +3,11 @@
 import { violationError } from '../base/errors.js';
 import { pointerToken } from '../json/json.js';
 import { scan } from '../json/scan.js';
-import { localBundle } from './bundle.js';
+import { bundle } from './bundle.js';
 import { SchemaNode } from './node.js';
 import type { ToolSchema } from './tool-schema.js';
 
-const NO_SCHEMA = SchemaNode.rootOf(localBundle(true));
+const NO_SCHEMA = SchemaNode.rootOf(bundle(true));
 
 const TYPE_BY_FIRST_CHARACTER: Record<string, string> = {
   '{': 'object',

@@ -2,7 +2,7 @@ import type { Violation } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
 import { exactValue } from '../json/exact.js';
 import { isObject, type Json } from '../json/json.js';
-import { type Bundle, localBundle } from './bundle.js';
+import { type Bundle, bundle } from './bundle.js';
 import type { Schema } from './keywords.js';
 import { SchemaNode } from './node.js';
 import { rulesOf } from './rules.js';
@@ -20,9 +20,8 @@ export class ToolSchema {
     readonly source: Json<Schema>,
     role: 'input' | 'output',
   ) {
-    this.bundle = lazy(() => localBundle(source.value));
-    // The validator needs plain numbers, but a default that is filled in must keep every digit.
-    this.root = lazy(() => SchemaNode.rootOf(localBundle(exactValue(source) as Schema)));
+    this.bundle = lazy(() => bundle(source.value));
+    this.root = lazy(() => SchemaNode.rootOf(this.exactBundle()));
     this.#validator = lazy(() => {
       const draft7 = isObject(source.value) && /draft-0[3-7]/.test(JSON.stringify(source.value.$schema));
       try {
@@ -33,6 +32,11 @@ export class ToolSchema {
         return undefined;
       }
     });
+  }
+
+  /** Unlike `bundle`, this keeps every digit of a long number, which a validator could not use. Each call makes it anew. */
+  exactBundle(): Bundle {
+    return bundle(exactValue(this.source) as Schema);
   }
 
   /** Gives nothing for a value that is valid, or that the schema cannot judge. */

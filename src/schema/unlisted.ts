@@ -25,16 +25,31 @@ function listedSpelling(name: string, node: SchemaNode): string | undefined {
 
 const token = (name: string) => `/${pointerToken(clip(name, MAX.nameLength))}`;
 
-function unknownArgument(name: string, root: SchemaNode, hidden: object): string {
-  const offered = [...root.listed].filter((one) => !Object.hasOwn(hidden, one));
-  const meant = listedSpelling(name, root) ?? nearest(name, offered);
-  if (meant !== undefined) return `is not an argument of this tool (did you mean ${quote(meant)}?)`;
-  const shown = offered.slice(0, MAX.namesShown).map(quote).join(', ') || 'none';
-  return `is not an argument of this tool (it takes ${shown}${offered.length > MAX.namesShown ? ' and others' : ''})`;
+/** Gives the name by which callers know an argument, or nothing if they may not send it. */
+export type PublicName = (name: string) => string | undefined;
+
+/** `fixed` arguments have no public name, and a route may give the others names of its own. */
+export function publicNames(
+  tool?: { settings: { fixed: object } },
+  route?: { fixed: object; arguments: object },
+): PublicName {
+  return (name) => {
+    if (Object.hasOwn({ ...tool?.settings.fixed, ...route?.fixed }, name)) return undefined;
+    return Object.entries(route?.arguments ?? {}).find(([, theirs]) => theirs === name)?.[0] ?? name;
+  };
 }
 
-/** The names in `hidden` are never suggested. */
-export function unlistedNames(args: JsonObject, root: SchemaNode, hidden: object = {}): Violation[] {
+function unknownArgument(name: string, root: SchemaNode, publicName: PublicName): string {
+  const offered = [...root.listed].flatMap((one) => publicName(one) ?? []);
+  const respelt = listedSpelling(name, root);
+  const meant = (respelt && publicName(respelt)) ?? nearest(name, offered);
+  if (meant !== undefined) return `is not an argument (did you mean ${quote(meant)}?)`;
+  if (offered.length === 0) return 'is not an argument (there are none to send)';
+  const shown = offered.slice(0, MAX.namesShown).map(quote).join(', ');
+  return `is not an argument (the arguments are ${shown}${offered.length > MAX.namesShown ? ' and others' : ''})`;
+}
+
+export function unlistedNames(args: JsonObject, root: SchemaNode, publicName: PublicName): Violation[] {
   const found: Violation[] = [];
 
   const visit = (value: object, node: SchemaNode, at: string): void => {
@@ -50,7 +65,7 @@ export function unlistedNames(args: JsonObject, root: SchemaNode, hidden: object
       if (found.length >= MAX.violations) return;
       if (!node.takesUnlisted && !node.knows(name)) {
         const meant = at === '' ? undefined : listedSpelling(name, node);
-        if (at === '') found.push({ pointer: token(name), detail: unknownArgument(name, node, hidden) });
+        if (at === '') found.push({ pointer: token(name), detail: unknownArgument(name, node, publicName) });
         else if (meant)
           found.push({ pointer: at + token(name), detail: `is not listed (did you mean ${quote(meant)}?)` });
       }

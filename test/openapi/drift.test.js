@@ -7,6 +7,7 @@ import { array, doubling, integer, mapValues, nothing, object, ref, string, taki
 
 const input = (inputSchema) => ({ inputSchema });
 const argument = (was, now, more) => [input(taking(was, more)), input(taking(now, more))];
+const option = (was, now) => [was, now].map((v) => input(object({ v })));
 const result = (was, now) => [was, now].map((v) => ({ outputSchema: taking(v) }));
 const inPart = (was, now, v = ref('P')) => [was, now].map((P) => input(taking(v, { $defs: { P } })));
 const tree = (name) => object({ name, children: array(ref('P')) });
@@ -41,6 +42,16 @@ const breaking = {
   retyped: [...result(integer, string), 'result field /v is retyped from integer to string'],
   nowNullable: [...result(string, { type: ['string', 'null'] }), 'retyped from string to string or null'],
   lostOutputSchema: [{ outputSchema: taking(string) }, {}, 'result field / is retyped'],
+  gainedOutputSchema: [{}, { outputSchema: taking(string) }, 'an outputSchema has appeared'],
+  flippedDefault: [
+    ...option({ default: true }, { default: false }),
+    'default of argument /v has changed from true to false',
+  ],
+  defaultInPart: [...inPart({ default: 1 }, { default: 2 }, object({ n: ref('P') })), '/v/n has changed from 1 to 2'],
+  nowOptional: [...result(taking(string), object({ v: string })), 'result field /v/v has become optional'],
+  newResultValue: [...result({ enum: ['a'] }, { enum: ['a', 'b'] }), 'from ["a"] to ["a","b"]'],
+  lostResultValue: [...result({ enum: ['a', 'b'] }, { enum: ['a'] }), 'from ["a","b"] to ["a"]'],
+  openedResultValues: [...result({ enum: ['a'] }, string), 'from ["a"] to any'],
   lostGet: [READ_ONLY, {}, 'no longer read-only'],
 };
 
@@ -59,7 +70,9 @@ const harmless = {
   respelt: argument({ anyOf: [{ ...string, maxLength: 5 }, nothing] }, { type: ['string', 'null'], maxLength: 5 }),
   extracted: argument(object({ a: string }), ref('P'), { $defs: { P: object({ a: string }) } }),
   preciseResult: result({ type: ['number', 'null'] }, integer),
-  gainedOutputSchema: [{}, { outputSchema: taking(string) }, 'result field /v is new'],
+  namedValues: result(string, { enum: ['a'] }),
+  reorderedValues: result({ enum: ['a', 'b'] }, { enum: ['b', 'a'] }),
+  nullDefault: option(string, { anyOf: [string, nothing], default: null }),
 };
 
 const toolsOf = (cases, side) =>
@@ -82,6 +95,11 @@ beforeAll(async () => {
 
 test('the exit code is 1 only where a caller breaks', () => {
   expect([broken.code, intact.code]).toEqual([1, 0]);
+});
+
+test('it says how many tools have no result type to check', () => {
+  const untyped = Object.values(harmless).filter(([was, now]) => was && now && !was.outputSchema);
+  expect(intact.stderr).toContain(`${untyped.length} tools have no result type to check`);
 });
 
 test.each(Object.keys(breaking))('%s is breaking', (name) => {

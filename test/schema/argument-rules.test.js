@@ -85,7 +85,7 @@ describe('an unlisted name', () => {
   test.each([
     ['edit', { dry_run: true }, '/dry_run', 'did you mean "dryRun"'],
     ['edit', { pth: 'a' }, '/pth', 'did you mean "path"'],
-    ['edit', { colour: 'red' }, '/colour', 'it takes "path", "dryRun", "edits"'],
+    ['edit', { colour: 'red' }, '/colour', 'the arguments are "path", "dryRun", "edits"'],
     ['edit', { edits: [{}, { old_text: 'a' }] }, '/edits/1/old_text', 'did you mean "oldText"'],
     ['closed', { dry_run: true }, '/dry_run', 'did you mean "dryRun"'],
     ['branches', { c: 1, d: 1 }, '/d', 'is not an argument'],

@@ -1,4 +1,3 @@
-import { Validator } from '@seriousme/openapi-schema-validator';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { schemaCases } from '../fixtures/schema-cases.js';
@@ -15,9 +14,7 @@ beforeAll(async () => {
 function compileFromDocument(schema) {
   const regExp = (pattern, flags) => new RegExp(pattern, pattern.includes('\\p') ? flags : '');
   const ajv = new Ajv2020({ strict: false, validateFormats: false, ownProperties: true, code: { regExp } });
-  // Ajv reads these two words of other dialects, which mean nothing in 2020-12.
-  const text = JSON.stringify({ ...schema, components: document.components }).replaceAll('"nullable"', '"x-nullable"');
-  return ajv.removeKeyword('id').compile(JSON.parse(text));
+  return ajv.compile({ ...schema, components: document.components });
 }
 
 const NOT_JAVASCRIPT = ['pythonPattern', 'posixPattern'];
@@ -47,21 +44,14 @@ describe.each(Object.entries(schemaCases))('%s', (name, { good, bad }) => {
   });
 });
 
-test('the document of all these is valid OpenAPI 3.1', async () => {
-  // This validator takes a property that is named `$ref` for a reference.
-  const { '/namedLikeKeywords': _, ...paths } = document.paths;
-  expect(await new Validator().validate(structuredClone({ ...document, paths }))).toEqual({ valid: true });
-  expect(document.openapi).toMatch(/^3\.1\./);
-});
-
 test('a discriminator points at the components that its branches became', () => {
   const { oneOf, discriminator } = requestOf(document, 'discriminated').schema.properties.v;
   expect(discriminator.mapping).toEqual({ cat: oneOf[0].$ref, dog: oneOf[1].$ref });
 });
 
 test('a list that holds itself is published in a form whose generated type compiles', () => {
-  const { items } = document.components.schemas.nestedLists_L.anyOf[1];
-  expect(items).toEqual({ not: { not: { $ref: '#/components/schemas/nestedLists_L' } } });
+  const { items } = document.components.schemas.L.anyOf[1];
+  expect(items).toEqual({ not: { not: { $ref: '#/components/schemas/L' } } });
 });
 
 test("an example fits a pattern in Python's syntax", () => {

@@ -27,7 +27,17 @@ export async function serveTools(tools, options) {
   return Object.assign(await startGateway({ args: [upstream.url] }), { upstream });
 }
 
-export const requestOf = (document, tool) => document.paths[`/${tool}`].post.requestBody.content['application/json'];
+/** The component that a schema refers to, or else the schema itself. */
+export const resolved = (document, schema) =>
+  schema.$ref ? document.components.schemas[schema.$ref.split('/').at(-1)] : schema;
+
+export function requestOf(document, tool) {
+  const { schema, example } = document.paths[`/${tool}`].post.requestBody.content['application/json'];
+  return { schema: resolved(document, schema), example };
+}
+
+export const responseOf = (document, path, method = 'post') =>
+  resolved(document, document.paths[path][method].responses[200].content['application/json'].schema);
 
 /** Parts that each use the next one twice, so that there are 2 ^ depth ways to `last`. */
 export function doubling(depth, twice, last) {

@@ -1,0 +1,83 @@
+// Infers a JSON Schema from sample values. The schema is published, so it must hold no recorded value: it has types and
+// field names, and never an enum, a bound or an example. Names can be values too, as in an object keyed by ids or
+// addresses. Such an object is described as a map, and where a name may be either, it is left out.
+import { isObject, type JsonObject, jsonType } from '../json/json.js';
+
+/** A field's name is made of words. It may have a short number, as `sha256` and `address1` do. */
+const FIELD_NAME = /^[@$#]?[\p{L}_][\p{L}_ ()?%-]*(?:(?<![- ])\d{1,3}(?:_[\p{L}_]+)?)?$/u;
+/** A prefix and a long run of letters, as in `cus_NffrFeUfNVHib`, or a long hexadecimal number without a digit. */
+const TOKEN = /_(?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[a-zA-Z]{10,}$|^[a-f]{12,}$/;
+
+export const looksLikeId = (name: string): boolean => name.length > 64 || !FIELD_NAME.test(name) || TOKEN.test(name);
+
+const typesOf = (values: unknown[]) => new Set(values.filter((value) => value !== null).map(jsonType));
+
+/** Whether the values are all records with the same fields. */
+function areAlike(values: unknown[]): boolean {
+  const fields = new Set(values.map((value) => (isObject(value) ? Object.keys(value).sort().join() : '')));
+  return fields.size === 1 && !fields.has('');
+}
+
+/** The samples of one position that are objects, seen by member. */
+interface Members {
+  objects: JsonObject[];
+  byName: Map<string, unknown[]>;
+}
+
+/** Tells a map whose keys are plain words, such as user names, from a record. */
+function isKeyedByWords({ objects, byName }: Members, recordedTexts: ReadonlySet<string>): boolean {
+  const [names, values] = [[...byName.keys()], [...byName.values()].flat()];
+  if (typesOf(values).size !== 1) return false;
+  const filled = objects.filter((object) => Object.keys(object).length > 0);
+  const noNameIsConstant = [...byName.values()].every(({ length }) => length < filled.length);
+  const areNumbered = names.length > 1 && new Set(names.map((name) => name.replace(/\d+$/, '#'))).size === 1;
+  const areRecordedValues = values.every(isObject) && names.every((name) => recordedTexts.has(name));
+  return noNameIsConstant || areNumbered || areRecordedValues || (names.length > 2 && areAlike(values));
+}
+
+function objectSchema(objects: JsonObject[], recordedTexts: ReadonlySet<string>): JsonObject {
+  const byName = new Map<string, unknown[]>();
+  for (const object of objects) {
+    for (const [name, value] of Object.entries(object)) {
+      if (!byName.has(name)) byName.set(name, []);
+      byName.get(name)?.push(value);
+    }
+  }
+  const names = [...byName.keys()].sort();
+  const fields = names.filter((name) => !looksLikeId(name));
+  const values = [...byName.values()].flat();
+  const isUniform = typesOf(values).size === 1;
+  // Among ids whose values are all of one type, a key that happens to look like a word is an id too.
+  const isKeyedByIds = fields.length === 0 || (isUniform && fields.length * 2 <= names.length);
+  if (isKeyedByIds || isKeyedByWords({ objects, byName }, recordedTexts))
+    return { additionalProperties: isUniform ? inferSchema(values, recordedTexts) : true };
+  const samplesOf = (name: string) => byName.get(name) as unknown[];
+  const required = fields.filter((name) => samplesOf(name).length === objects.length);
+  return {
+    properties: Object.fromEntries(fields.map((name) => [name, inferSchema(samplesOf(name), recordedTexts)])),
+    ...(required.length > 0 && { required }),
+    ...(fields.length < names.length && { additionalProperties: true }),
+  };
+}
+
+/**
+ * `recordedTexts` are the strings that the recordings hold as values. A number is never taken for an integer, because a
+ * price may happen to be whole in every sample. Samples that are all null say nothing of the type.
+ */
+export function inferSchema(samples: unknown[], recordedTexts: ReadonlySet<string>): JsonObject {
+  const types = [...typesOf(samples)].sort();
+  if (types.length === 0) return {};
+  if (samples.includes(null)) types.push('null');
+  const [objects, arrays] = [samples.filter(isObject), samples.filter(Array.isArray)];
+  return {
+    type: types.length === 1 ? types[0] : types,
+    ...(objects.length > 0 && objectSchema(objects, recordedTexts)),
+    ...(arrays.length > 0 && { items: inferSchema(arrays.flat(), recordedTexts) }),
+  };
+}
+
+export function collectTexts(value: unknown, texts: Set<string>): void {
+  if (typeof value === 'string') texts.add(value);
+  else if (typeof value === 'object' && value !== null)
+    for (const inner of Object.values(value)) collectTexts(inner, texts);
+}

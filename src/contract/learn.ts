@@ -1,0 +1,90 @@
+// Learns result types from recorded calls. Each recorded result is turned into a body by the code that serves it, so a
+// learnt type describes what a caller gets under the same config.
+import { GatewayError } from '../base/errors.js';
+import type { Catalog } from '../catalog/catalog.js';
+import { isObject, type Json } from '../json/json.js';
+import type { Endpoint } from '../openapi/endpoint.js';
+import { BLOCK_PER_ROW, declaredType, EXTRA_BLOCKS, LEARNT, withExtraBlocks } from '../openapi/result-type.js';
+import { applyResultForm } from '../results/form.js';
+import { routeResult } from '../results/route-result.js';
+import { shapeResult } from '../results/shape.js';
+import { type Bundle, bundle } from '../schema/bundle.js';
+import { collectTexts, inferSchema } from './infer.js';
+
+const DESCRIPTION =
+  'Learnt from recorded results. A field may also be null or absent, and there may be others that no recording showed.';
+
+export interface RecordedCall {
+  server: string;
+  tool: string;
+  args: Json;
+  result: Json;
+}
+
+interface Sample {
+  args: unknown;
+  body: unknown;
+  /** Whether the body is an array only because the result had several blocks, or none. */
+  isBlockList: boolean;
+}
+
+/** A result that is an error, or may be one, says nothing of the type of the others. */
+async function sampleOf(
+  { tool, route }: Endpoint,
+  { args, result }: RecordedCall,
+  { info }: Catalog,
+  maxDepth: number,
+) {
+  const form = route?.result ?? tool.settings.result;
+  try {
+    const shaped = await shapeResult(result, tool, info, maxDepth);
+    if (shaped.unshareable) return [];
+    const final = route ? routeResult(route, tool, shaped, args) : applyResultForm(shaped, tool, form, args);
+    const body = JSON.parse(final.body.toString());
+    const { content, structuredContent } = result.fields;
+    const blocks =
+      structuredContent || typeof form === 'object' ? undefined : (content as unknown[] | undefined)?.length;
+    return [{ args: args.value, body, isBlockList: blocks !== 1 && Array.isArray(body) && body.length === blocks }];
+  } catch (error) {
+    if (error instanceof GatewayError) return [];
+    throw error;
+  }
+}
+
+function learnType(samples: Sample[]): Bundle {
+  const recordedTexts = new Set<string>();
+  collectTexts(samples, recordedTexts);
+  const blockPerRow = samples.some(({ isBlockList }) => isBlockList);
+  const hasExtraBlocks = samples.some(({ body }) => isObject(body) && EXTRA_BLOCKS in body);
+  const bodies = samples.map(({ body }) => {
+    if (isObject(body)) delete body[EXTRA_BLOCKS];
+    return blockPerRow && !Array.isArray(body) ? [body] : body;
+  });
+  const marks = { description: DESCRIPTION, [LEARNT]: true, ...(blockPerRow && { [BLOCK_PER_ROW]: true }) };
+  const type = bundle({ ...inferSchema(bodies, recordedTexts), ...marks });
+  return hasExtraBlocks ? withExtraBlocks(type) : type;
+}
+
+/** Under `result: list` and `rows` a result is known to be a list, but not of what. */
+function lacksType(endpoint: Endpoint): boolean {
+  const root = declaredType(endpoint)?.root;
+  return !root || JSON.stringify(root) === '{"type":"array","items":{}}';
+}
+
+/** Gives a type to each endpoint that declares none and has recorded results. */
+export async function learnTypes(
+  catalogs: readonly Catalog[],
+  endpoints: readonly Endpoint[],
+  calls: RecordedCall[],
+  maxDepth: number,
+): Promise<Map<Endpoint, Bundle>> {
+  const types = new Map<Endpoint, Bundle>();
+  for (const endpoint of endpoints.filter(lacksType)) {
+    const { server, name } = endpoint.tool;
+    const catalog = catalogs.find(({ config }) => config.name === server) as Catalog;
+    const own = calls.filter((call) => call.server === server && call.tool === name);
+    const samples = (await Promise.all(own.map((call) => sampleOf(endpoint, call, catalog, maxDepth)))).flat();
+    if (samples.length > 0) types.set(endpoint, learnType(samples));
+  }
+  return types;
+}

@@ -1,0 +1,106 @@
+// Collects a document's named schemas. A definition becomes a component only when a published schema leads to it, and
+// equal definitions of different tools become one component, so a document holds each once and none that is unused.
+import { digest } from '../base/digest.js';
+import { canonicalText } from '../json/exact.js';
+import { isObject, type JsonObject } from '../json/json.js';
+import { type Bundle, definitionName } from '../schema/bundle.js';
+import { ANNOTATIONS, ASSERTIONS, mapKeyword, type Schema } from '../schema/keywords.js';
+import { Names } from './names.js';
+import { withoutTypeLoops } from './type-loops.js';
+
+export const SCHEMAS = '#/components/schemas/';
+
+const isKnown = (keyword: string) => ASSERTIONS.has(keyword) || ANNOTATIONS.has(keyword) || keyword.startsWith('x-');
+
+/** Writes a schema so that strict readers take it, with each reference replaced. */
+function published(schema: Schema, replace: (ref: string) => string): Schema {
+  if (typeof schema === 'boolean') return schema;
+  // Open WebUI and many generators throw on the schema `true`, though not where older dialects allowed it too.
+  const inner = (one: Schema, keyword: string) =>
+    one === true && !/^(additional|unevaluated)/.test(keyword) ? {} : published(one, replace);
+  const entries = Object.entries(schema).flatMap(([keyword, value]): [string, unknown][] => {
+    if (keyword === '$ref') return [[keyword, replace(value as string)]];
+    // The bundle has already said this in `type`.
+    if (keyword === 'nullable') return [];
+    if (keyword !== 'discriminator')
+      return [[isKnown(keyword) ? keyword : `x-${keyword}`, mapKeyword(keyword, value, inner)]];
+    const mapping = Object.entries((value as { mapping: object }).mapping).map(([tag, ref]) => [tag, replace(ref)]);
+    return [[keyword, { ...(value as object), mapping: Object.fromEntries(mapping) }]];
+  });
+  return Object.fromEntries(entries);
+}
+
+const REFERENCE = /"\$ref:(#\d+\/\w*)"/g;
+
+/** A schema's text without its references, and those references. Neither depends on the order of its keywords. */
+function outline(schema: Schema): { text: string; refs: string[] } {
+  const text = canonicalText(published(schema, (ref) => `$ref:${ref}`));
+  return { text: text.replace(REFERENCE, ''), refs: [...text.matchAll(REFERENCE)].map(([, ref]) => ref as string) };
+}
+
+export class Components {
+  readonly schemas: JsonObject = Object.create(null);
+  #names: Names;
+  /** The component that each definition became, by a digest of its name and of all that it leads to. */
+  #shared = new Map<string, string>();
+
+  /** `reserved` are the names of the schemas that the gateway itself may add. */
+  constructor(...reserved: string[]) {
+    this.#names = new Names(reserved);
+  }
+
+  /** Gives a reference to the schema. */
+  add(preferredName: string, schema: Schema): JsonObject {
+    const name = this.#names.claim(preferredName);
+    this.schemas[name] = schema;
+    return { $ref: SCHEMAS + name };
+  }
+
+  /**
+   * Gives a function that readies any part of the bundle for the document, and adds the definitions that the part needs.
+   * A definition whose name is taken by a different one gets `owner` as a prefix.
+   */
+  publisher(bundle: Bundle, owner: string): (schema: Schema) => Schema {
+    const outlines = new Map<string, { digest: string; refs: string[] }>();
+    const names = new Map<string, string>();
+
+    /** Numbers the definitions in the order in which they are reached. The loop also meets the entries that it adds. */
+    const reachableFrom = (refs: string[]): Map<string, number> => {
+      const order = new Map([...new Set(refs)].map((ref, index) => [ref, index]));
+      for (const ref of order.keys()) {
+        if (!outlines.has(ref)) {
+          const { text, refs } = outline(bundle.definitions.get(ref) ?? true);
+          outlines.set(ref, { digest: digest(definitionName(ref) + text), refs });
+        }
+        for (const next of outlines.get(ref)?.refs ?? []) if (!order.has(next)) order.set(next, order.size);
+      }
+      return order;
+    };
+
+    const identityOf = (ref: string): string => {
+      const order = reachableFrom([ref]);
+      const steps = [...order.keys()].map((one) => outlines.get(one));
+      return digest(steps.map((step) => `${step?.digest} ${step?.refs.map((next) => order.get(next))}`).join());
+    };
+
+    const publish = (schema: Schema) => published(schema, (ref) => SCHEMAS + names.get(ref));
+
+    return (schema) => {
+      const unnamed = bundle.definitions.size > 0 ? [...reachableFrom(outline(schema).refs).keys()] : [];
+      const added: string[] = [];
+      for (const ref of unnamed.filter((one) => !names.has(one))) {
+        const [identity, own] = [identityOf(ref), definitionName(ref)];
+        if (!this.#shared.has(identity)) {
+          this.#shared.set(identity, this.#names.claim(this.#names.isTaken(own) ? `${owner}_${own}` : own));
+          added.push(ref);
+        }
+        names.set(ref, this.#shared.get(identity) as string);
+      }
+      for (const ref of added) {
+        const definition = withoutTypeLoops(bundle.definitions.get(ref) ?? true, bundle);
+        this.schemas[names.get(ref) as string] = definition === true ? {} : publish(definition);
+      }
+      return isObject(schema) ? publish(schema) : schema ? {} : { not: {} };
+    };
+  }
+}

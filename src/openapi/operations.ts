@@ -1,0 +1,183 @@
+// Describes one endpoint as OpenAPI operations. By default a tool has one, its POST, because some clients take every
+// operation for a tool of its own. The full form adds the other ways to call it.
+import { percentEncode } from '../base/text.js';
+import { isObject, type JsonObject } from '../json/json.js';
+import { describePaging, isPaged } from '../results/paging.js';
+import type { Bundle } from '../schema/bundle.js';
+import type { Schema } from '../schema/keywords.js';
+import { type Components, SCHEMAS } from './components.js';
+import type { Endpoint } from './endpoint.js';
+import { type Names, typeName } from './names.js';
+import { type Parameter, RequestType } from './request-type.js';
+import { rowsType } from './result-type.js';
+import { headerReferences, problemReferences } from './shared-parts.js';
+
+export interface Described {
+  path: string;
+  method: string;
+  operation: JsonObject;
+}
+
+export interface Context {
+  components: Components;
+  operationIds: Names;
+  /** Whether a tool's path starts with its server's name. */
+  merged: boolean;
+  full: boolean;
+}
+
+const ANY_RESULT = "The tool's result: its JSON, its text as a string, or an array for several blocks.";
+const TAKES_BODY = /^(post|put|patch)$/;
+const NEXT_PAGE = { Link: { description: 'The next page, if there is one.', schema: { type: 'string' } } };
+
+const json = (schema: unknown, more?: JsonObject) => ({ 'application/json': { schema, ...more } });
+
+const JOB_STARTED = {
+  202: {
+    description: 'With "Prefer: respond-async", the job that runs the call. /-/openapi.json describes its routes.',
+    headers: { Location: { description: "The job's address.", schema: { type: 'string' } } },
+    content: json({ $ref: `${SCHEMAS}Job` }),
+  },
+};
+
+const FORMAT_PARAMETER = {
+  name: 'format',
+  in: 'path',
+  required: true,
+  schema: { type: 'string', enum: ['ndjson', 'csv'] },
+};
+const ROWS_AS_TEXT = {
+  description: 'Every row of every page, one on each line.',
+  content: { 'application/x-ndjson': { schema: { type: 'string' } }, 'text/csv': { schema: { type: 'string' } } },
+};
+
+export class EndpointOperations {
+  #request: RequestType;
+  #publishArgument: (schema: Schema) => Schema;
+  #requestBody: JsonObject | undefined;
+  #response: JsonObject;
+
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly operationId: string,
+    resultType: Bundle | undefined,
+    private readonly context: Context,
+  ) {
+    this.#request = new RequestType(endpoint);
+    this.#publishArgument = context.components.publisher(this.#request.bundle, operationId);
+    this.#response = resultType
+      ? { description: "The tool's result.", content: json(this.#namedType('Response', resultType)) }
+      : { description: ANY_RESULT, content: json({}) };
+  }
+
+  all(): Described[] {
+    const { tool, route } = this.endpoint;
+    if (route) return [this.#main(route.path, route.method.toLowerCase())];
+    const path = `${this.context.merged ? `/${percentEncode(tool.server)}` : ''}/${percentEncode(tool.name)}`;
+    return [this.#main(path, 'post'), ...(this.context.full ? this.#otherWays(path) : [])];
+  }
+
+  #main(path: string, method: string): Described {
+    const { tool, route } = this.endpoint;
+    const { annotations, execution, icons, _meta } = tool.definition.fields;
+    const operation = {
+      operationId: this.operationId,
+      summary: route?.name ?? tool.text('title') ?? tool.name,
+      description: route?.description ?? tool.text('description'),
+      ...this.#call(method),
+      'x-read-only': tool.readOnly,
+      'x-cache-ttl': tool.cache && tool.cache.ttl / 1000,
+      'x-paged': this.#isPaged(route ? method : 'get') || undefined,
+      'x-paging': !route && isPaged(tool) ? describePaging(tool) : undefined,
+      'x-route': route && true,
+      'x-mcp-server': route?.server,
+      'x-mcp-name': tool.name,
+      'x-mcp-annotations': annotations ?? undefined,
+      'x-mcp-execution': execution ?? undefined,
+      'x-mcp-icons': icons ?? undefined,
+      'x-mcp-meta': _meta ?? undefined,
+    };
+    return { path, method, operation };
+  }
+
+  #otherWays(path: string): Described[] {
+    const { tool } = this.endpoint;
+    const other = (suffix: string, method: string, what: string, members: JsonObject): Described => {
+      const operationId = this.context.operationIds.claim(`${this.operationId}_${what}`);
+      const summary = `${tool.text('title') ?? tool.name} (${what.replaceAll('_', ', ')})`;
+      return { path: path + suffix, method, operation: { operationId, summary, ...members } };
+    };
+    // The documents and their pages have these two paths, so tools of those names take only POST.
+    const takesGet = tool.readOnly && !/^(docs|openapi\.json)$/.test(tool.name);
+    const ways = takesGet ? [other('', 'get', 'get', this.#call('get'))] : [];
+    if (!tool.readOnly && !tool.plainRead && !isPaged(tool) && tool.settings.rows === undefined) return ways;
+    const rows = { description: 'Every row of every page.', content: json(this.#namedType('Rows', rowsType(tool))) };
+    for (const method of tool.readOnly ? ['post', 'get'] : ['post']) {
+      const suffix = method === 'get' ? '_get' : '';
+      ways.push(
+        other('/rows', method, `rows${suffix}`, this.#exchange(method, [], { 200: rows })),
+        other(
+          '/rows.{format}',
+          method,
+          `export${suffix}`,
+          this.#exchange(method, [FORMAT_PARAMETER], { 200: ROWS_AS_TEXT }),
+        ),
+      );
+    }
+    return ways;
+  }
+
+  /** Only a GET is answered with a link to the next page. */
+  #isPaged(method: string): boolean {
+    return method === 'get' && isPaged(this.endpoint.tool);
+  }
+
+  #call(method: string): JsonObject {
+    const { full } = this.context;
+    const response = { ...this.#response, headers: this.#isPaged(method) ? NEXT_PAGE : undefined };
+    return this.#exchange(method, full ? headerReferences : [], { 200: response, ...(full && JOB_STARTED) });
+  }
+
+  #exchange(method: string, extraParameters: JsonObject[], responses: JsonObject): JsonObject {
+    const takesBody = TAKES_BODY.test(method);
+    const inPath = this.endpoint.route?.parameters ?? [];
+    const listed = takesBody && inPath.length === 0 ? [] : this.#request.parameters();
+    const pathParameters = inPath.map((name) => {
+      const { schema = { type: 'string' } } = listed.find((one) => one.name === name) ?? {};
+      return this.#parameter({ name, schema, required: true, isJson: false }, 'path');
+    });
+    const inQuery = takesBody ? [] : listed.filter(({ name }) => !inPath.includes(name));
+    const parameters = [...pathParameters, ...inQuery.map((one) => this.#parameter(one, 'query')), ...extraParameters];
+    return {
+      parameters: parameters.length > 0 ? parameters : undefined,
+      requestBody: takesBody ? this.#body() : undefined,
+      responses: { ...responses, ...problemReferences },
+    };
+  }
+
+  #parameter({ name, schema, required, isJson }: Parameter, place: string): JsonObject {
+    const published = this.#publishArgument(schema);
+    const description = isObject(schema) ? schema.description : undefined;
+    return {
+      name,
+      in: place,
+      description,
+      required,
+      ...(isJson ? { content: json(published) } : { schema: published }),
+    };
+  }
+
+  #body(): JsonObject {
+    if (this.#requestBody) return this.#requestBody;
+    const { schema, example } = this.#request.body();
+    const type = this.context.components.add(`${typeName(this.operationId)}Request`, this.#publishArgument(schema));
+    this.#requestBody = { required: Object.keys(example).length > 0, content: json(type, { example }) };
+    return this.#requestBody;
+  }
+
+  #namedType(suffix: string, type: Bundle): JsonObject {
+    const { components } = this.context;
+    const publish = components.publisher(type, `${this.operationId}_result`);
+    return components.add(typeName(this.operationId) + suffix, publish(type.root));
+  }
+}
