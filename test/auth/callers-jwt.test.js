@@ -37,6 +37,7 @@ beforeAll(async () => {
   const origin = await serveOnLoopback(({ url }, response) => {
     const body = {
       '/realm/.well-known/openid-configuration': { jwks_uri: `${origin}/keys` },
+      '/other/.well-known/openid-configuration': { issuer: `${origin}/realm`, jwks_uri: `${origin}/keys` },
       '/keys': { keys: published },
     }[url];
     sendJson(response, issuerIsUp && body ? 200 : 503, (issuerIsUp && body) || {});
@@ -49,6 +50,7 @@ beforeAll(async () => {
     reports: { allow: ['vendor/who*'] },
     cleaning: { allow: ['vendor/purge'] },
     ops: { admin: true, allow: [] },
+    watching: { monitor: true },
   };
   config = {
     callers: { keys: { ada: { key: 'a-plain-key' } }, jwt: { issuer, audience: 'mcp-rest', scopes } },
@@ -61,6 +63,8 @@ test.each([
   [{}, ['/vendor/whoami']],
   [{ scope: 'cleaning other reports', aud: ['other', 'mcp-rest'] }, ['/vendor/purge', '/vendor/whoami']],
   [{ scope: undefined, scp: ['cleaning'] }, ['/vendor/purge']],
+  [{ scope: undefined, roles: ['reports', 'no cleaning'] }, ['/vendor/whoami']],
+  [{ nbf: inSeconds(30) }, ['/vendor/whoami']],
   [{ scope: 'constructor __proto__ report' }, []],
   [{ scope: undefined }, []],
 ])('a token with %j may call %j', async (changes, paths) => {
@@ -72,6 +76,24 @@ test.each([
 test('a scope can make an admin', async () => {
   expect(await statusFor(sign({ scope: 'ops' }), '/-/metrics')).toBe(200);
   expect(await statusFor(sign(), '/-/metrics')).toBe(403);
+});
+
+test('a monitor reads status and metrics, and nothing else', async () => {
+  const headers = bearer(await sign({ scope: 'watching' }));
+  const requests = [
+    gateway.get('/-/status', headers),
+    gateway.get('/-/metrics', headers),
+    gateway.get('/vendor/whoami', headers),
+    gateway.delete('/-/cache', headers),
+  ];
+  expect((await Promise.all(requests)).map(({ status }) => status)).toEqual([200, 200, 403, 403]);
+});
+
+test("keys that another issuer's metadata names vouch for no token", async () => {
+  const other = issuer.replace('realm', 'other');
+  const own = await startGateway({ config: { ...config, callers: { jwt: { ...config.callers.jwt, issuer: other } } } });
+  const { status, body } = await own.get('/vendor/whoami', bearer(await sign({ iss: other })));
+  expect([status, body.detail]).toEqual([503, expect.stringContaining('names another issuer')]);
 });
 
 test.each([

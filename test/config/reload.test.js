@@ -43,6 +43,26 @@ test('the file is followed however it is replaced, and SIGHUP reads what it refe
   await expect.poll(colour).toBe('blue');
 });
 
+test('a secret in a file is read again when it changes, for an upstream and for a key', async () => {
+  const upstream = await startHttpUpstream({ tools: { echo: {} } });
+  const [token, key] = ['token', 'key'].map((name) => writeConfig(`first-${name}\n`, join(scratchFolder(), name)));
+  const gateway = await startGateway({
+    config: {
+      callers: { keys: { a: { key: `\${file:${key}}` } } },
+      mcpServers: { a: { url: upstream.url, headers: { Authorization: `Bearer \${file:${token}}` } } },
+    },
+  });
+  const sentWith = async (apiKey) =>
+    (await gateway.post('/a/echo', {}, { 'x-api-key': apiKey })).status === 200 &&
+    upstream.calls.at(-1).headers.authorization;
+  expect(await sentWith('first-key')).toBe('Bearer first-token');
+  renameSync(writeConfig('second-token\n'), token);
+  await expect.poll(() => sentWith('first-key')).toBe('Bearer second-token');
+  writeConfig('second-key', key);
+  await expect.poll(() => sentWith('second-key')).toBe('Bearer second-token');
+  expect(await sentWith('first-key')).toBe(false);
+});
+
 describe('a reload', () => {
   const admin = { 'x-api-key': 'key-of-admin' };
   let config;
