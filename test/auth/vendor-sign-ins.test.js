@@ -136,6 +136,14 @@ describe("a client's secret", () => {
     expect(flaky.requests.filter(({ request }) => request.url === '/token')).toEqual([]);
   });
 
+  test('stays with the issuer that has given a token, whatever the server names later', async () => {
+    const other = await startMockVendor();
+    flaky.issuerUrl = other.issuerUrl;
+    flaky.expireTokens();
+    expect((await own.post('/flaky/whoami')).body).toBe('ada');
+    expect(other.forms).toEqual([]);
+  });
+
   test("does not go to another origin whose metadata bears the pinned issuer's name", async () => {
     await own.post('/impostor/whoami');
     expect(real.forms).not.toEqual([]);

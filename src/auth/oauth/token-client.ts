@@ -1,5 +1,6 @@
 // The gateway as a registered client of one server's issuer: it finds the issuer, proves who it is with a secret or a
-// key, and asks for tokens. It keeps no token. A failed request makes it look for the issuer again the next time.
+// key, and asks for tokens. It keeps no token. Until an issuer has given a token, each failure makes it look again.
+// From then on it stays with that issuer, so that the MCP server cannot send the secret anywhere else.
 
 import { createPrivateKey, type KeyObject } from 'node:crypto';
 import type { OAuthClientProvider } from '@modelcontextprotocol/client';
@@ -46,7 +47,8 @@ export class TokenClient {
   /** The metadata is at no well-known URL, so requests go without a token until one gets the 401 that names it. */
   needsChallenge = false;
   #discovery: Discovery | undefined;
-  /** The `WWW-Authenticate` header of the server's first 401. */
+  #hasGotToken = false;
+  /** The `WWW-Authenticate` header of the server's last 401. */
   #challenge: string | undefined;
 
   constructor(
@@ -54,9 +56,9 @@ export class TokenClient {
     private readonly auth: ClientConfig,
   ) {}
 
-  /** A challenge may name other metadata than the well-known URLs held, so the issuer is looked for again. */
+  /** A challenge may name other metadata than the well-known URLs held. */
   noteChallenge(challenge: string): void {
-    if (this.#challenge === undefined) this.#discovery = undefined;
+    if (!this.#hasGotToken) this.#discovery = undefined;
     this.#challenge = challenge;
     this.needsChallenge = false;
   }
@@ -75,9 +77,11 @@ export class TokenClient {
     const requestedAt = Date.now();
     try {
       const fetchFn = tokenFetch({ client_id, client_secret });
-      return tokenFrom(await fetchToken(provider, authority.url, { ...authority, fetchFn }), requestedAt);
+      const tokens = await fetchToken(provider, authority.url, { ...authority, fetchFn });
+      this.#hasGotToken = true;
+      return tokenFrom(tokens, requestedAt);
     } catch (error) {
-      this.#discovery = undefined;
+      if (!this.#hasGotToken) this.#discovery = undefined;
       throw error;
     }
   }
