@@ -2,12 +2,12 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { deferred, ignore } from '../async/promises.js';
 import { messageOf, UsageError } from '../base/errors.js';
-import { Events } from '../base/events.js';
 import { printable } from '../base/text.js';
 import { type Config, isLoopback } from '../config/config.js';
 import { watchConfig } from '../config/watch.js';
-import { Gateway } from '../gateway.js';
-import { createLogger, logEvents } from '../telemetry/logs.js';
+import type { Gateway } from '../gateway.js';
+import { openGateway } from '../library/open.js';
+import { createLogger } from '../telemetry/logs.js';
 import type { CommandLine } from './arguments.js';
 import { banner } from './banner.js';
 import { configFrom } from './settings.js';
@@ -76,12 +76,10 @@ export async function run(line: CommandLine): Promise<number> {
   refuseUnprotectedAddress(config, listen.host, line);
   const stopping = stopSignal(file ? ['SIGINT', 'SIGTERM'] : ['SIGINT', 'SIGTERM', 'SIGHUP']);
   const { log, finish: finishLog } = createLogger(config.logLevel);
-  const events = new Events();
-  logEvents(events, log);
   // One stray rejection must not take every server down.
   process.on('unhandledRejection', (error) => log.error({ stack: (error as Error).stack }, 'Unhandled rejection.'));
 
-  const opening = Gateway.open(config, events);
+  const opening = openGateway(config, log);
   // Opening may wait for Redis, and a change or a SIGHUP in that time must not be lost.
   const stopWatching = reloadOnChange(config, line, opening, log);
   const gateway = await opening;

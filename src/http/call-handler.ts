@@ -11,10 +11,11 @@ import type { CallResult } from '../results/result.js';
 import { cancelOnHangUp, endWithResponse } from './delivery.js';
 import { EVENTS_TYPE, streamCall } from './event-stream.js';
 import { sendJob } from './job-routes.js';
+import { nextLink, originAsSeen } from './next-link.js';
 import { represent, representResource } from './representations.js';
 import { acceptOf, idempotencyKeyOf, inputOf, prefersAsync, refusedUnread } from './request.js';
 import { type Responder, sendProblem } from './responder.js';
-import { basePath } from './route.js';
+import { basePath, pathWithin } from './route.js';
 
 export function callRequestOf(request: FastifyRequest, address: Address, input: Input = inputOf(request)): CallRequest {
   const { id, caller, headers, method, reservation } = request;
@@ -44,6 +45,14 @@ function resourceFreshMs({ raw }: CallResult): number {
 export function callHandler(app: FastifyInstance, gateway: Gateway, responder: Responder) {
   const { pipeline, jobs, memory } = gateway;
   const base = basePath(app, gateway);
+  const pathOf = pathWithin(app);
+
+  function linkNextPage(reply: FastifyReply, call: Call, result: CallResult): void {
+    const { request } = reply;
+    const root = () => gateway.config.openapi.url?.replace(/\/$/, '') ?? originAsSeen(request) + base;
+    const link = nextLink(request, () => root() + pathOf(request), call, result);
+    if (link) reply.header('link', link);
+  }
 
   /** It gives up well before the call's timeout, so that the caller learns the real cause. */
   function waitForMemory({ cancellation, timeoutMs, request }: Call): Promise<void> {
@@ -64,6 +73,7 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
       if (accept?.mediaType() === EVENTS_TYPE) return await streamCall(gateway, responder, scope, call, reply);
       const result = await pipeline.run(scope, call);
       const form = address.kind === 'resource-read' ? representResource(result, headers) : represent(result, accept);
+      if (request.method === 'GET' || request.method === 'HEAD') linkNextPage(reply, call, result);
       responder.result(reply, call.operation.server, result, form, call.operation.tool ? 0 : resourceFreshMs(result));
       endWithResponse(scope, reply);
     } catch (caught) {

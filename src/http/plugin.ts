@@ -5,10 +5,11 @@
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { GatewayError } from '../base/errors.js';
 import type { Gateway } from '../gateway.js';
-import { checkAccess } from './access.js';
+import { guardRoutes } from './access.js';
 import { adminRoutes } from './admin-routes.js';
 import { batchRoute } from './batch-route.js';
 import { leadBrowsersToConsole } from './console.js';
+import { preferCustomRoutes } from './custom-routes.js';
 import { documentRoutes } from './document-routes.js';
 import { jobRoutes } from './job-routes.js';
 import { describeRoutes } from './own-document.js';
@@ -61,9 +62,10 @@ export async function gatewayRoutes(app: FastifyInstance, { gateway }: { gateway
     });
   }
   leadBrowsersToConsole(app, gateway);
-  checkAccess(app, gateway);
+  guardRoutes(app, gateway);
   await describeRoutes(app, gateway);
 
+  preferCustomRoutes(app, gateway, responder);
   adminRoutes(app, gateway);
   batchRoute(app, gateway, responder);
   jobRoutes(app, gateway, responder);

@@ -2,9 +2,11 @@
 import type { FastifyInstance } from 'fastify';
 import { GatewayError } from '../base/errors.js';
 import { type Address, type ResourceKind, resourceOperation } from '../catalog/operation.js';
+import { matchRoute } from '../catalog/routes.js';
 import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
 import { callHandler, callRequestOf } from './call-handler.js';
+import { routeRequestOf } from './custom-routes.js';
 import { responseOf, STRING } from './own-document.js';
 import type { Responder } from './responder.js';
 import { type Handler, ownRoute, pathWithin } from './route.js';
@@ -32,7 +34,11 @@ export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Re
     config: { forTool: true },
     schema: { hide: true },
     onSend: sendAtEndOfTurn,
-    handler: (request, reply) => serve(callRequestOf(request, addressOf(pathOf(request), soleServer)), reply),
+    handler(request, reply) {
+      const path = pathOf(request);
+      const match = matchRoute(gateway.config.routes, request.method, path);
+      serve(match ? routeRequestOf(request, match) : callRequestOf(request, addressOf(path, soleServer)), reply);
+    },
   });
 }
 

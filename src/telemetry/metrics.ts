@@ -2,8 +2,8 @@
 //
 // The number of series is bounded whatever callers and upstreams do. An event carries only names that exist, and an
 // empty label stands for any other. The tools of one server past the first MAX_TOOLS are counted together.
-import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import type { CacheResult, CallEvent, ServerState } from '../base/events.js';
+import { Counter, collectDefaultMetrics, Gauge, Histogram, type MetricValue, Registry } from 'prom-client';
+import type { CallEvent, ServerState } from '../base/events.js';
 import { lazy } from '../base/lazy.js';
 import type { Services } from '../call/call.js';
 import type { Config } from '../config/config.js';
@@ -18,8 +18,6 @@ const STATES: ServerState[] = ['starting', 'up', 'down', 'login-required', 'per-
 const MAX_TOOLS = 1000;
 const OTHER_TOOLS = '(other)';
 
-const savesCall = (result: CacheResult) => result !== 'miss' && result !== 'bypass';
-
 export class Metrics {
   readonly #registry = new Registry();
   readonly #labels = new Map<string, Map<string, ToolLabels>>();
@@ -28,15 +26,22 @@ export class Metrics {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 }),
   );
 
-  readonly calls = this.#toolCounter('calls_total', 'Calls, however they ended.');
   readonly upstreamCalls = this.#toolCounter('upstream_calls_total', 'Calls that went to the upstream.');
-  readonly saved = this.#toolCounter('upstream_calls_saved_total', 'Calls that the cache or coalescing served.');
   readonly errors = this.#toolCounter('errors_total', 'Calls that failed.', 'code');
   readonly cacheResults = this.#toolCounter('cache_results_total', 'How calls to cached tools were served.', 'result');
   readonly duration = new Histogram({
     ...this.#options('call_duration_seconds', 'How long calls took.', ['server', 'tool']),
     buckets: BUCKETS_SECONDS,
   });
+  // These two are worked out from the others when they are read, which spares every call two updates.
+  readonly calls = this.#sumOf('calls_total', 'Calls, however they ended.', async () =>
+    (await this.duration.get()).values.filter(({ metricName }) => metricName?.endsWith('_count')),
+  );
+  readonly saved = this.#sumOf('upstream_calls_saved_total', 'Calls that the cache or coalescing served.', async () =>
+    (await this.cacheResults.get()).values.filter(
+      ({ labels }) => labels.result !== 'miss' && labels.result !== 'bypass',
+    ),
+  );
 
   constructor(gateway: Monitored) {
     const refusals = new Counter(this.#options('refusals_total', 'Requests that failed and were not calls.', ['code']));
@@ -61,10 +66,8 @@ export class Metrics {
 
   #countCall({ server = '', tool = '', ms, cache, error }: CallEvent): void {
     const labels = this.#labelsOf(server, tool);
-    this.calls.inc(labels);
     this.duration.observe(labels, ms / 1000);
     if (cache) this.cacheResults.inc({ server, tool: labels.tool, result: cache });
-    if (cache && savesCall(cache)) this.saved.inc(labels);
     if (error) this.errors.inc({ ...labels, code: error.code });
   }
 
@@ -76,7 +79,7 @@ export class Metrics {
     const labels = { server, tool };
     this.#labels.set(server, tools.set(tool, labels));
     // A series that starts at zero lets Prometheus see its first increase.
-    for (const counter of [this.calls, this.upstreamCalls, this.saved]) counter.inc(labels, 0);
+    this.upstreamCalls.inc(labels, 0);
     return labels;
   }
 
@@ -115,6 +118,20 @@ export class Metrics {
     total('store_up', 'Whether the store can be read and written.', () => Number(store.problem === undefined));
     if (gateway.config.store === 'redis')
       total('redis_up', 'Whether Redis is in reach.', () => Number(store.reachable));
+  }
+
+  #sumOf(name: string, help: string, samples: () => Promise<MetricValue<string>[]>): Counter {
+    const counter: Counter = new Counter({
+      ...this.#options(name, help, ['server', 'tool']),
+      collect: async () => {
+        const found = await samples();
+        counter.reset();
+        for (const tools of this.#labels.values()) for (const labels of tools.values()) counter.inc(labels, 0);
+        for (const { labels, value } of found)
+          counter.inc({ server: `${labels.server}`, tool: `${labels.tool}` }, value);
+      },
+    });
+    return counter;
   }
 
   #toolCounter(name: string, help: string, ...moreLabels: string[]): Counter {
