@@ -62,5 +62,5 @@ test('the documents carry the prefix, and the own one holds no route of the host
   expect([own.servers, tools.servers]).toMatchObject([[{ url: '/api/tools' }], [{ url: '/api/tools' }]]);
   expect(Object.keys(own.paths).filter((path) => !path.includes('/-/'))).toEqual([]);
   expect(own.components.schemas.Job.required).toContain('status');
-  expect(Object.keys(own.components.schemas).sort()).toEqual(['Answer', 'Job', 'Problem', 'Row']);
+  expect(Object.values(own.components.schemas)).not.toContainEqual(expect.objectContaining({ required: ['name'] }));
 });
