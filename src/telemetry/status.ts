@@ -80,7 +80,7 @@ function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
         }
       : null,
     warnings: catalog
-      ? [...upstream.findings, ...[...catalog.tools.values()].flatMap(toolFindings)].map(({ message }) => message)
+      ? [...catalog.findings, ...[...catalog.tools.values()].flatMap(toolFindings)].map(({ message }) => message)
       : [],
     running: slots.running,
     queued: upstream.queued,
