@@ -16,9 +16,6 @@ services:
     volumes:
       # A folder, so that the replicas see the file when an editor replaces it.
       - ./config:/etc/mcp-rest:ro
-    healthcheck:
-      test: [CMD, node, -e, "fetch('http://127.0.0.1:8000/-/ready').then((r) => process.exit(r.ok ? 0 : 1))"]
-      interval: 5s
     depends_on: [redis]
 
   redis:
