@@ -11,8 +11,10 @@ import { findTool, findUpstream } from './call/lookup.js';
 import { Pipeline } from './call/pipeline.js';
 import type { Config, ServerConfig } from './config/config.js';
 import type { Limits } from './config/schema.js';
+import { Contract } from './contract/contract.js';
 import { Jobs } from './jobs/jobs.js';
 import { MemoryBudget } from './memory/budget.js';
+import type { Change } from './openapi/drift.js';
 import { serverId } from './store/keys.js';
 import { openStore } from './store/open.js';
 import type { Store } from './store/store.js';
@@ -43,6 +45,7 @@ export class Gateway implements Services {
   private constructor(
     public config: Config,
     public callers: Callers,
+    public contract: Contract | undefined,
     readonly store: Store,
     readonly events: Events,
     readonly tracing: Tracing | undefined,
@@ -58,10 +61,12 @@ export class Gateway implements Services {
   }
 
   static async open(config: Config, events: Events): Promise<Gateway> {
+    const contract = Contract.load(config);
     const audit = new AuditTrail(events);
     audit.configure(config.audit);
     const [callers, tracing] = [await Callers.from(config.callers), await tracingIfConfigured(events)];
-    return new Gateway(config, callers, await openStore(config, events), events, tracing, audit);
+    for (const message of config.warnings) events.emit('notice', { level: 'warn', message });
+    return new Gateway(config, callers, contract, await openStore(config, events), events, tracing, audit);
   }
 
   /** Whether tools stand at /{tool}, with no server in the path. */
@@ -92,6 +97,7 @@ export class Gateway implements Services {
     const touched = wanted.servers.filter((server) => !isDeepStrictEqual(server, before.get(server.name)?.config));
     const config = { ...wanted, ...Object.fromEntries(FIXED.map((key) => [key, old[key]])) };
     // Building can fail, so nothing is changed before it is done.
+    const contract = Contract.load(config);
     const after = new Map(
       wanted.servers.map((server) => {
         const known = before.get(server.name);
@@ -99,7 +105,7 @@ export class Gateway implements Services {
       }),
     );
     this.audit.configure(config.audit);
-    [this.config, this.callers, this.upstreams] = [config, newCallers, after];
+    [this.config, this.callers, this.contract, this.upstreams] = [config, newCallers, contract, after];
     for (const server of touched) after.get(server.name)?.adopt(server);
     for (const [name, upstream] of after) if (upstream !== before.get(name)) upstream.start();
     for (const [name, upstream] of before) if (upstream !== after.get(name)) this.#retire(upstream);
@@ -111,6 +117,7 @@ export class Gateway implements Services {
 
     this.events.emit('reload', {});
     this.events.emit('notice', { level: 'info', message: 'The config was reloaded.' });
+    for (const message of config.warnings) this.events.emit('notice', { level: 'warn', message });
     if (ignored.length > 0) {
       this.events.emit('notice', { level: 'warn', message: `Changes to ${ignored.join(' and ')} need a restart.` });
     }
@@ -126,6 +133,13 @@ export class Gateway implements Services {
     const dropped = await Promise.all(configs.map((config) => this.store.cache.drop(serverId(config), tool)));
     this.events.emit('purge', { ...origin, server, tool });
     return !dropped.includes(false);
+  }
+
+  /** How the servers' tools differ from the contract, if one is in force. */
+  async contractDrift(
+    catalogs = [...this.upstreams.values()].flatMap(({ catalog }) => catalog ?? []),
+  ): Promise<Change[]> {
+    return this.contract?.drift(catalogs) ?? [];
   }
 
   assertOpen(): void {

@@ -12,6 +12,7 @@ import type { Address, Operation } from '../catalog/operation.js';
 import type { Tool } from '../catalog/tool.js';
 import type { Config } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
+import type { Contract } from '../contract/contract.js';
 import type { Json } from '../json/json.js';
 import type { Ask, Progress, Trace } from '../mcp/connection.js';
 import type { MemoryBudget, Reservation } from '../memory/budget.js';
@@ -97,6 +98,7 @@ export interface Services {
   readonly limits: Limits;
   readonly memory: MemoryBudget;
   readonly callers: Callers;
+  readonly contract: Contract | undefined;
   readonly upstreams: ReadonlyMap<string, Upstream>;
   readonly tracing:
     | { aroundUpstreamCall(call: SessionCall, send: Invoke<SessionCall>): Promise<CallResult> }

@@ -15,6 +15,7 @@ import {
 import { routeFault, routeLabel } from '../catalog/routes.js';
 import type { Tool } from '../catalog/tool.js';
 import type { RouteConfig } from '../config/config.js';
+import type { Contract } from '../contract/contract.js';
 import type { Upstream } from '../upstream/upstream.js';
 
 function forbidden(what: string): GatewayError {
@@ -42,25 +43,41 @@ export function findUpstreamFor(
 }
 
 /** A broken route is a 502. A 404 would tell its caller that the record does not exist. */
-function findRoute(catalog: Catalog, route: RouteConfig): Operation {
-  const fault = routeFault(route, catalog);
-  if (fault)
-    throw new GatewayError('upstream-error', `The route ${routeLabel(route)} is broken. \`mcp-rest check\` says why.`);
-  return routeOperation(route, catalog.allTools.get(route.tool) as Tool);
+function findRoute(catalog: Catalog, route: RouteConfig, contract: Contract | undefined): Operation {
+  const label = routeLabel(route);
+  if (routeFault(route, catalog))
+    throw new GatewayError('upstream-error', `The route ${label} is broken. "mcp-rest check" says why.`);
+  const operation = routeOperation(route, catalog.allTools.get(route.tool) as Tool);
+  if (contract?.serves(operation) ?? true) return operation;
+  throw new GatewayError('not-found', `There is no such route: ${label} is not in the contract.`);
 }
 
-export function findTool({ tools, config }: Catalog, name: string, caller: Caller): Tool {
+/** A tool that the contract withholds looks the same as one that does not exist. */
+export function findTool({ tools, config }: Catalog, name: string, caller: Caller, contract?: Contract): Tool {
   const tool = tools.get(name);
-  if (tool && caller.mayCall(config.name, name)) return tool;
-  if (tool) throw forbidden(`the tool ${quote(name)}`);
-  const visible = [...tools.keys()].filter((other) => caller.mayCall(config.name, other));
-  const advice = didYouMean(name, visible) ?? '/docs lists the tools.';
+  if (tool && (contract?.serves({ tool }) ?? true)) {
+    if (caller.mayCall(config.name, name)) return tool;
+    throw forbidden(`the tool ${quote(name)}`);
+  }
+  const visible = [...tools.values()].filter(
+    (other) => caller.mayCall(config.name, other.name) && (contract?.serves({ tool: other }) ?? true),
+  );
+  const advice =
+    didYouMean(
+      name,
+      visible.map((other) => other.name),
+    ) ?? '/docs lists the tools.';
   throw new GatewayError('unknown-tool', `There is no tool ${quote(name)}. ${advice}`);
 }
 
-export function findOperation(catalog: Catalog, { kind, server, name, route }: Address, caller: Caller): Operation {
-  if (kind === 'route') return findRoute(catalog, route as RouteConfig);
-  if (kind === 'tool') return toolOperation(findTool(catalog, name, caller));
+export function findOperation(
+  catalog: Catalog,
+  { kind, server, name, route }: Address,
+  caller: Caller,
+  contract: Contract | undefined,
+): Operation {
+  if (kind === 'route') return findRoute(catalog, route as RouteConfig, contract);
+  if (kind === 'tool') return toolOperation(findTool(catalog, name, caller, contract));
   if (!catalog.config.resources) {
     throw new GatewayError(
       'not-found',

@@ -17,9 +17,13 @@ import { routeArguments } from './route-arguments.js';
 import type { CallScope } from './scope.js';
 
 /** Finds the operation in a catalog, and reads and validates the arguments by its schema. */
-function readRequest(scope: CallScope, catalog: Catalog, { limits }: Services): Pick<Call, 'operation' | 'args'> {
+function readRequest(
+  scope: CallScope,
+  catalog: Catalog,
+  { limits, contract }: Services,
+): Pick<Call, 'operation' | 'args'> {
   const { address, caller, method, input, page } = scope.request;
-  const operation = findOperation(catalog, address, caller);
+  const operation = findOperation(catalog, address, caller, contract);
   scope.tool = operation.tool?.name ?? operation.name;
   requireMethod(operation, method);
   if (address.route)

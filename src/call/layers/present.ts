@@ -1,5 +1,5 @@
-// Gives a result the form that its tool's settings or its route ask for. It is the outermost layer, so entries and
-// records hold the plain result, and one paid call can serve every form.
+// Gives a result the form that its tool's settings or its route ask for, and holds it to the contract. It is the
+// outermost layer, so entries and records hold the plain result, and one paid call can serve every form.
 import { GatewayError } from '../../base/errors.js';
 import { applyResultForm } from '../../results/form.js';
 import type { CallResult } from '../../results/result.js';
@@ -13,7 +13,7 @@ function withOwnETag(result: CallResult): CallResult {
   return cache?.entry ? { ...result, cache: { ...cache, entry: { ...cache.entry, etag: etagOf(body) } } } : result;
 }
 
-export const present: Layer = (next) => {
+export const present: Layer = (next, services) => {
   async function inItsForm(call: ToolCall): Promise<CallResult> {
     const { operation, args } = call;
     const { tool, route } = operation;
@@ -24,14 +24,18 @@ export const present: Layer = (next) => {
       if (route) throwRouteError(route, tool, GatewayError.from(error));
       throw error;
     }
-    const result = route
+    const formed = route
       ? routeResult(route, tool, plain, args)
       : applyResultForm(plain, tool, tool.settings.result, args);
-    return result === plain ? plain : withOwnETag(result);
+    const result = services.contract?.enforce(operation, formed) ?? formed;
+    return result === plain || call.request.page ? plain : withOwnETag(result);
   }
 
   return (call) => {
-    if (!isToolCall(call) || call.request.page) return next(call);
+    if (!isToolCall(call)) return next(call);
+    if (services.contract) return inItsForm(call);
+    // A pull finds the rows in the plain result itself.
+    if (call.request.page) return next(call);
     const { tool, route } = call.operation;
     return route || tool.bodySchema || tool.settings.result !== 'default' ? inItsForm(call) : next(call);
   };
