@@ -5,7 +5,7 @@ import { build } from 'rolldown';
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 await build({
-  input: { 'mcp-rest': 'dist/cli/main.js' },
+  input: { 'mcp-rest': 'dist/cli/main.js', 'large-arguments-worker': 'dist/call/large-arguments-worker.js' },
   platform: 'node',
   // Libraries stay where npm put them, but for zod: it is a hundred modules, of which we use few.
   external: Object.keys(dependencies).filter((name) => name !== 'zod'),

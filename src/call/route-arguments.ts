@@ -2,11 +2,10 @@
 // tool's own name for a renamed argument is refused, and errors speak of the route's names.
 import { GatewayError, type Violation, violationError } from '../base/errors.js';
 import { clip, quote } from '../base/text.js';
-import type { Operation } from '../catalog/operation.js';
 import type { RouteConfig } from '../config/config.js';
 import { Json, objectText, pointerToken } from '../json/json.js';
 import { parseQuery, typedArguments } from '../schema/query.js';
-import { checkedArguments, readArguments, readJson, withFixed } from './arguments.js';
+import { type ArgumentRules, checkedArguments, readArguments, readJson, withFixed } from './arguments.js';
 import type { Input } from './call.js';
 
 const toolsName = ({ arguments: names }: RouteConfig, ours: string): string =>
@@ -36,7 +35,7 @@ function assemble(
   route: RouteConfig,
   input: Input,
   pathValues: string[],
-  operation: Operation,
+  operation: ArgumentRules,
   maxDepth: number,
 ): Json {
   const query = 'query' in input && input.query ? renamed(route, parseQuery(input.query)) : [];
@@ -65,13 +64,8 @@ function inRoutesNames(route: RouteConfig, check: () => Json): Json {
     const listed = error instanceof GatewayError && error.facts.members?.errors;
     if (!listed) throw error;
     const rename = (text: string) =>
-      text
-        .replace(/(?<=^|[:;] )\/([^/ ]+)/g, (_, name) => `/${routesName(route, name)}`)
-        .replace(/(?<=Did you mean ")[^"]+/g, (name) => routesName(route, name));
-    const violations = (JSON.parse(listed) as Violation[]).map(({ pointer, detail }) => ({
-      pointer: rename(pointer),
-      detail: rename(detail),
-    }));
+      text.replace(/(?<=^|[:;] )\/([^/ ]+)/g, (_, name) => `/${routesName(route, name)}`);
+    const violations = (JSON.parse(listed) as Violation[]).map((one) => ({ ...one, pointer: rename(one.pointer) }));
     throw error.with({ members: { errors: JSON.stringify(violations) } }, rename(error.message));
   }
 }
@@ -80,7 +74,7 @@ export function routeArguments(
   route: RouteConfig,
   input: Input,
   pathValues: string[],
-  operation: Operation,
+  operation: ArgumentRules,
   maxDepth: number,
 ): Json {
   const sent = assemble(route, input, pathValues, operation, maxDepth);

@@ -1,0 +1,44 @@
+// Arguments with a great many values are read on another thread, and must get just what small ones get.
+import { beforeAll, expect, test } from 'vitest';
+import { startGateway } from '../support/gateway.js';
+import { READ_ONLY, startHttpUpstream, textResult } from '../support/http-upstream.js';
+import { integer, object, string } from '../support/schemas.js';
+
+const namesOf = (count) => Array.from({ length: count }, (_, index) => `"name_number_${index}":1`);
+const NAMES = namesOf(60_000).join();
+const inputSchema = object(
+  { id: integer, owner: string, mode: { ...string, default: 'all' }, labels: { additionalProperties: integer } },
+  { required: ['mode'] },
+);
+
+let upstream;
+let gateway;
+
+beforeAll(async () => {
+  upstream = await startHttpUpstream({
+    tools: { get_count: { ...READ_ONLY, inputSchema, run: () => textResult({}) } },
+  });
+  const config = {
+    routes: { 'POST /counts/{key}': { tool: 's/get_count', arguments: { key: 'id' } } },
+    mcpServers: { s: { url: upstream.url, cache: { ttl: '5m' }, tools: { get_count: { fixed: { owner: 'acme' } } } } },
+  };
+  gateway = await startGateway({ config });
+});
+
+test('they arrive with every digit, their fixed arguments and their defaults, and are cached by value', async () => {
+  await gateway.post('/s/get_count', `{"id":9007199254740993,"labels":{${NAMES}}}`);
+  const expected = `"arguments":{"id":9007199254740993,"labels":{${NAMES}},"owner":"acme","mode":"all"}`;
+  expect(upstream.calls.at(-1).raw.includes(expected)).toBe(true);
+  const again = await gateway.post('/counts/9007199254740993', `{"labels": {${NAMES}}}`);
+  expect([again.status, upstream.calls.length]).toEqual([200, 1]);
+});
+
+test.each([
+  ['a wrong type', `{"labels":{${NAMES},"last":"x"}}`, '/labels/last must be integer'],
+  ['a repeated name', `{"labels":{${NAMES},"name_number_0":2}}`, 'appears twice'],
+  ['unlisted names', `{${NAMES}}`, '/name_number_0 is not an argument'],
+  ['a fixed argument', `{"labels":{${NAMES}},"owner":"x"}`, 'is set by the gateway'],
+])('%s is refused', async (_, text, cause) => {
+  const { body } = await gateway.post('/s/get_count', text);
+  expect(body).toMatchObject({ status: 400, outcome: 'not-run', detail: expect.stringContaining(cause) });
+});
