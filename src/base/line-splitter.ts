@@ -1,3 +1,5 @@
+import { ByteCollector } from './byte-collector.js';
+
 const NEWLINE = 0x0a;
 
 export interface LineSink {
@@ -10,13 +12,20 @@ export interface LineSink {
 
 /** Cuts a byte stream into lines, joining the pieces of each line once and holding `maxBytes` at most. */
 export class LineSplitter {
-  #pieces: Buffer[] = [];
+  #pieces: ByteCollector;
   #length = 0;
 
   constructor(
     private readonly maxBytes: number,
     private readonly sink: LineSink,
-  ) {}
+  ) {
+    this.#pieces = new ByteCollector(maxBytes);
+  }
+
+  /** The size of the part of a line that is being kept until its end arrives. */
+  get heldBytes(): number {
+    return this.#pieces.length;
+  }
 
   push(chunk: Buffer): void {
     let start = 0;
@@ -38,9 +47,13 @@ export class LineSplitter {
     const length = before + piece.length;
     this.#length = ended ? 0 : length;
     if (length > this.maxBytes) {
-      if (before <= this.maxBytes) this.sink.overflow(this.#pieces.splice(0)[0] ?? piece);
+      if (before <= this.maxBytes) this.sink.overflow(this.#pieces.head() ?? piece);
+      this.#pieces.clear();
       this.sink.discarded?.(piece, length, ended);
-    } else if (!ended) this.#pieces.push(piece);
-    else this.sink.line(before === 0 ? piece : Buffer.concat([...this.#pieces.splice(0), piece], length));
+    } else if (ended && before === 0) this.sink.line(piece);
+    else {
+      this.#pieces.add(piece);
+      if (ended) this.sink.line(this.#pieces.take());
+    }
   }
 }

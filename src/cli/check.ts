@@ -1,21 +1,69 @@
+import type { Cancellation } from '../async/cancellation.js';
+import { digest } from '../base/digest.js';
+import { GatewayError } from '../base/errors.js';
 import { printable } from '../base/text.js';
+import type { Config } from '../config/config.js';
+import type { Store } from '../store/store.js';
+import type { Upstream } from '../upstream/upstream.js';
 import type { CommandLine } from './arguments.js';
 import { describeServer } from './banner.js';
 import { narrowedConfig, withGateway } from './local.js';
 
+const STAND_IN = 'mcp-rest-check-0123456789';
+
+interface Report {
+  lines: string[];
+  isSound: boolean;
+}
+
+const detailsOf = (error: GatewayError | undefined) => error?.facts.diagnosis?.split('\n') ?? [];
+
+/** Leaves out the numbers, because a process id or a time differs from one run to the next. */
+const lastDetail = (error: GatewayError) => detailsOf(error).at(-1)?.replace(/\d+/g, '');
+
+/**
+ * A child that needs a caller's credential exits without one, and so does a child whose script does not exist. To tell
+ * them apart we start it again with a stand-in. If that changes nothing, the missing credential was not the cause.
+ */
+async function failsWithAnyCredential(upstream: Upstream, without: GatewayError, interrupted: Cancellation) {
+  const { auth, endpoint } = upstream.config;
+  if (auth?.type !== 'passthrough' || 'url' in endpoint) return false;
+  const values = Object.fromEntries(Object.keys(auth.forward).map((name) => [name, STAND_IN]));
+  return upstream.browse({ id: digest(STAND_IN), values }, interrupted).then(
+    () => false,
+    (error) => lastDetail(GatewayError.from(error)) === lastDetail(without),
+  );
+}
+
+async function reportOn(upstream: Upstream, interrupted: Cancellation): Promise<Report> {
+  await upstream.catalogs.examined;
+  const { name, state } = upstream;
+  const { failure } = upstream.own.link;
+  const failed = (summary: string): Report => {
+    const details = detailsOf(failure).filter((detail) => !summary.includes(detail));
+    return { lines: [summary, ...details.map((detail) => `  ${detail}`)], isSound: false };
+  };
+  if (state !== 'up' && state !== 'per-caller') return failed(describeServer(upstream));
+  if (failure && (await failsWithAnyCredential(upstream, failure, interrupted)))
+    return failed(`${name}: down, 0 tools. It fails in the same way with and without a credential. ${failure.message}`);
+  return {
+    lines: [describeServer(upstream)],
+    isSound: !upstream.catalog?.findings.some(({ level }) => level === 'error'),
+  };
+}
+
+function reportOnStore(config: Config, { reachable, problem }: Store): Report {
+  const redis = config.store === 'redis' ? [`Redis: ${reachable ? 'up' : 'down'}`] : [];
+  const lines = [...redis, ...(problem ? [`Store (${config.store}): ${problem}`] : [])];
+  return { lines, isSound: reachable && !problem };
+}
+
 export function run(line: CommandLine): Promise<number> {
-  return withGateway(narrowedConfig(line, line.operands), async ({ upstreams, store }) => {
-    const servers = [...upstreams.values()];
-    await Promise.all(servers.map(({ catalogs }) => catalogs.examined));
-    const lines = [
-      ...servers.map(describeServer),
-      ...(store.shared ? [`Redis: ${store.reachable ? 'up' : 'down'}`] : []),
-    ];
-    process.stdout.write(lines.map((text) => `${printable(text)}\n`).join(''));
-    const sound = servers.every(
-      ({ state, catalog }) =>
-        (state === 'up' || state === 'per-caller') && !catalog?.findings.some(({ level }) => level === 'error'),
-    );
-    return sound && store.reachable ? 0 : 1;
+  const config = narrowedConfig(line, line.operands);
+  return withGateway(config, async ({ upstreams, store }, interrupted) => {
+    const reports = await Promise.all([...upstreams.values()].map((upstream) => reportOn(upstream, interrupted)));
+    reports.push(reportOnStore(config, store));
+    process.stdout.write(reports.flatMap(({ lines }) => lines.map((text) => `${printable(text)}\n`)).join(''));
+    return reports.every(({ isSound }) => isSound) ? 0 : 1;
   });
 }

@@ -1,7 +1,7 @@
 import { Cancellation } from '../async/cancellation.js';
 import { backoffMs, ignore } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
-import { isObject, type Json, oneLine } from '../json/json.js';
+import { isObject, Json, oneLine } from '../json/json.js';
 import type { CallableTool, Connection, ConnectionHost, Listing, Reply, Requester, ServerInfo } from './connection.js';
 import { brokenReply, linkFailure, oversized } from './failures.js';
 import { paramHeaderValues } from './headers.js';
@@ -15,6 +15,20 @@ import type { Routing } from './transport.js';
 /** A server may send empty pages for ever, each with a new cursor. */
 const MAX_EMPTY_PAGES = 100;
 
+/** Revision 2024-10-07 wraps what a tool returns in `toolResult`. That is a result of today's form, or any other value. */
+function unwrapped(result: Json): Json {
+  const inner = result.member('toolResult');
+  if (!inner || result.member('structuredContent')) return result;
+  // Some SDKs add an empty `content` beside it.
+  if ((result.member('content')?.items().length ?? 0) > 0) return result;
+  const { content } = inner.fields;
+  const hasBlocks =
+    Array.isArray(content) && content.length > 0 && content.every((block) => typeof block?.type === 'string');
+  if (hasBlocks && !result.fields.isError) return inner;
+  const text = typeof inner.value === 'string' ? inner.value : inner.text;
+  return Json.parse(JSON.stringify({ content: [{ type: 'text', text }], isError: result.fields.isError }));
+}
+
 /** An open connection to an MCP server of any revision. */
 export class McpClient implements Connection {
   readonly info: ServerInfo;
@@ -24,9 +38,11 @@ export class McpClient implements Connection {
 
   constructor(
     private readonly rpc: Rpc,
-    { info, capabilities }: Agreement,
+    { info, capabilities, stateless }: Agreement,
     private readonly host: ConnectionHost,
   ) {
+    rpc.stateless = stateless;
+    rpc.reportLossTo((error) => host.lost(error));
     this.info = info;
     this.#offersTools = capabilities.tools !== undefined;
     this.announcesChanges = isObject(capabilities.tools) && capabilities.tools.listChanged === true;
@@ -35,11 +51,15 @@ export class McpClient implements Connection {
   async list(method: string, field: string, requester: Requester): Promise<Listing> {
     const listing: Listing = { items: [], ttlMs: undefined, private: false };
     const cursors = new Set<unknown>();
+    // A server whose cursor does not advance sends the same items again.
+    const seen = new Set<string>();
     let bytes = 0;
     for (let cursor: unknown; ; cursors.add(cursor)) {
       const page = await this.rpc.request(method, membersOf({ cursor }), requester).catch((error: GatewayError) => {
         const optional = method === 'tools/list' ? !this.#offersTools && this.info.revision : field !== 'resources';
         if (optional && error.facts.upstream?.code === RpcCode.methodNotFound) return undefined;
+        // Some servers end a list with an empty cursor, and then reject it.
+        if (cursor === '' && error.facts.upstream?.code === RpcCode.invalidParams) return undefined;
         throw error;
       });
       if (!page) return listing;
@@ -47,7 +67,10 @@ export class McpClient implements Connection {
       if (!Array.isArray(items?.value)) throw brokenReply(`a ${method} result with no list of ${field}`, 'not-run');
       bytes += items.text.length;
       if (bytes > this.host.limits.resultSize) throw brokenReply(oversized(this.host), 'not-run');
-      for (const item of items.items()) listing.items.push(item);
+      for (const item of items.items()) {
+        if (!seen.has(item.text)) listing.items.push(item);
+        seen.add(item.text);
+      }
       if (field === 'tools' && listing.items.length > this.host.limits.tools) {
         throw brokenReply(`more than ${this.host.limits.tools} tools. Raise limits.tools to serve them`, 'not-run');
       }
@@ -57,7 +80,8 @@ export class McpClient implements Connection {
       cursor = nextCursor ?? undefined;
       if (cursor === undefined) return listing;
       if (cursors.has(cursor) || cursors.size > listing.items.length + MAX_EMPTY_PAGES) {
-        this.host.notice('warn', `The cursor of ${method} repeats or leads nowhere, so the listing ends there.`);
+        if (cursor !== '')
+          this.host.notice('warn', `The cursor of ${method} repeats or leads nowhere, so the listing ends there.`);
         return listing;
       }
     }
@@ -71,8 +95,8 @@ export class McpClient implements Connection {
     return this.rpc.questions.sawUnnamed;
   }
 
-  isCleanFor(): Promise<boolean> {
-    return this.rpc.questions.isClean();
+  isCleanFor(owner: string | undefined): Promise<boolean> {
+    return this.rpc.questions.isCleanFor(owner);
   }
 
   call(tool: CallableTool, args: Json, requester: Requester): Promise<Reply> {
@@ -97,35 +121,44 @@ export class McpClient implements Connection {
     const members = `"name":${JSON.stringify(tool.name)},"arguments":${oneLine(args.text)}`;
     if (tool.requiresTask && !this.rpc.stateless) return runLegacyTask(this.rpc, members, requester);
     const headers = tool.paramHeaders.length > 0 ? paramHeaderValues(tool.paramHeaders, args) : undefined;
-    return this.#complete('tools/call', members, requester, { name: tool.name, headers });
+    return this.#complete('tools/call', members, requester, { name: tool.name, headers, writes: !tool.readOnly });
   }
 
   #asReply(request: Promise<Json>, requester: Requester): Promise<Reply> {
     const { questioned } = this.rpc.questions;
+    this.rpc.questions.serving(requester);
     return request.then(
-      (result) => ({ result, questioned: questioned.has(requester) }),
-      // Sending a call again would put its question to the person a second time.
-      (error: GatewayError) => Promise.reject(questioned.has(requester) ? afterWorkBegan(error) : error),
+      (result) => ({ result: this.info.revision ? unwrapped(result) : result, questioned: questioned.has(requester) }),
+      (error: GatewayError) => {
+        // The schema that says which arguments go in headers may have changed.
+        if (error.facts.upstream?.code === RpcCode.headerMismatch) this.host.toolsChanged();
+        // Sending a call again would put its question to the person a second time.
+        throw questioned.has(requester) ? afterWorkBegan(error) : error;
+      },
     );
   }
 
   #complete(method: string, members: string, requester: Requester, routing: Routing): Promise<Json> {
     const first = this.rpc.request(method, members, requester, routing);
-    if (!this.rpc.stateless) return first;
+    // A server that names no revision returns bare data, which may have a member of any name.
+    if (!this.info.revision) return first;
+    // Even after a handshake a server may respond as in 2026-07-28, and its `input_required` must not pass for a result.
     return first.then((result) =>
-      isComplete(result) ? result : completeRounds(this.rpc, { method, members, routing }, result, requester),
+      (this.rpc.stateless ? isComplete(result) : result.fields.resultType !== 'input_required')
+        ? result
+        : completeRounds(this.rpc, { method, members, routing }, result, requester),
     );
   }
 
   async #subscribe(): Promise<void> {
     const filter = membersOf({ notifications: { toolsListChanged: true } });
     for (let failures = 0; !this.rpc.hasEnded; failures++) {
-      const opened = Date.now();
+      const opened = performance.now();
       const ending = await this.rpc
         .request('subscriptions/listen', filter, { cancellation: this.#closing })
         .then(ignore, GatewayError.from);
       if (ending?.facts.upstream?.code === RpcCode.methodNotFound) return;
-      if (Date.now() - opened > 5000) failures = 0;
+      if (performance.now() - opened > 5000) failures = 0;
       await this.#closing.sleep(backoffMs(failures, 200, 60_000));
       // The tools may have changed while the subscription was down.
       this.host.toolsChanged();

@@ -8,6 +8,7 @@ import type { GatewayError } from '../base/errors.js';
 import type { Notice } from '../base/events.js';
 import type { Limits } from '../config/schema.js';
 import type { Json, JsonObject } from '../json/json.js';
+import type { MemoryBudget } from '../memory/budget.js';
 
 export interface Progress {
   progress?: number;
@@ -43,6 +44,7 @@ export interface CallableTool {
   readonly name: string;
   readonly paramHeaders: readonly ParamHeader[];
   readonly requiresTask: boolean;
+  readonly readOnly: boolean;
 }
 
 export interface ServerInfo {
@@ -95,6 +97,7 @@ export interface Authorizer {
 /** What a connection needs from the session that owns it. */
 export interface ConnectionHost {
   limits: Pick<Limits, 'resultSize' | 'requestSize' | 'tools'>;
+  memory: MemoryBudget;
   authorizer: Authorizer | undefined;
   /** Blanks out credentials. Call it before clipping a text, because half a secret is not recognised. */
   redact(text: string): string;

@@ -2,6 +2,8 @@
  * Turns an upstream's errors into ours. Each says whether the tool ran, and `not-run` lets the call be sent again, so
  * it is claimed only where it is proved.
  */
+import { closeSync, openSync } from 'node:fs';
+import { devNull } from 'node:os';
 import { GatewayError, type Outcome } from '../base/errors.js';
 import { clip } from '../base/text.js';
 import { formatSize } from '../base/units.js';
@@ -9,22 +11,16 @@ import { isObject, type Json, type JsonObject } from '../json/json.js';
 import type { ConnectionHost } from './connection.js';
 import { RpcCode } from './protocol.js';
 
-const REFUSED_BEFORE_RUNNING = new Set<unknown>([
-  RpcCode.parseError,
-  RpcCode.invalidRequest,
-  RpcCode.methodNotFound,
-  RpcCode.headerMismatch,
-  RpcCode.unsupportedVersion,
-]);
-
 /** The official server package also answers -32602 when a tool's own output breaks its schema. */
 const ABOUT_THE_RESULT = /output (validation|schema)|structured ?content|tools\/call result/i;
 
+/** A tool can throw any code after it has acted, and servers pass that code on. So no code proves that it did not run. */
 export function rpcFailure(error: Json, host: ConnectionHost): GatewayError {
   const { code, message, data } = error.fields;
   const words = typeof message === 'string' ? message : typeof error.value === 'string' ? error.value : error.text;
   const said = clip(host.redact(words), 2000);
   const facts = {
+    outcome: 'unknown' as Outcome,
     upstream: { code: typeof code === 'number' ? code : undefined, data },
     members: error.text.length < 65_536 ? { upstreamError: error.text } : undefined,
   };
@@ -42,8 +38,7 @@ export function rpcFailure(error: Json, host: ConnectionHost): GatewayError {
     const members = { ...facts.members, errors: JSON.stringify([{ pointer: '', detail: said }]) };
     return new GatewayError('invalid-arguments', `The upstream refused the arguments: ${said}`, { ...facts, members });
   }
-  const outcome = REFUSED_BEFORE_RUNNING.has(code) ? 'not-run' : 'unknown';
-  return new GatewayError('upstream-error', `The upstream answered with an error: ${said}`, { ...facts, outcome });
+  return new GatewayError('upstream-error', `The upstream answered with an error: ${said}`, facts);
 }
 
 export function brokenReply(what: string, outcome: Outcome = 'unknown'): GatewayError {
@@ -58,6 +53,28 @@ export function linkFailure(detail: string, sent: boolean, diagnosis?: string): 
   return sent
     ? new GatewayError('upstream-error', detail, { outcome: 'unknown', linkFailed: true, diagnosis })
     : new GatewayError('upstream-unavailable', detail, { linkFailed: true, retryAfterMs: 1000, diagnosis });
+}
+
+/** The server speaks the other of the two HTTP transports, or neither. */
+export class WrongTransport extends GatewayError {
+  constructor(detail: string) {
+    super('upstream-error', detail);
+  }
+}
+
+const isShortage = (error: unknown) => ['EMFILE', 'ENFILE'].includes((error as NodeJS.ErrnoException).code ?? '');
+
+/** Returns our own error if a connection or a child could not be made for want of file descriptors. */
+export function descriptorShortage(cause: unknown): GatewayError | undefined {
+  try {
+    // A DNS lookup reports the shortage as a name that does not resolve, so we also try to open a file.
+    closeSync(openSync(devNull, 'r'));
+    if (!isShortage(cause)) return undefined;
+  } catch (error) {
+    if (!isShortage(error)) return undefined;
+  }
+  const detail = 'The gateway has run out of file descriptors. Try again shortly, or raise its limit (ulimit -n).';
+  return new GatewayError('overloaded', detail, { retryAfterMs: 1000 });
 }
 
 export function unanswerable(question: unknown): GatewayError {

@@ -93,16 +93,16 @@ export class LinesConnection implements Connection {
 
   #start(): Child {
     const child = new Child(this.endpoint, this.host, {
-      line: (text) => child === this.#child && this.#readLine(text),
+      message: (line) => child === this.#child && this.#readLine(line),
       busy: () => this.#busy,
       unreadable: (what, { head }) => {
         if (child === this.#child && OPENS_OBJECT.test(head)) this.#reply?.reject(brokenReply(what));
         return true;
       },
-      ended: (detail, diagnosis) => {
+      ended: (detail, diagnosis, shortage) => {
         if (child !== this.#child) return;
         this.#replace();
-        const failure = linkFailure(detail, this.#busy, diagnosis);
+        const failure = shortage ?? linkFailure(detail, this.#busy, diagnosis);
         if (this.#reply) this.#reply.reject(failure);
         else this.host.lost(failure);
       },
@@ -111,9 +111,8 @@ export class LinesConnection implements Connection {
     return child;
   }
 
-  #readLine(text: string): boolean {
-    const line = Json.tryParse(text);
-    if (!line || !('result' in line.fields || 'error' in line.fields)) return false;
+  #readLine(line: Json): boolean {
+    if (!('result' in line.fields || 'error' in line.fields)) return false;
     if (this.#reply) this.#reply.resolve(line);
     else {
       this.host.notice('warn', 'The script sent a reply that nothing had asked for, so it is restarted.');

@@ -19,14 +19,16 @@ export class LivenessProbe {
   constructor(
     private readonly probe: (cancellation: Cancellation) => Promise<unknown>,
     private readonly stopped: (error: GatewayError) => void,
+    private readonly isPaused: () => boolean = () => false,
   ) {}
 
   abandoned(reason: GatewayError): void {
-    this.#silentSince ??= Date.now();
-    const suspect = reason.code === 'upstream-timeout' || Date.now() - this.#silentSince > HANG_UPS_MS;
+    this.#silentSince ??= performance.now();
+    const suspect = reason.code === 'upstream-timeout' || performance.now() - this.#silentSince > HANG_UPS_MS;
     if (!suspect || this.#silence) return;
     const cancellation = new Cancellation();
     this.#silence = setTimeout(() => {
+      if (this.isPaused()) return void this.#silence?.refresh();
       const error = linkFailure(
         `The server left a call unanswered, and then answered nothing for ${SILENCE_MS / 1000}s.`,
         false,

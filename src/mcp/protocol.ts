@@ -17,22 +17,19 @@ export const RpcCode = {
   urlElicitationRequired: -32042,
 } as const;
 
+/** Whether a request runs a server's own code for a caller, and so may raise a question. */
+export const isCall = (method: string): boolean => method === 'tools/call' || method === 'resources/read';
+
 export const metaKey = (name: string): string => `io.modelcontextprotocol/${name}`;
 
 /** No sampling and no roots: the gateway has no model and no workspace. */
-const capabilities = { elicitation: { form: {}, url: {} } };
+export const CAPABILITIES = { elicitation: { form: {}, url: {} } };
 
 /** The members of an object as text, ready to be joined with others. */
 export const membersOf = (object: object): string => JSON.stringify(object).slice(1, -1);
 
-export const INITIALIZE_PARAMS = membersOf({
-  protocolVersion: HANDSHAKE_REVISIONS[0],
-  capabilities,
-  clientInfo: product,
-});
-
 export const STATELESS_META = membersOf({
   [metaKey('protocolVersion')]: STATELESS_REVISION,
   [metaKey('clientInfo')]: product,
-  [metaKey('clientCapabilities')]: { ...capabilities, extensions: { [metaKey('tasks')]: {} } },
+  [metaKey('clientCapabilities')]: { ...CAPABILITIES, extensions: { [metaKey('tasks')]: {} } },
 });

@@ -4,7 +4,8 @@
  *
  * Before 2026-07-28, a question that arrives on a shared channel names no call. It is delivered only when exactly one
  * call is unresolved. A call that we abandoned counts as unresolved until the server responds to it, because a server
- * is free to ignore a cancellation.
+ * is free to ignore a cancellation. A tool can even ask after it has returned, so such a question is shown to nobody
+ * once the connection has served more than one caller.
  */
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Deferred, deferred, settlesWithin } from '../async/promises.js';
@@ -12,7 +13,7 @@ import type { IdTable } from '../base/id-table.js';
 import { isObject, type JsonObject } from '../json/json.js';
 import type { Requester } from './connection.js';
 import { unanswerable, withoutMeta } from './failures.js';
-import { metaKey } from './protocol.js';
+import { isCall, metaKey } from './protocol.js';
 import type { PendingRequest } from './transport.js';
 
 /** How long a call whose question we refused has to end by itself before it is cancelled. */
@@ -22,9 +23,9 @@ const MAX_ABANDONED = 1000;
 const UNTRACKED = -1;
 
 const AMBIGUOUS =
-  'The gateway cannot tell which call this question belongs to. Send the call with "Prefer: respond-async" while no other call runs.';
+  'The gateway cannot tell which call this question belongs to. Send the call with "Prefer: respond-async" while no other call runs, or in a Tool-Session of its own (POST /{server}/-/sessions).';
 
-const canAsk = ({ method }: PendingRequest) => method === 'tools/call' || method === 'resources/read';
+const SHARED = 'The gateway cannot tell which caller this question is for. Send the call in a Tool-Session of its own.';
 
 /** A request or a task that may raise a question. */
 type Asker = Pick<PendingRequest, 'requester' | 'name'>;
@@ -37,6 +38,8 @@ export class QuestionRouter {
   /** Whether the server has asked a question that named no call. */
   sawUnnamed = false;
   #abandoned = new Set<number>();
+  /** The callers that the connection has served. Two are enough to know that it is shared. */
+  #owners: (string | undefined)[] = [];
   #refused = new WeakSet<Asker>();
   #windingDown = new Map<number, Deferred<void>>();
 
@@ -51,10 +54,12 @@ export class QuestionRouter {
     const call = via ?? (isObject(task) ? await this.#taskNamed(task.taskId) : this.#onlyUnresolvedCall());
     if (!call) throw new Error(AMBIGUOUS);
     const { ask, cancellation } = call.requester;
+    const mayBeAnothers = !via && !isObject(task) && this.#owners.length > 1;
     this.questioned.add(call.requester);
     if (!ask && !via) this.#refused.add(call);
-    if (!ask) cancellation.cancel(unanswerable(question));
+    if (!ask) cancellation.cancel(unanswerable(mayBeAnothers ? undefined : question));
     if (!ask || cancellation.reason) throw new Error('Nobody is there to answer this question.');
+    if (mayBeAnothers) throw new Error(SHARED);
     return ask(withoutMeta(question));
   }
 
@@ -64,7 +69,7 @@ export class QuestionRouter {
    * to fail by itself: its caller is about to send it again as a job.
    */
   async abandon(call: PendingRequest, cancel: () => void): Promise<void> {
-    if (canAsk(call)) this.#abandoned.add(this.#abandoned.size < MAX_ABANDONED ? call.id : UNTRACKED);
+    if (isCall(call.method)) this.#abandoned.add(this.#abandoned.size < MAX_ABANDONED ? call.id : UNTRACKED);
     if (!this.#refused.has(call)) return cancel();
     const ended = deferred();
     this.#windingDown.set(call.id, ended);
@@ -73,16 +78,20 @@ export class QuestionRouter {
     ended.resolve();
   }
 
+  serving({ owner }: Requester): void {
+    if (this.#owners.length < 2 && !this.#owners.includes(owner)) this.#owners.push(owner);
+  }
+
   /** The server has responded to a request that nobody waits for. */
   resolved(id: number): void {
     if (id !== UNTRACKED) this.#abandoned.delete(id);
     this.#windingDown.get(id)?.resolve();
   }
 
-  /** Whether a call that ran alone from now on would get its questions. */
-  async isClean(): Promise<boolean> {
+  /** Whether a call of this caller that ran alone from now on would get its questions. */
+  async isCleanFor(owner: string | undefined): Promise<boolean> {
     await Promise.all([...this.#windingDown.values()].map(({ promise }) => promise));
-    return this.#abandoned.size === 0;
+    return this.#abandoned.size === 0 && this.#owners.every((served) => served === owner);
   }
 
   async #taskNamed(id: unknown): Promise<Asker | undefined> {
@@ -94,7 +103,7 @@ export class QuestionRouter {
 
   #onlyUnresolvedCall(): Asker | undefined {
     this.sawUnnamed = true;
-    const calls = [...this.pending.values().filter(canAsk), ...this.tasks];
+    const calls = [...this.pending.values().filter(({ method }) => isCall(method)), ...this.tasks];
     // Any of them may have asked, and may now return whatever it does without an answer.
     for (const { requester } of calls) this.questioned.add(requester);
     return calls.length === 1 && this.#abandoned.size === 0 ? calls[0] : undefined;

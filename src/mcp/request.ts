@@ -10,6 +10,7 @@ export class Request implements PendingRequest {
   settled = false;
   name: string | undefined;
   headers: Record<string, string> | undefined;
+  writes: boolean | undefined;
   #exchange: Abortable | undefined;
 
   constructor(
@@ -42,6 +43,7 @@ export class Request implements PendingRequest {
   }
 
   fail(error: GatewayError): void {
+    if (this.settled) return;
     this.#settle();
     this.reject(error);
   }

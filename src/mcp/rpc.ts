@@ -9,14 +9,14 @@
 import { ignore } from '../async/promises.js';
 import type { GatewayError } from '../base/errors.js';
 import { IdTable } from '../base/id-table.js';
-import { isObject, Json, type JsonObject, oneLine } from '../json/json.js';
-import { opensContainer } from '../json/scan.js';
+import { isObject, type Json, type JsonObject, oneLine } from '../json/json.js';
 import type { ConnectionHost, Progress, Requester } from './connection.js';
 import { brokenReply, linkFailure, rpcFailure } from './failures.js';
 import { LivenessProbe } from './liveness-probe.js';
 import { membersOf, RpcCode, STATELESS_META } from './protocol.js';
 import { QuestionRouter } from './questions.js';
 import { Request } from './request.js';
+import { SessionCheck } from './session-check.js';
 import type { PendingRequest, Receiver, Routing, Transport } from './transport.js';
 
 /** Guards against a server that floods us with requests. Past this many unsent responses, its requests are dropped. */
@@ -42,13 +42,15 @@ export class Rpc implements Receiver {
   readonly transport: Transport;
   /** Whether each request carries its own protocol version, as from 2026-07-28. */
   stateless = false;
-  onEnded: (error: GatewayError) => void = ignore;
+  #onLost: (error: GatewayError) => void = ignore;
+  #sessionCheck: SessionCheck | undefined;
   #nextId = 1;
   #endedBy: GatewayError | undefined;
   #openReplies = 0;
   #liveness = new LivenessProbe(
     (cancellation) => this.request('tools/list', '', { cancellation }),
-    (error) => this.onEnded(error),
+    (error) => this.#onLost(error),
+    () => this.transport.isPaused === true,
   );
 
   constructor(
@@ -62,8 +64,35 @@ export class Rpc implements Receiver {
     return this.#endedBy !== undefined;
   }
 
+  /** Call this once the connection is open. Until then, a failure only fails its own request. */
+  reportLossTo(onLost: (error: GatewayError) => void): void {
+    this.#onLost = onLost;
+    if (this.transport.kind === 'stdio') return;
+    this.#sessionCheck = new SessionCheck(
+      this.transport,
+      (cancellation) => this.#send('tools/list', '', { cancellation }, undefined, this.stateless),
+      (error) => this.#onLost(error),
+    );
+  }
+
   /** `members` is the text between the braces of `params`. Resolves to the result. */
   request(method: string, members: string, requester: Requester, routing?: Routing, stateless = this.stateless) {
+    return this.#send(method, members, requester, routing, stateless, this.#sessionCheck);
+  }
+
+  async isSessionLost(error: GatewayError): Promise<boolean> {
+    await this.#sessionCheck?.examine(error);
+    return this.#sessionCheck?.isLost === true;
+  }
+
+  #send(
+    method: string,
+    members: string,
+    requester: Requester,
+    routing: Routing | undefined,
+    stateless: boolean,
+    check?: SessionCheck,
+  ) {
     return new Promise<Json>((resolve, reject) => {
       const reason = requester.cancellation.reason ?? this.#endedBy;
       if (reason) return reject(reason);
@@ -76,9 +105,11 @@ export class Rpc implements Receiver {
       // This stays a local variable. V8 allocates a function that is assigned straight to a property in its old
       // generation, where it would keep the call's result alive until a full collection.
       const onCancel = (reason: GatewayError): void => this.#abandon(request, reason);
-      const request = new Request(this.pending, id, method, text, stateless, requester, resolve, reject, onCancel);
+      const onFail = check ? (error: GatewayError) => void check.examine(error).then(reject) : reject;
+      const request = new Request(this.pending, id, method, text, stateless, requester, resolve, onFail, onCancel);
       request.name = routing?.name;
       request.headers = routing?.headers;
+      request.writes = routing?.writes;
       this.transport.request(request);
     });
   }
@@ -87,9 +118,7 @@ export class Rpc implements Receiver {
     return this.transport.post(JSON.stringify({ jsonrpc: '2.0', method, params }));
   }
 
-  receive(text: string, via?: PendingRequest): boolean {
-    const message = opensContainer(text) ? Json.tryParse(text) : undefined;
-    if (!message) return false;
+  receive(message: Json, via?: PendingRequest): boolean {
     if (!Array.isArray(message.value)) return this.#handle(message, via);
     return message.items().filter((item) => this.#handle(item, via)).length > 0;
   }
@@ -97,7 +126,7 @@ export class Rpc implements Receiver {
   ended(detail: string, diagnosis?: string): void {
     if (this.#endedBy) return;
     this.#endedBy = linkFailure(detail, false, diagnosis);
-    this.onEnded(this.#endedBy);
+    this.#onLost(this.#endedBy);
     for (const request of this.pending.values()) {
       request.fail(linkFailure(detail, request.sent, diagnosis));
       request.abort();
@@ -105,9 +134,9 @@ export class Rpc implements Receiver {
   }
 
   close(): Promise<void> {
-    this.onEnded = ignore;
+    this.#onLost = ignore;
     this.ended('The connection to the upstream was closed.');
-    return this.transport.close();
+    return this.transport.close(this.#sessionCheck?.isLost === true);
   }
 
   #handle(message: Json, via: PendingRequest | undefined): boolean {
@@ -127,10 +156,8 @@ export class Rpc implements Receiver {
       return false;
     }
     const result = message.member('result');
-    if (error !== undefined && error !== null) {
-      const failure = rpcFailure(message.member('error') as Json, this.host);
-      request.fail(this.transport.inspectError?.(failure, request) ?? failure);
-    } else if (result) request.succeed(result);
+    if (error !== undefined && error !== null) request.fail(rpcFailure(message.member('error') as Json, this.host));
+    else if (result) request.succeed(result);
     else request.fail(brokenReply('a response with neither a result nor an error'));
     return true;
   }

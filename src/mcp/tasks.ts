@@ -113,7 +113,7 @@ export function followTask(rpc: Rpc, created: Json, requester: Requester): Promi
 }
 
 export async function runLegacyTask(rpc: Rpc, members: string, requester: Requester): Promise<Json> {
-  const created = await rpc.request('tools/call', `${members},"task":{}`, requester);
+  const created = await rpc.request('tools/call', `${members},"task":{}`, requester, { writes: true });
   if (!isObject(created.fields.task)) return created;
   const task = new Task(rpc, created.fields.task, requester);
   return task.follow(async () => {

@@ -4,13 +4,16 @@
  */
 import type { GatewayError } from '../base/errors.js';
 import type { IdTable } from '../base/id-table.js';
+import type { Json } from '../json/json.js';
 import type { Requester, ServerInfo } from './connection.js';
 
-/** What 2026-07-28 repeats of a request in HTTP headers, so that proxies can route it. */
+/** How a request travels. 2026-07-28 repeats the first two in HTTP headers, so that proxies can route it. */
 export interface Routing {
   /** The tool, resource or task that it concerns. */
   name?: string;
   headers?: Record<string, string>;
+  /** The request may change something, so it cannot be sent again if its outcome is unknown. */
+  writes?: boolean;
 }
 
 export interface Abortable {
@@ -36,8 +39,10 @@ export interface PendingRequest extends Routing {
 /** Where a transport delivers what it reads. */
 export interface Receiver {
   /** `via` is the request whose own stream carried the message. Returns true if it settled a request. */
-  receive(text: string, via?: PendingRequest): boolean;
+  receive(message: Json, via?: PendingRequest): boolean;
   readonly pending: IdTable<PendingRequest>;
+  /** Finds out whether a failure that belongs to no request means that the session is lost. */
+  isSessionLost(error: GatewayError): Promise<boolean>;
   /** Nothing more will arrive. */
   ended(detail: string, diagnosis?: string): void;
 }
@@ -46,6 +51,8 @@ export interface Transport {
   readonly kind: ServerInfo['transport'];
   /** Whether the server can keep anything between two requests. */
   readonly stateful: boolean;
+  /** Whether we have stopped reading its shared stream for want of memory, so that its silence is our doing. */
+  readonly isPaused?: boolean;
   request(pending: PendingRequest): void;
   /** Sends a notification or a response. */
   post(text: string): Promise<void>;
@@ -54,7 +61,7 @@ export interface Transport {
   initialized?(): Promise<void>;
   /** Opens the stream for messages that belong to no request, on a transport that has a separate one. */
   listen?(): void;
-  /** Lets the transport see a JSON-RPC error, which may mean that its session is lost. Returns the error to report. */
-  inspectError?(error: GatewayError, pending: PendingRequest): GatewayError;
-  close(): Promise<void>;
+  /** The end of a child's stderr. It is for operators alone, because it may hold other callers' data. */
+  stderrTail?(): string | undefined;
+  close(sessionIsLost: boolean): Promise<void>;
 }

@@ -1,21 +1,24 @@
+import { isUtf8 } from 'node:buffer';
 import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { ignore } from '../../async/promises.js';
 import { LineSplitter } from '../../base/line-splitter.js';
-import { clip, utf8 } from '../../base/text.js';
-import { scan } from '../../json/scan.js';
+import { clip } from '../../base/text.js';
+import type { Json } from '../../json/json.js';
 import type { ConnectionHost } from '../connection.js';
 import { oversized } from '../failures.js';
+import { type MessageHandler, MessageReader } from './message-reader.js';
 
 const STDERR = { lines: 10, lineBytes: 8192 };
 /** Once a pipe has delivered this much noise (output that settles no request) in one period, it is paused for one. */
 const FLOOD = { periodMs: 100, lines: 2000, bytes: 2 ** 21 };
 const NOISE_LOGS_PER_SECOND = 20;
 const EDGE_BYTES = 200;
+const OPENS_OBJECT = /^\s*\{/;
 
 export interface OutputListener {
   /** Returns false for a line that settled no request. */
-  line(text: string): boolean;
+  message(message: Json): boolean;
   /** Whether a call is running, so that stray output may be a caller's data. */
   busy(): boolean;
   /** A line that cannot be read, with its first and (once it has ended) last bytes. Returns true when dealt with. */
@@ -30,7 +33,7 @@ function noiseThrottle(pipe: Readable): (bytes: number) => void {
   let period = { until: 0, lines: 0, bytes: 0 };
   return (bytes) => {
     if (pipe.isPaused()) return;
-    const now = Date.now();
+    const now = performance.now();
     if (now > period.until) period = { until: now + FLOOD.periodMs, lines: 0, bytes: 0 };
     period.bytes += bytes;
     if (++period.lines < FLOOD.lines && period.bytes < FLOOD.bytes) return;
@@ -46,6 +49,9 @@ function consume(pipe: Readable, lines: LineSplitter): Promise<void> {
 
 /** Reads a child's two pipes, whatever it writes to them. */
 export class ChildOutput {
+  messages: MessageReader | undefined;
+  /** What is left in the pipe by then is small, and must be read before the child's end is reported. */
+  childExited = false;
   #recentLog: Buffer[] = [];
   #logged = { second: 0, lines: 0 };
 
@@ -62,14 +68,20 @@ export class ChildOutput {
   readMessages(stdout: Readable): Promise<void> {
     const { listener, host } = this;
     const countNoise = noiseThrottle(stdout);
+    const messages = new MessageReader(host.memory, {
+      pause: () => this.childExited || stdout.pause(),
+      resume: () => stdout.resume(),
+    });
+    this.messages = messages;
+    const handle: MessageHandler = (message, bytes) => {
+      if (message && listener.message(message)) return;
+      countNoise(bytes.length);
+      // A JSON object is a notification or a late response, which needs no warning.
+      if (bytes.length > 1 && !(message && OPENS_OBJECT.test(headOf(bytes)))) this.#skip(bytes);
+    };
     let long = { head: '', tail: '', handled: false };
     const lines = new LineSplitter(host.limits.resultSize, {
-      line: (bytes) => {
-        const text = utf8(bytes);
-        if (text !== undefined && listener.line(text)) return;
-        countNoise(bytes.length);
-        if (bytes.length > 1) this.#skip(bytes, text);
-      },
+      line: (bytes) => messages.read(bytes, handle),
       overflow: (first) => {
         const head = headOf(first);
         long = { head, tail: '', handled: listener.unreadable(oversized(host), { head }) };
@@ -81,16 +93,21 @@ export class ChildOutput {
         if (endless) stdout.destroy();
       },
     });
-    return consume(stdout, lines);
+    const consumed = consume(stdout, lines);
+    stdout.on('data', () => messages.holding(lines.heldBytes));
+    return consumed.then(() => {
+      messages.holding(0);
+      return messages.reading;
+    });
   }
 
-  #skip(bytes: Buffer, text: string | undefined): void {
+  #skip(bytes: Buffer): void {
     const head = headOf(bytes);
-    if (head.trimStart().startsWith('{')) {
-      // Valid JSON is a notification or a late response, which needs no warning. Anything else is a broken message.
-      if (text !== undefined && scan(text, text.length) >= 0) return;
-      const what = `a message that is not ${text === undefined ? 'UTF-8' : 'JSON'}`;
-      this.listener.unreadable(what, { head, tail: tailOf(bytes) });
+    if (OPENS_OBJECT.test(head)) {
+      this.listener.unreadable(`a message that is not ${isUtf8(bytes) ? 'JSON' : 'UTF-8'}`, {
+        head,
+        tail: tailOf(bytes),
+      });
     }
     if (!this.#mayLog()) return;
     const shown = this.listener.busy() ? `${bytes.length} bytes` : this.#clean(bytes);
@@ -114,7 +131,7 @@ export class ChildOutput {
   }
 
   #mayLog(): boolean {
-    const second = Math.floor(Date.now() / 1000);
+    const second = Math.floor(performance.now() / 1000);
     if (second !== this.#logged.second) this.#logged = { second, lines: 0 };
     return ++this.#logged.lines <= NOISE_LOGS_PER_SECOND;
   }

@@ -1,21 +1,22 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { deferred, settlesWithin } from '../../async/promises.js';
+import type { GatewayError } from '../../base/errors.js';
 import { lazyRequire } from '../../base/lazy.js';
 import { quote } from '../../base/text.js';
 import type { CommandEndpoint } from '../../config/config.js';
 import type { ConnectionHost } from '../connection.js';
-import { linkFailure } from '../failures.js';
+import { descriptorShortage, linkFailure } from '../failures.js';
 import { ChildOutput, type OutputListener } from './child-output.js';
-import { ProcessTree, TAG } from './process-tree.js';
+import { TAG } from './process-table.js';
+import { newTag, ProcessTree } from './process-tree.js';
 
 /** Windows needs help to run `npx` and other .cmd shims with their arguments intact. */
 const crossSpawn = lazyRequire<typeof spawn>('cross-spawn');
 
 /** Path, home, locale, temp, proxy and CA settings, with what Windows needs for the same. */
 const INHERITED =
-  /^(path|pathext|home|user|logname|shell|lang|language|lc_\w+|tz|tmpdir|temp|tmp|(https?|all|no)_proxy|node_extra_ca_certs|ssl_cert_(file|dir)|(requests|curl)_ca_bundle|userprofile|username|home(drive|path)|(local)?appdata|system(root|drive)|comspec|programfiles)$/i;
+  /^(path|pathext|home|user|logname|shell|lang|language|lc_\w+|tz|tmpdir|temp|tmp|(https?|all|no)_proxy|node_extra_ca_certs|ssl_cert_(file|dir)|(requests|curl)_ca_bundle|userprofile|username|home(drive|path)|(local)?appdata|system(root|drive)|windir|comspec|program(files(\(x86\))?|w6432|data)|processor_architecture)$/i;
 
 const EXIT_MS = 300;
 
@@ -36,34 +37,45 @@ function start(endpoint: CommandEndpoint): ChildProcessWithoutNullStreams {
     return (windows ? crossSpawn() : spawn)(command, args, options);
   } catch (error) {
     // Node reports the usual failures as an event, and throws the others.
-    throw linkFailure(commandThat(endpoint, couldNotStart(endpoint, error as Error)), false);
+    throw (
+      descriptorShortage(error) ?? linkFailure(commandThat(endpoint, couldNotStart(endpoint, error as Error)), false)
+    );
   }
 }
 
 export interface ChildListener extends OutputListener {
-  ended(detail: string, diagnosis: string | undefined): void;
+  /** `shortage` is set if the child could not start for want of file descriptors, which is no fault of its own. */
+  ended(detail: string, diagnosis: string | undefined, shortage: GatewayError | undefined): void;
+  /** The child has taken a write, so its backlog is shorter. */
+  drained?: () => void;
 }
 
 /** A child process that reads and writes lines. Stopping it also ends every process that it started. */
 export class Child {
+  readonly output: ChildOutput;
   #process: ChildProcessWithoutNullStreams;
   #tree: ProcessTree | undefined;
   #exited = deferred();
   #stopping: Promise<void> | undefined;
   #unflushed = '';
 
-  constructor(endpoint: CommandEndpoint, host: ConnectionHost, listener: ChildListener) {
-    const tag = randomUUID();
+  constructor(
+    endpoint: CommandEndpoint,
+    host: ConnectionHost,
+    private readonly listener: ChildListener,
+  ) {
+    const tag = newTag(endpoint);
     const child = start({ ...endpoint, env: { ...endpoint.env, [TAG]: tag } });
     const output = new ChildOutput(host, listener);
+    this.output = output;
     this.#process = child;
-    this.#tree = child.pid === undefined ? undefined : new ProcessTree(child.pid, tag);
-    const end = (how: string) => {
+    this.#tree = child.pid === undefined ? undefined : new ProcessTree(tag, child);
+    const end = (how: string, shortage?: GatewayError) => {
       this.#exited.resolve();
-      listener.ended(commandThat(endpoint, how), output.stderrTail());
+      listener.ended(commandThat(endpoint, how), output.stderrTail(), shortage);
       this.stop();
     };
-    child.on('error', (error) => end(couldNotStart(endpoint, error)));
+    child.on('error', (error) => end(couldNotStart(endpoint, error), descriptorShortage(error)));
     // Out of file descriptors, Node gives the child no pipes and reports the error above.
     if (!child.stdin) return;
     child.stdin.on('error', () => this.stop());
@@ -74,8 +86,10 @@ export class Child {
       output.readLog(child.stderr),
     ]);
     child.on('exit', async (code, signal) => {
+      output.childExited = true;
       // Its last output may still be in the pipes. The wait is bounded, since a descendant may hold them open for ever.
       await settlesWithin(drained, 100);
+      await output.messages?.reading;
       end(signal ? `was ended by ${signal}` : `exited with code ${code}`);
     });
   }
@@ -97,7 +111,8 @@ export class Child {
 
   stop(): Promise<void> {
     this.#stopping ??= (async () => {
-      this.#tree?.findMembers();
+      await this.#tree?.findMembers();
+      this.#tree?.killOnWindows();
       this.#flush();
       this.#process.stdin?.end();
       await settlesWithin(this.#exited.promise, EXIT_MS);
@@ -109,7 +124,7 @@ export class Child {
   }
 
   #flush = (): void => {
-    if (this.#unflushed && this.writable) this.#process.stdin.write(this.#unflushed);
+    if (this.#unflushed && this.writable) this.#process.stdin.write(this.#unflushed, this.listener.drained);
     this.#unflushed = '';
   };
 }

@@ -1,11 +1,13 @@
 import type { Dispatcher } from 'undici';
 import { GatewayError } from '../../base/errors.js';
-import { callDispatcher, streamDispatcher } from '../../base/network.js';
+import { dispatcherFor, type SocketUse } from '../../base/network.js';
 import { product } from '../../base/product.js';
 import type { RemoteEndpoint } from '../../config/config.js';
 import type { ConnectionHost } from '../connection.js';
+import { mentionsSession } from '../session-check.js';
+import { Cookies } from './cookies.js';
 import { Exchange, type ExchangeListener } from './http-exchange.js';
-import { reportsLostSession, statusFailure } from './http-status.js';
+import { statusFailure } from './http-status.js';
 
 export const POST_HEADERS = ['content-type', 'application/json', 'accept', 'application/json, text/event-stream'];
 
@@ -20,6 +22,17 @@ function isPermanent(status: number, from: string, to: string): boolean {
   return status !== 307 || slashless(from) === slashless(to);
 }
 
+function redirectAdvice(target: URL, origin: URL): string {
+  if (origin.protocol !== 'https:' || target.protocol === 'https:')
+    return 'If you trust that address, set it as the url.';
+  const cause =
+    'That is plain HTTP, which would expose them. The server is probably behind a proxy that it does not know of.';
+  return target.hostname === origin.hostname ? `${cause} Set the url to ${origin.origin}${target.pathname}.` : cause;
+}
+
+const ENDPOINT_ADVICE =
+  'The server probably names its internal address. Give it its public URL, or have it send a path alone.';
+
 export interface HttpRequest extends ExchangeListener {
   method: Dispatcher.HttpMethod;
   /** Names and values in turn, added to the endpoint's own. */
@@ -27,20 +40,24 @@ export interface HttpRequest extends ExchangeListener {
   body?: string;
   /** By default the endpoint's. Always on the endpoint's origin. */
   path?: string;
-  /** A stream that stays open. */
-  longLived?: boolean;
+  /** Chooses the pool of sockets. By default it is that for reads. */
+  use?: SocketUse;
+  /** The response belongs to one caller and to no session, so its cookies must not go out with other calls. */
+  dropsCookies?: boolean;
   /** Receives each exchange that is made for this request, so that it can be aborted. */
   onExchange?(exchange: Exchange): void;
 }
 
 /**
- * Sends requests to one endpoint with its credentials. The credentials never leave the endpoint's origin: a redirect or
- * a link to any other origin is an error.
+ * Sends one connection's requests to its endpoint. Credentials and cookies never leave the endpoint's origin: a
+ * redirect or a link to any other origin is an error.
  */
 export class HttpClient {
+  /** The endpoint's path and query, which a permanent redirect changes. */
+  path: string;
   #origin: string;
-  #path: string;
   #headers: string[];
+  #cookies: Cookies;
   #streams = new Set<Exchange>();
 
   constructor(
@@ -49,38 +66,49 @@ export class HttpClient {
   ) {
     const url = new URL(endpoint.url);
     this.#origin = url.origin;
-    this.#path = url.pathname + url.search;
-    // The transport sets these three itself, and a second value would confuse the server.
-    const { accept, 'content-type': type, 'mcp-protocol-version': version, ...headers } = endpoint.headers;
+    this.path = url.pathname + url.search;
+    // The transport sets the first three itself, and a second value would confuse the server.
+    const { accept, 'content-type': type, 'mcp-protocol-version': version, cookie, ...headers } = endpoint.headers;
+    this.#cookies = new Cookies(url.origin, cookie);
     // Common firewall rules refuse a request that names no client.
     this.#headers = Object.entries({ 'user-agent': `${product.name}/${product.version}`, ...headers }).flat();
   }
 
+  /** Whether a stream that stays open is waiting for memory. */
+  get isPaused(): boolean {
+    return [...this.#streams].some(({ isPaused }) => isPaused);
+  }
+
   /** The path of a link that the server gave, which must be on its own origin. */
-  pathOf(link: string, from = this.#path): string {
+  pathOf(link: string, kind: 'redirect' | 'endpoint event', from = this.path): string {
     const url = URL.parse(link, this.#origin + from);
     if (url?.origin === this.#origin) return url.pathname + url.search;
-    const place = url ? url.origin + url.pathname : 'an invalid address';
-    const detail = `The upstream points to ${place}. Requests go to the configured origin alone; if you trust that one, set it as the url.`;
-    throw new GatewayError('upstream-error', detail);
+    if (!url) throw new GatewayError('upstream-error', `The upstream's ${kind} names an invalid address.`);
+    const advice = kind === 'redirect' ? redirectAdvice(url, new URL(this.#origin)) : ENDPOINT_ADVICE;
+    const cause = `The upstream's ${kind} points to another origin, ${url.origin}${url.pathname}`;
+    throw new GatewayError(
+      'upstream-error',
+      `${cause}, and requests and credentials go only to the configured one. ${advice}`,
+    );
   }
 
   /** Resolves when the response has ended, well or badly. */
   async send(request: HttpRequest): Promise<Exchange> {
     const { authorizer } = this.host;
-    let path = request.path ?? this.#path;
+    let path = request.path ?? this.path;
     for (let redirects = 0, denials = 0; ; ) {
       const authorization = authorizer && (await authorizer.header());
       const exchange = await this.#exchange(request, path, authorization);
       const { status, headers } = exchange;
       if (REDIRECTS.has(status) && headers.location && redirects++ < MAX_REDIRECTS) {
-        const target = this.pathOf(String(headers.location), path);
-        if (path === this.#path && isPermanent(status, path, target)) this.#path = target;
+        const target = this.pathOf(String(headers.location), 'redirect', path);
+        if (path === this.path && isPermanent(status, path, target)) this.path = target;
         path = target;
       } else if (authorizer && (status === 401 || status === 403) && request.method !== 'DELETE') {
         const denial = statusFailure(exchange, this.host);
-        // Some servers report a lost session as a 401, and a new token would not bring it back.
-        if (request.headers.includes('mcp-session-id') && reportsLostSession(denial)) return exchange;
+        // Some servers report a lost session as a 401 with no challenge, and a new token would not bring it back.
+        const maySignalLoss = !headers['www-authenticate'] && mentionsSession(denial);
+        if (maySignalLoss && request.headers.includes('mcp-session-id')) return exchange;
         await authorizer.recover(denial, authorization, denials++ > 0);
       } else return exchange;
     }
@@ -94,7 +122,8 @@ export class HttpClient {
       current = exchange;
     };
     const opened = (exchange: Exchange) => exchange.isStream && exchange.abort();
-    return this.send({ ...request, onExchange, opened }).finally(() => clearTimeout(timer));
+    // Such a message is never sent again, so it needs a socket that is not about to close.
+    return this.send({ ...request, use: 'write', onExchange, opened }).finally(() => clearTimeout(timer));
   }
 
   closeStreams(): void {
@@ -103,23 +132,24 @@ export class HttpClient {
 
   #exchange(request: HttpRequest, path: string, authorization: string | undefined): Promise<Exchange> {
     return new Promise((resolve) => {
-      const { method, body, longLived } = request;
-      const done = longLived ? (ended: Exchange) => this.#streams.delete(ended) && resolve(ended) : resolve;
-      const exchange = new Exchange(this.host, request, done);
-      const headers = this.#headers.concat(request.headers);
-      if (longLived) this.#streams.add(exchange);
-      request.onExchange?.(exchange);
-      if (exchange.ended) return;
-      (longLived ? streamDispatcher : callDispatcher)(this.#origin).dispatch(
-        {
-          origin: this.#origin,
-          path,
-          method,
-          body,
-          headers: authorization ? [...headers, 'authorization', authorization] : headers,
+      const { method, body, use = 'read' } = request;
+      const dispatcher = dispatcherFor(this.#origin, use);
+      const exchange = new Exchange(this.host, request, {
+        headersArrived: ({ headers: { 'set-cookie': cookies } }) => {
+          if (cookies && !request.dropsCookies) this.#cookies.keep(path, cookies);
         },
-        exchange,
-      );
+        ended: () => {
+          if (use === 'stream') this.#streams.delete(exchange);
+          resolve(exchange);
+        },
+      });
+      const headers = this.#headers.concat(request.headers);
+      const cookie = this.#cookies.header(path);
+      if (cookie) headers.push('cookie', cookie);
+      if (authorization) headers.push('authorization', authorization);
+      if (use === 'stream') this.#streams.add(exchange);
+      request.onExchange?.(exchange);
+      if (!exchange.ended) dispatcher.dispatch({ origin: this.#origin, path, method, body, headers }, exchange);
     });
   }
 }

@@ -1,40 +1,72 @@
+import { isUtf8 } from 'node:buffer';
 import type { IncomingHttpHeaders } from 'node:http';
+import type { Transform } from 'node:stream';
+import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import type { Dispatcher } from 'undici';
+import { ByteCollector } from '../../base/byte-collector.js';
 import { type GatewayError, messageOf } from '../../base/errors.js';
+import { quote } from '../../base/text.js';
+import type { Json } from '../../json/json.js';
 import type { ConnectionHost } from '../connection.js';
-import { brokenReply, linkFailure, oversized } from '../failures.js';
-import { EventReader } from './event-reader.js';
+import { brokenReply, descriptorShortage, linkFailure, oversized } from '../failures.js';
+import { type EventListener, EventReader } from './event-reader.js';
+import { MessageReader, type Pausable } from './message-reader.js';
 
 const ERROR_BODY_BYTES = 65_536;
 const ABORTED = new Error('the request was given up');
+const OPEN_BRACE = 0x7b;
+const OPENS_EVENT = /^\s*(event|data|id|retry)?:/;
+
+const DECODERS = new Map<string, () => Transform>([
+  ['gzip', createUnzip],
+  ['x-gzip', createUnzip],
+  ['deflate', createUnzip],
+  ['br', createBrotliDecompress],
+]);
 
 export interface ExchangeListener {
   /** The request is going out on a socket. */
   sending?(): void;
   opened?(exchange: Exchange): void;
-  event?(data: string, name: string | undefined): void;
+  /** Receives each JSON message of a successful response, whether it is the whole body or an event. */
+  message?(message: Json, exchange: Exchange): void;
+  /** Receives the `endpoint` event, with which an HTTP+SSE stream opens. */
+  endpoint?(link: string, exchange: Exchange): void;
+}
+
+/** The client that made an exchange. */
+export interface ExchangeOwner {
+  headersArrived(exchange: Exchange): void;
+  ended(exchange: Exchange): void;
 }
 
 /**
- * One HTTP request and its response, which is read whole or as events and never past `limits.resultSize`. It is a
- * handler for undici's `dispatch`, because fetch and Node's streams cost more than the rest of a small call.
+ * One HTTP request and its response, which is read whole or as events. A message is never read past
+ * `limits.resultSize`, counted after decompression. This is a handler for undici's `dispatch`, because fetch and
+ * Node's streams cost more than the rest of a small call.
  */
-export class Exchange implements Dispatcher.DispatchHandler {
+export class Exchange implements Dispatcher.DispatchHandler, EventListener, Pausable {
   sent = false;
   status = 0;
   headers: IncomingHttpHeaders = {};
   ended = false;
   failure: GatewayError | undefined;
+  /** The start of the body of a response that is not a success. */
+  errorText = '';
   #events: EventReader | undefined;
-  #chunks: Buffer[] = [];
-  #bytes = 0;
+  #body: ByteCollector;
+  #messages: MessageReader;
+  #decoder: Transform | undefined;
   #controller: Dispatcher.DispatchController | undefined;
 
   constructor(
     private readonly host: ConnectionHost,
     private readonly listener: ExchangeListener,
-    private readonly done: (exchange: Exchange) => void,
-  ) {}
+    private readonly owner: ExchangeOwner,
+  ) {
+    this.#body = new ByteCollector(host.limits.resultSize);
+    this.#messages = new MessageReader(host.memory, this);
+  }
 
   get ok(): boolean {
     return this.status >= 200 && this.status < 300;
@@ -42,6 +74,10 @@ export class Exchange implements Dispatcher.DispatchHandler {
 
   get isStream(): boolean {
     return this.#events !== undefined;
+  }
+
+  get isPaused(): boolean {
+    return this.#messages.isPaused;
   }
 
   get lastEventId(): string | undefined {
@@ -52,14 +88,18 @@ export class Exchange implements Dispatcher.DispatchHandler {
     return this.#events?.retryMs;
   }
 
-  get body(): Buffer {
-    return this.#chunks.length === 1 ? (this.#chunks[0] as Buffer) : Buffer.concat(this.#chunks);
-  }
-
   abort(failure?: GatewayError): void {
     if (this.ended) return;
     this.#end(failure ?? linkFailure('The request was given up.', this.sent));
     this.#controller?.abort(ABORTED);
+  }
+
+  pause(): void {
+    (this.#decoder ?? this.#controller)?.pause();
+  }
+
+  resume(): void {
+    if (!this.ended) (this.#decoder ?? this.#controller)?.resume();
   }
 
   onRequestStart(controller: Dispatcher.DispatchController): void {
@@ -73,49 +113,104 @@ export class Exchange implements Dispatcher.DispatchHandler {
     if (status < 200) return;
     this.status = status;
     this.headers = headers;
-    if (this.ok && /^text\/event-stream/i.test(String(headers['content-type']))) this.#events = this.#eventReader();
-    else if (Number(headers['content-length']) > this.host.limits.resultSize) return this.#refuseSize();
+    this.owner.headersArrived(this);
+    const { 'content-type': type, 'content-length': length, 'content-encoding': encoding } = headers;
+    if (this.ok && /^text\/event-stream/i.test(String(type))) this.#readAsEvents();
+    else if (Number(length) > this.host.limits.resultSize) return this.tooLarge();
+    if (encoding && length !== '0') this.#decode(String(encoding).trim().toLowerCase());
+    else if (length) this.#body.expectedBytes = Number(length);
     this.listener.opened?.(this);
   }
 
   onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
-    if (this.ended) return;
-    if (this.#events) return this.#events.push(chunk);
-    this.#chunks.push(chunk);
-    this.#bytes += chunk.length;
-    if (this.#bytes > this.host.limits.resultSize) this.#refuseSize();
-    else if (!this.ok && this.#bytes > ERROR_BODY_BYTES) {
-      this.#end(undefined);
-      this.#controller?.abort(ABORTED);
-    }
+    if (!this.#decoder) this.#read(chunk);
+    else if (!this.#decoder.write(chunk)) this.#controller?.pause();
   }
 
   onResponseEnd(): void {
-    if (!this.ended) this.#events?.end();
-    this.#end(undefined);
+    if (this.#decoder) this.#decoder.end();
+    else this.#finish();
   }
 
   onResponseError(_: Dispatcher.DispatchController, error: Error): void {
     const what = this.sent ? 'The connection to the upstream broke' : 'The upstream cannot be reached';
-    this.#end(linkFailure(`${what}: ${messageOf(error)}.`, this.sent));
+    const shortage = this.sent ? undefined : descriptorShortage(error);
+    this.#end(shortage ?? linkFailure(`${what}: ${messageOf(error)}.`, this.sent));
+  }
+
+  event(data: Buffer, name: string | undefined): void {
+    if (this.ended) return;
+    if (name === 'endpoint') this.listener.endpoint?.(data.toString().trim(), this);
+    else this.#readMessage(data);
+  }
+
+  tooLarge(): void {
+    this.abort(brokenReply(oversized(this.host)));
+  }
+
+  #readAsEvents(): void {
+    this.#events = new EventReader(this.host.limits.resultSize, this);
+  }
+
+  /** We never ask for compression, but some servers and proxies apply it all the same. */
+  #decode(encoding: string): void {
+    const create = DECODERS.get(encoding);
+    // A value that names no compression, such as "identity" or a mistaken "utf-8", leaves the body as it is.
+    if (!create) return;
+    this.#decoder = create()
+      .on('data', (chunk) => this.#read(chunk))
+      .on('drain', () => this.#controller?.resume())
+      .on('end', () => this.#finish())
+      .on('error', () => {
+        if (this.ok && this.status !== 202) this.abort(brokenReply(`a reply that is not valid ${quote(encoding)}`));
+        else this.#stopReading();
+      });
+  }
+
+  #read(chunk: Buffer): void {
+    if (this.ended) return;
+    const isFirst = !this.#events && this.#body.length === 0;
+    // Some servers label their events as JSON.
+    if (isFirst && chunk[0] !== OPEN_BRACE && this.ok && OPENS_EVENT.test(chunk.toString('latin1', 0, 16)))
+      this.#readAsEvents();
+    if (this.#events) this.#events.push(chunk);
+    else this.#body.add(chunk);
+    if (this.#body.length > this.host.limits.resultSize) this.tooLarge();
+    else if (!this.ok && this.#body.length > ERROR_BODY_BYTES) this.#stopReading();
+    // A body that is whole is not paused, or it would be lost if the server closed the socket meanwhile.
+    else if (!this.ended && this.#body.length !== this.#body.expectedBytes)
+      this.#messages.holding(this.#events?.heldBytes ?? this.#body.length);
+  }
+
+  #readMessage(bytes: Buffer): void {
+    if (!this.listener.message) return;
+    this.#messages.read(bytes, (message) => {
+      if (message) this.listener.message?.(message, this);
+      else if (this.#events && !isUtf8(bytes)) this.abort(brokenReply('a message that is not UTF-8'));
+    });
+  }
+
+  #stopReading(): void {
+    this.#finish();
+    this.#controller?.abort(ABORTED);
+  }
+
+  #finish(): void {
+    if (this.ended) return;
+    if (this.#events) this.#events.end();
+    else if (this.ok) this.#readMessage(this.#body.take());
+    else this.errorText = this.#body.take().toString();
+    this.#end(undefined);
   }
 
   #end(failure: GatewayError | undefined): void {
     if (this.ended) return;
     this.ended = true;
     this.failure = failure;
-    this.done(this);
-  }
-
-  #refuseSize(): void {
-    this.abort(brokenReply(oversized(this.host)));
-  }
-
-  #eventReader(): EventReader {
-    return new EventReader(
-      this.host,
-      (data, name) => this.ended || this.listener.event?.(data, name),
-      (what) => this.abort(brokenReply(what)),
-    );
+    this.#decoder?.destroy();
+    this.#messages.holding(0);
+    const { reading } = this.#messages;
+    if (reading) reading.then(() => this.owner.ended(this));
+    else this.owner.ended(this);
   }
 }

@@ -16,9 +16,24 @@ function retryAfterMs(header: unknown): number | undefined {
   return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), LONGEST_WAIT_MS);
 }
 
-export function statusFailure({ status, headers, body }: Exchange, host: ConnectionHost): GatewayError {
-  const text = body.toString();
-  const error = Json.tryParse(text)?.member('error');
+/**
+ * These reject a request for its address, form or size, before it is read. Any other status may follow the tool's action:
+ * a proxy answers 408, 424 or 5xx for a server that failed halfway, and a simple server turns any exception into a 400.
+ */
+const REFUSED_UNREAD = new Set([404, 405, 406, 407, 410, 411, 413, 414, 415, 421, 426, 431]);
+
+/** 2026-07-28 has a server check its headers and the revision first, and send these codes under a 400. */
+const CHECKED_FIRST = new Set<unknown>([RpcCode.headerMismatch, RpcCode.unsupportedVersion]);
+
+function provesNotRun(status: number, code: number | undefined, namesRequest: boolean): boolean {
+  if (status === 400) return CHECKED_FIRST.has(code);
+  // An error that names the request came from the code that runs tools, whatever status it was given.
+  return REFUSED_UNREAD.has(status) && !(code !== undefined && namesRequest);
+}
+
+export function statusFailure({ status, headers, errorText: text }: Exchange, host: ConnectionHost): GatewayError {
+  const message = Json.tryParse(text);
+  const error = message?.member('error');
   const inBody = typeof error?.fields.code === 'number' ? rpcFailure(error, host) : undefined;
   const challenge = [headers['www-authenticate'] ?? []].flat().join(', ') || undefined;
   const upstream = { ...inBody?.facts.upstream, status, challenge };
@@ -36,41 +51,11 @@ export function statusFailure({ status, headers, body }: Exchange, host: Connect
     const facts = { upstream: { ...upstream, retryAfterMs: waitMs }, retryAfterMs: waitMs ?? 1000 };
     return new GatewayError('rate-limited', detail, facts);
   }
-  // A proxy may answer 5xx or 408 after the server behind it has acted, and 302 or 303 may follow an action.
-  const outcome = status >= 400 && status < 500 && status !== 408 ? 'not-run' : 'unknown';
+  const outcome = provesNotRun(status, upstream.code, typeof message?.fields.id === 'number') ? 'not-run' : 'unknown';
   if (status === 503) {
     const facts = { upstream, outcome, retryAfterMs: waitMs ?? 1000 } as const;
     return new GatewayError('upstream-unavailable', `The upstream is unavailable (${answered}).`, facts);
   }
-  if (inBody) {
-    // An internal error may come from the tool itself, whatever status it is sent under.
-    const bodyDecides = inBody.outcome !== 'unknown' || upstream.code === RpcCode.internalError;
-    return inBody.with({ upstream, outcome: bodyDecides ? inBody.outcome : outcome });
-  }
+  if (inBody) return inBody.with({ upstream, outcome: inBody.outcome === 'ran' ? 'ran' : outcome });
   return new GatewayError('upstream-error', `The upstream answered ${answered}.`, { upstream, outcome });
-}
-
-const SESSION_GONE =
-  /session.{0,40}(not found|expired|invalid|unknown|terminated|required|missing)|(no|invalid|unknown|missing|expired).{0,30}session|not initiali[sz]ed/i;
-
-const SESSION_CODES = new Set<unknown>([-32000, -32001, -32002, -32600]);
-
-/** The specification says 404. Real servers also answer 400, 401, 410 or a JSON-RPC error, and say so in words. */
-export function reportsLostSession({ message, facts }: GatewayError): boolean {
-  const { status = 200, code } = facts.upstream ?? {};
-  if (status === 404 || status === 410) return code !== RpcCode.methodNotFound || SESSION_GONE.test(message);
-  if (status === 401) return /session.{0,40}not found/i.test(message);
-  // Within a 200, the words may be a tool's own about a session of its own, so the code must fit as well.
-  return (status !== 200 || SESSION_CODES.has(code)) && SESSION_GONE.test(message);
-}
-
-/**
- * When a server is replaced behind a load balancer, no connection closes. The only sign is that the new server rejects
- * the revision or session that was agreed with the old one.
- */
-export function refusesAgreement({ message, facts }: GatewayError): boolean {
-  const { status, code } = facts.upstream ?? {};
-  if (code === RpcCode.unsupportedVersion) return true;
-  if (status !== 400 || code === RpcCode.invalidParams) return false;
-  return /unsupported protocol version/i.test(message) || SESSION_GONE.test(message);
 }

@@ -1,13 +1,26 @@
-// Ends a child with everything that it started. `child.kill()` alone leaves the server behind `npx` running.
-import { execFile } from 'node:child_process';
+/**
+ * Ends a child with everything that it started. `child.kill()` alone leaves the server behind `npx` running.
+ *
+ * Each child leads a process group of its own, and we signal whole groups. On Linux we also find descendants that have
+ * moved to other groups, by their parent or by the tag in their environment.
+ */
+import { type ChildProcess, spawnSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hasVariable, livingProcesses, type Process, processAt } from './process-table.js';
+import { digest } from '../../base/digest.js';
+import { lazy } from '../../base/lazy.js';
+import type { CommandEndpoint } from '../../config/config.js';
+import {
+  type ProcessTable,
+  pidNamespace,
+  processAt,
+  readProcessTable,
+  readProcessTableSync,
+  TAG,
+} from './process-table.js';
 
 const TERM_MS = 1500;
 const POLL_MS = 20;
-
-/** A variable with a value of its own for each child. Descendants inherit it, even those that become daemons. */
-export const TAG = 'MCP_GATEWAY_CHILD';
 
 function signal(group: number, name: NodeJS.Signals | 0): boolean {
   try {
@@ -19,61 +32,117 @@ function signal(group: number, name: NodeJS.Signals | 0): boolean {
 
 const unfinished = new Set<ProcessTree>();
 
-// The last resort, for a crash or a second Ctrl-C.
-process.on('exit', () => {
-  for (const tree of unfinished) tree.findMembers().kill('SIGKILL');
-});
+/** This is the last resort, for a crash or a second Ctrl-C. */
+function killUnfinished(): void {
+  const table = readProcessTableSync();
+  for (const tree of unfinished) tree.killNow(table);
+}
 
 export class ProcessTree {
   #groups = new Set<number>();
-  /** When each member started, by its pid. */
-  #seen = new Map<number, number>();
-  #startedAt: number;
+  /** The identities of the members that the last search found. */
+  #members: string[] = [];
 
-  /** `leader` was started as the head of a process group of its own, with `tag` as its TAG. */
+  /** `leader` heads a process group of its own. It is absent for what an earlier gateway has left behind. */
   constructor(
-    private readonly leader: number,
     private readonly tag: string,
+    private readonly leader?: ChildProcess,
   ) {
-    this.#startedAt = processAt(leader).startedAt;
+    if (unfinished.size === 0) process.on('exit', killUnfinished);
     unfinished.add(this);
   }
 
   /** Finds descendants that moved to other groups. One that has dropped the tag is found only while its parent lives. */
-  findMembers(): this {
-    const table = livingProcesses();
-    const survivors = table.filter((one) => this.#isMember(one));
-    this.#groups = new Set([this.leader, ...survivors.map(({ group }) => group)]);
-    for (let known = 0; known < this.#groups.size; ) {
-      known = this.#groups.size;
-      const members = table.filter(({ group }) => this.#groups.has(group));
-      const pids = new Set(members.map(({ pid }) => pid));
-      for (const { parent, group } of table) if (pids.has(parent)) this.#groups.add(group);
-      this.#seen = new Map(members.map(({ pid, startedAt }) => [pid, startedAt]));
-    }
-    return this;
+  async findMembers(): Promise<void> {
+    this.#search(await readProcessTable());
   }
 
-  kill(name: NodeJS.Signals): void {
-    if (process.platform === 'win32') execFile('taskkill', ['/pid', String(this.leader), '/t', '/f'], () => {});
-    else for (const group of this.#groups) signal(group, name);
+  /**
+   * Windows has no process groups, and `taskkill` finds descendants through their parents. So it must run while the
+   * leader lives. Afterwards the descendants cannot be found, and the leader's pid may be another process's.
+   */
+  killOnWindows(): void {
+    const { pid, exitCode, signalCode } = this.leader ?? {};
+    if (process.platform !== 'win32' || exitCode !== null || signalCode !== null) return;
+    spawnSync('taskkill', ['/pid', String(pid), '/t', '/f'], { windowsHide: true });
   }
 
   async end(): Promise<void> {
-    this.kill('SIGTERM');
-    for (const giveUpAt = Date.now() + TERM_MS; this.#isAlive() && Date.now() < giveUpAt; ) await sleep(POLL_MS);
-    this.kill('SIGKILL');
+    this.#signal('SIGTERM');
+    const giveUpAt = performance.now() + TERM_MS;
+    while ((await this.#isAlive()) && performance.now() < giveUpAt) await sleep(POLL_MS);
+    this.#signal('SIGKILL');
     unfinished.delete(this);
+    if (unfinished.size === 0) process.off('exit', killUnfinished);
   }
 
-  #isMember(one: Process): boolean {
-    if (this.#seen.get(one.pid) === one.startedAt) return true;
-    return one.startedAt >= this.#startedAt && hasVariable(one, TAG, this.tag);
+  killNow(table: ProcessTable): void {
+    this.killOnWindows();
+    this.#search(table);
+    this.#signal('SIGKILL');
   }
 
-  #isAlive(): boolean {
-    if (![...this.#groups].some((group) => signal(group, 0))) return false;
+  #search(table: ProcessTable): void {
+    const known = this.#members.flatMap((identity) => table.byIdentity.get(identity) ?? []);
+    const groups = new Set([...known, ...(table.byTag.get(this.tag) ?? [])].map(({ group }) => group));
+    if (this.leader?.pid && process.platform !== 'win32') groups.add(this.leader.pid);
+    this.#members = [];
+    // The loop also visits the groups that it adds.
+    for (const group of groups) {
+      for (const { pid, identity } of table.byGroup.get(group) ?? []) {
+        this.#members.push(identity);
+        for (const child of table.byParent.get(pid) ?? []) groups.add(child.group);
+      }
+    }
+    this.#groups = groups;
+  }
+
+  #signal(name: NodeJS.Signals): void {
+    // Group 0 would mean our own, and 1 would mean every process.
+    for (const group of this.#groups) if (group > 1) signal(group, name);
+  }
+
+  async #isAlive(): Promise<boolean> {
+    const groups = [...this.#groups].filter((group) => signal(group, 0));
+    if (groups.length === 0 || process.platform !== 'linux') return groups.length > 0;
     // A group answers signals while it holds a zombie, and a container's first process may never reap those.
-    return process.platform !== 'linux' || livingProcesses().some(({ group }) => this.#groups.has(group));
+    const { byGroup } = await readProcessTable();
+    return groups.some((group) => byGroup.has(group));
   }
+}
+
+const tagPrefix = ({ command, args, cwd = process.cwd() }: CommandEndpoint) =>
+  `${pidNamespace()}.${digest(JSON.stringify([command, args, cwd])).slice(0, 16)}.`;
+
+/** A tag names the command and the gateway that started it, so that a later gateway can recognise an orphan. */
+export const newTag = (endpoint: CommandEndpoint): string =>
+  `${tagPrefix(endpoint)}${processAt(process.pid)?.identity ?? ''}.${randomUUID()}`;
+
+const tableAtStart = lazy(readProcessTable);
+const orphansEnded = new Map<string, Promise<unknown>>();
+
+async function endOrphansWith(prefix: string): Promise<unknown> {
+  const table = await tableAtStart();
+  const orphaned = [...table.byTag.keys()].filter((tag) => {
+    const [gateway = ''] = tag.slice(prefix.length).split('.');
+    const hasGone = () => gateway !== '' && processAt(Number.parseInt(gateway, 10))?.identity !== gateway;
+    return tag.startsWith(prefix) && tag !== process.env[TAG] && hasGone();
+  });
+  return Promise.all(
+    orphaned.map(async (tag) => {
+      const tree = new ProcessTree(tag);
+      await tree.findMembers();
+      await tree.end();
+    }),
+  );
+}
+
+/**
+ * A gateway that is killed with SIGKILL cannot end its children. They may hold a port or a lock, so they are ended
+ * before the same command is started again. The children of a gateway that is still running are never touched.
+ */
+export function endOrphans(endpoint: CommandEndpoint): Promise<unknown> {
+  const prefix = tagPrefix(endpoint);
+  if (!orphansEnded.has(prefix)) orphansEnded.set(prefix, endOrphansWith(prefix));
+  return orphansEnded.get(prefix) as Promise<unknown>;
 }

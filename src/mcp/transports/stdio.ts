@@ -1,4 +1,3 @@
-import { GatewayError } from '../../base/errors.js';
 import type { CommandEndpoint } from '../../config/config.js';
 import type { ConnectionHost } from '../connection.js';
 import { brokenReply } from '../failures.js';
@@ -12,16 +11,20 @@ const ID_FIRST =
 const ID_LAST = /,\s*"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/;
 const OPENS_RESPONSE = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"/;
 
+/** While the child has this many bytes left to read, further requests wait here, where they can still be withdrawn. */
+const MAX_BACKLOG = 2 ** 20;
+
 export class StdioTransport implements Transport {
   readonly kind = 'stdio';
   readonly stateful = true;
   #child: Child;
-  #maxBacklog: number;
+  #waiting = new Set<PendingRequest>();
+  #maxPostBacklog: number;
 
   constructor(endpoint: CommandEndpoint, receiver: Receiver, host: ConnectionHost) {
-    this.#maxBacklog = 2 * host.limits.requestSize + 2 ** 20;
+    this.#maxPostBacklog = 2 * (host.limits.requestSize + MAX_BACKLOG);
     this.#child = new Child(endpoint, host, {
-      line: (text) => receiver.receive(text),
+      message: (message) => receiver.receive(message),
       busy: () => receiver.pending.values().some(({ method }) => method === 'tools/call'),
       unreadable: (what, { head, tail = '', endless }) => {
         const [, id] = ID_FIRST.exec(head) ?? (OPENS_RESPONSE.test(head) ? ID_LAST.exec(tail) : null) ?? [];
@@ -30,25 +33,48 @@ export class StdioTransport implements Transport {
         if (endless) receiver.ended(`The upstream sent ${what}.`);
         return id !== undefined;
       },
-      ended: (detail, diagnosis) => receiver.ended(detail, diagnosis),
+      drained: () => this.#sendWaiting(),
+      ended: (detail, diagnosis, shortage) => {
+        if (shortage) for (const request of receiver.pending.values()) request.fail(shortage);
+        receiver.ended(detail, diagnosis);
+      },
     });
   }
 
+  get isPaused(): boolean {
+    return this.#child.output.messages?.isPaused === true;
+  }
+
   request(pending: PendingRequest): void {
-    if (this.#child.backlog > this.#maxBacklog) {
-      const detail = 'The upstream is not reading its input. Try again shortly.';
-      return pending.fail(new GatewayError('overloaded', detail, { retryAfterMs: 1000 }));
-    }
+    if (this.#waiting.size === 0 && this.#child.backlog < MAX_BACKLOG) return this.#send(pending);
+    this.#waiting.add(pending);
+    pending.attachExchange({ abort: () => this.#waiting.delete(pending) });
+  }
+
+  /** Nobody waits for a notification or a response, so for a child that has stopped reading they are dropped. */
+  async post(text: string): Promise<void> {
+    if (this.#child.backlog <= this.#maxPostBacklog) this.#child.write(text);
+  }
+
+  stderrTail(): string | undefined {
+    return this.#child.output.stderrTail();
+  }
+
+  close(): Promise<void> {
+    return this.#child.stop();
+  }
+
+  #send(pending: PendingRequest): void {
     // A child whose input has closed is on its way out, and its end fails this request as never sent.
     pending.sent = this.#child.writable;
     this.#child.write(pending.text);
   }
 
-  async post(text: string): Promise<void> {
-    if (this.#child.backlog <= this.#maxBacklog) this.#child.write(text);
-  }
-
-  close(): Promise<void> {
-    return this.#child.stop();
+  #sendWaiting(): void {
+    for (const pending of this.#waiting) {
+      if (this.#child.backlog >= MAX_BACKLOG) return;
+      this.#waiting.delete(pending);
+      this.#send(pending);
+    }
   }
 }

@@ -4,20 +4,19 @@
  */
 import { ignore, settlesWithin } from '../../async/promises.js';
 import { GatewayError } from '../../base/errors.js';
-import { utf8 } from '../../base/text.js';
+import type { SocketUse } from '../../base/network.js';
 import type { RemoteEndpoint } from '../../config/config.js';
+import type { Json } from '../../json/json.js';
 import type { ConnectionHost } from '../connection.js';
-import { brokenReply, linkFailure } from '../failures.js';
+import { brokenReply, linkFailure, WrongTransport } from '../failures.js';
 import { headerValue } from '../headers.js';
-import { RpcCode, STATELESS_REVISION } from '../protocol.js';
+import { isCall, STATELESS_REVISION } from '../protocol.js';
 import type { PendingRequest, Receiver, Transport } from '../transport.js';
 import { HttpClient, type HttpRequest, POST_HEADERS } from './http-client.js';
 import type { Exchange } from './http-exchange.js';
-import { refusesAgreement, reportsLostSession, statusFailure } from './http-status.js';
+import { statusFailure } from './http-status.js';
 import { keepListening } from './notification-stream.js';
 
-/** These are sent before there is a session, so their failure cannot mean that one was lost. */
-const OPENING = new Set(['server/discover', 'initialize', 'ping']);
 const RESUME_MS = 100;
 /** How many resumed streams in a row may bring no new event before we give up. */
 const MAX_EMPTY_RESUMES = 3;
@@ -26,21 +25,22 @@ const LINGER_MS = 1000;
 const STREAM_OPENS_MS = 100;
 const END_SESSION_MS = 1000;
 
-/** The POST of one request. It passes the events of the response to the receiver. */
+/** The POST of one request. It passes the messages of the response to the receiver. */
 class RequestPost implements HttpRequest {
   method: HttpRequest['method'] = 'POST';
   body: string | undefined;
-  readonly longLived: boolean;
+  readonly use: SocketUse;
   linger: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly pending: PendingRequest,
     private readonly receiver: Receiver,
     public headers: string[],
+    readonly dropsCookies: boolean,
     readonly opened: ((exchange: Exchange) => void) | undefined,
   ) {
     this.body = pending.text;
-    this.longLived = pending.method === 'subscriptions/listen';
+    this.use = pending.writes ? 'write' : pending.method === 'subscriptions/listen' ? 'stream' : 'read';
   }
 
   onExchange(exchange: Exchange): void {
@@ -51,20 +51,25 @@ class RequestPost implements HttpRequest {
     this.pending.sent = true;
   }
 
-  event(data: string): void {
-    this.receiver.receive(data, this.pending);
-    if (this.pending.settled) this.linger ??= setTimeout(() => this.pending.abort(), LINGER_MS);
+  message(message: Json, exchange: Exchange): void {
+    this.receiver.receive(message, this.pending);
+    if (this.pending.settled && exchange.isStream) this.linger ??= setTimeout(() => this.pending.abort(), LINGER_MS);
+  }
+
+  endpoint(_: string, exchange: Exchange): void {
+    if (!isCall(this.pending.method)) exchange.abort(new WrongTransport('The upstream opened an HTTP+SSE stream.'));
   }
 }
 
 export class StreamableHttpTransport implements Transport {
   readonly kind = 'http';
+  stateful = false;
   #http: HttpClient;
-  #sessionId: string | undefined;
   /** The session id and the revision, once the handshake has given them. */
   #sessionHeaders: string[] = [];
   #postHeaders = POST_HEADERS;
-  #streamOpened: Promise<void> | undefined;
+  /** Resolves to whether the server offers a notification stream. */
+  #hasStream: Promise<boolean> | undefined;
   #closed = false;
 
   constructor(
@@ -75,12 +80,8 @@ export class StreamableHttpTransport implements Transport {
     this.#http = new HttpClient(endpoint, host);
   }
 
-  get stateful(): boolean {
-    return this.#sessionId !== undefined;
-  }
-
   request(pending: PendingRequest): void {
-    this.#deliver(pending).catch((error) => pending.fail(this.inspectError(GatewayError.from(error), pending)));
+    this.#deliver(pending).catch((error) => pending.fail(GatewayError.from(error)));
   }
 
   async post(text: string): Promise<void> {
@@ -88,39 +89,37 @@ export class StreamableHttpTransport implements Transport {
   }
 
   agreed(revision: string | undefined): void {
-    if (this.#sessionId) this.#sessionHeaders.push('mcp-session-id', this.#sessionId);
-    if (revision && /^[\w.-]+$/.test(revision)) this.#sessionHeaders.push('mcp-protocol-version', revision);
-    this.#postHeaders = [...POST_HEADERS, ...this.#sessionHeaders];
+    if (revision && /^[\w.-]+$/.test(revision)) this.#addSessionHeader('mcp-protocol-version', revision);
   }
 
   /** A server with sessions may send a call's question on the notification stream, so that opens before the first call. */
   async initialized(): Promise<void> {
-    if (!this.#sessionId) return;
-    this.listen();
-    await settlesWithin(this.#streamOpened as Promise<void>, STREAM_OPENS_MS);
+    if (this.stateful) await settlesWithin(this.listen(), STREAM_OPENS_MS);
   }
 
-  listen(): void {
-    this.#streamOpened ??= new Promise((opened) => {
-      keepListening(this.#http, this.host, {
+  listen(): Promise<boolean> {
+    this.#hasStream ??= new Promise((resolve) => {
+      keepListening(this.#http, this.host, this.receiver, {
         headers: (lastEventId) => this.#streamHeaders(lastEventId),
         isClosed: () => this.#closed,
-        opened,
-        receive: (data) => this.receiver.receive(data),
-        endsConnection: (error) => this.#reportIfLost(error),
-      }).then(opened);
+        opened: () => resolve(true),
+      }).then(() => resolve(false));
     });
+    return this.#hasStream;
   }
 
-  async close(): Promise<void> {
-    const endsSession = this.#sessionId && !this.#closed;
+  async close(sessionIsLost: boolean): Promise<void> {
+    const endsSession = this.stateful && !this.#closed && !sessionIsLost;
     this.#closed = true;
     this.#http.closeStreams();
     if (!endsSession) return;
-    await settlesWithin(
-      this.#http.sendWithTimeout({ method: 'DELETE', headers: this.#sessionHeaders }, END_SESSION_MS),
-      END_SESSION_MS,
-    );
+    const ending = this.#http.sendWithTimeout({ method: 'DELETE', headers: this.#sessionHeaders }, END_SESSION_MS);
+    await settlesWithin(ending, END_SESSION_MS);
+  }
+
+  #addSessionHeader(name: string, value: string): void {
+    this.#sessionHeaders.push(name, value);
+    this.#postHeaders = [...POST_HEADERS, ...this.#sessionHeaders];
   }
 
   #headersFor({ stateless, method, name, headers, requester }: PendingRequest): string[] {
@@ -134,7 +133,8 @@ export class StreamableHttpTransport implements Transport {
 
   async #deliver(pending: PendingRequest): Promise<void> {
     const opened = pending.method === 'initialize' ? this.#readSessionId : undefined;
-    const post = new RequestPost(pending, this.receiver, this.#headersFor(pending), opened);
+    const dropsCookies = !this.stateful && pending.name !== undefined;
+    const post = new RequestPost(pending, this.receiver, this.#headersFor(pending), dropsCookies, opened);
     let exchange = await this.#http.send(post);
     if (exchange.isStream && !pending.settled && !pending.stateless)
       exchange = await this.#resume(pending, post, exchange);
@@ -142,15 +142,15 @@ export class StreamableHttpTransport implements Transport {
     if (pending.settled) return;
     if (exchange.failure) throw exchange.failure;
     if (!exchange.ok) throw statusFailure(exchange, this.host);
+    // Some servers only accept the request here, and send its response on the notification stream.
+    if (exchange.status === 202 && !pending.stateless && (await this.listen())) return;
     if (exchange.isStream) throw linkFailure('The upstream closed its response stream with no result.', true);
-    const text = utf8(exchange.body);
-    if (text !== undefined) this.receiver.receive(text, pending);
-    if (pending.settled) return;
-    const type = exchange.headers['content-type'] ?? 'no content type';
-    throw brokenReply(`a reply (HTTP ${exchange.status}, ${type}) that is not a JSON-RPC response to the request`);
+    const { 'content-type': type = 'no content type', 'content-encoding': encoding } = exchange.headers;
+    const form = [`HTTP ${exchange.status}`, type, encoding].filter(Boolean).join(', ');
+    throw brokenReply(`a reply (${form}) that is not a JSON-RPC response to the request`);
   }
 
-  /** 2025-03-26 to 2025-11-25: a stream whose events have ids can be taken up where it broke off. */
+  /** From 2025-03-26 to 2025-11-25, a stream whose events have ids can be taken up where it broke off. */
   async #resume(pending: PendingRequest, post: RequestPost, first: Exchange): Promise<Exchange> {
     let { lastEventId, retryMs = RESUME_MS } = first;
     if (first.failure && !first.failure.facts.linkFailed) return first;
@@ -159,7 +159,8 @@ export class StreamableHttpTransport implements Transport {
       Object.assign(post, { method: 'GET', body: undefined, headers: this.#streamHeaders(lastEventId) });
       const next = await this.#http.send(post).catch(ignore);
       if (!next || (next.status > 0 && !next.isStream)) break;
-      if (next.failure && !next.failure.facts.linkFailed) return next;
+      // A failure to send the GET says nothing of the POST, so only one that came in the stream is passed on.
+      if (next.isStream && next.failure && !next.failure.facts.linkFailed) return next;
       if ((next.lastEventId ?? lastEventId) !== lastEventId) emptyResumes = -1;
       lastEventId = next.lastEventId ?? lastEventId;
       retryMs = next.retryMs ?? retryMs;
@@ -168,33 +169,14 @@ export class StreamableHttpTransport implements Transport {
   }
 
   #streamHeaders(lastEventId: string | undefined): string[] {
-    return [
-      'accept',
-      'text/event-stream',
-      ...this.#sessionHeaders,
-      ...(lastEventId ? ['last-event-id', lastEventId] : []),
-    ];
+    const resuming = lastEventId ? ['last-event-id', lastEventId] : [];
+    return ['accept', 'text/event-stream', ...this.#sessionHeaders, ...resuming];
   }
 
-  #readSessionId = ({ headers }: Exchange): void => {
-    this.#sessionId = [headers['mcp-session-id']].flat()[0];
+  #readSessionId = ({ ok, headers }: Exchange): void => {
+    const [id] = [headers['mcp-session-id']].flat();
+    if (!ok || !id || this.stateful) return;
+    this.stateful = true;
+    this.#addSessionHeader('mcp-session-id', id);
   };
-
-  /** Notices when a failure means that the whole connection is gone. */
-  inspectError(error: GatewayError, pending: PendingRequest): GatewayError {
-    if (pending.settled) return error;
-    // The schema that says which arguments go in headers may have changed.
-    if (error.facts.upstream?.code === RpcCode.headerMismatch) this.host.toolsChanged();
-    if (OPENING.has(pending.method)) return error;
-    return this.#reportIfLost(error) ? error.with({ linkFailed: true }) : error;
-  }
-
-  #reportIfLost(error: GatewayError): boolean {
-    const unreachable = error.facts.linkFailed && error.outcome === 'not-run';
-    const lostSession = this.#sessionId !== undefined && reportsLostSession(error);
-    if (!unreachable && !lostSession && !refusesAgreement(error)) return false;
-    this.#closed = true;
-    this.host.lost(error);
-    return true;
-  }
 }
