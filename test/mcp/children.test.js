@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { LivenessProbe } from '../../dist/mcp/liveness-probe.js';
 import { scratchFolder } from '../support/cleanup.js';
-import { until } from '../support/gateway.js';
+import { childPerToken } from '../support/credentials.js';
+import { runCli, until, writeConfig } from '../support/gateway.js';
 import { eventually, isRunning, perform, problem, puppet, serve, serverStatus } from '../support/links.js';
 
 let gateway;
@@ -41,7 +42,7 @@ test.each([
   ['missing', /not found \(ENOENT\)/],
   ['homeless', /no-such-folder.* does not exist/],
   ['misplaced', /could not start \(ENOTDIR\)/],
-  ['quitter', /exited with code 7.*no licence file/],
+  ['quitter', /exited with code 7/],
 ])('a command that cannot run (%s) is a 503 that says why', async (name, why) => {
   const reply = await gateway.post(`/${name}/anything`);
   expect(reply).toMatchObject(problem(503, 'upstream-unavailable', 'not-run'));
@@ -52,6 +53,51 @@ test.each([
     lastError: { detail: expect.stringMatching(why) },
   });
 });
+
+test("a child's stderr is shown to operators and never to callers", async () => {
+  expect((await gateway.post('/quitter/anything')).text).not.toContain('no licence file');
+  expect((await serverStatus(gateway, 'quitter')).lastError.detail).toContain('no licence file');
+});
+
+test('check tells a passthrough child that needs a credential from one that cannot run', async () => {
+  const check = (server) => runCli(['check', '--config', writeConfig({ mcpServers: { server } })]);
+  const [sound, broken] = await Promise.all([
+    check(childPerToken),
+    check({ ...childPerToken, args: ['no-such-script.js'] }),
+  ]);
+  expect(sound).toMatchObject({ code: 0, stdout: expect.stringContaining('reachable') });
+  expect(broken).toMatchObject({ code: 1, stdout: expect.stringContaining('MODULE_NOT_FOUND') });
+});
+
+test('large requests wait for a child that is busy, and all arrive whole', async () => {
+  const blocking = run('Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500); return 1');
+  const args = { script: 'return args.padding.length', padding: 'x'.repeat(3e6) };
+  const replies = await Promise.all(Array.from({ length: 6 }, () => gateway.post('/child/write', args)));
+  expect(replies.map(({ body }) => body.value)).toEqual(Array(6).fill(3e6));
+  await blocking;
+});
+
+test('a large result that a child sends just before it exits is not lost', async () => {
+  const script = `write(JSON.stringify({ id, result: { structuredContent: { value: 'é'.repeat(3e6) } } }) + '\\n');
+    process.stdout.write('', () => process.exit())`;
+  expect((await perform(gateway, '/bystander/write', script)).value).toHaveLength(3e6);
+  await eventually(() => perform(gateway, '/bystander/write'));
+});
+
+test.skipIf(process.platform !== 'linux')(
+  'children that a killed gateway left are ended at the next start',
+  async () => {
+    const servers = { stubborn: puppet({ stubborn: true }) };
+    const childOf = async (one) => (await eventually(() => perform(one, '/stubborn/write'))).value;
+    const [killed, living] = await Promise.all([serve(servers), serve(servers)]);
+    const [orphan, owned] = await Promise.all([childOf(killed), childOf(living)]);
+    killed.child.kill('SIGKILL');
+    await until(() => !isRunning(killed.pid));
+    expect(isRunning(orphan)).toBe(true);
+    await childOf(await serve(servers));
+    expect([isRunning(orphan), isRunning(owned)]).toEqual([false, true]);
+  },
+);
 
 test('a command that failed at start is tried again, and mounts itself', async () => {
   writeFileSync(lateProgram, `import ${JSON.stringify(child.args[0])};`);

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Cancellation } from '../../dist/async/cancellation.js';
 import { GatewayError } from '../../dist/base/errors.js';
+import { Json } from '../../dist/json/json.js';
 import { Rpc } from '../../dist/mcp/rpc.js';
 import { ChildOutput } from '../../dist/mcp/transports/child-output.js';
 import { Exchange } from '../../dist/mcp/transports/http-exchange.js';
@@ -27,7 +28,11 @@ function chunksOf(pieces, sizes) {
 
 function readEvents(chunks) {
   const events = [];
-  const exchange = new Exchange(host, { event: (data) => events.push(data) }, ignore);
+  const exchange = new Exchange(
+    host,
+    { message: ({ text }) => events.push(text) },
+    { headersArrived: ignore, ended: ignore },
+  );
   exchange.onResponseStart(undefined, 200, { 'content-type': 'text/event-stream' });
   for (const chunk of chunks) exchange.onResponseData(undefined, chunk);
   exchange.onResponseEnd();
@@ -38,9 +43,9 @@ test('stdio gives every message whole and in order, however it is cut and whatev
   const lines = fc.array(fc.tuple(rubbish, message, fc.constantFrom('\n', '\r\n')), { maxLength: 8 });
   const property = fc.asyncProperty(lines, chunkSizes, async (parts, sizes) => {
     const read = [];
-    const line = (text) => text.startsWith('{"text"') && read.push(text.replace(/\r$/, '')) > 0;
+    const message = ({ text }) => text.startsWith('{"text"') && read.push(text.replace(/\r$/, '')) > 0;
     const pieces = parts.flatMap(([noise, text, end]) => [noise, '\n', text, end]);
-    const output = new ChildOutput(host, { line, busy: () => false, unreadable: () => false });
+    const output = new ChildOutput(host, { message, busy: () => false, unreadable: () => false });
     await output.readMessages(Readable.from(chunksOf(pieces, sizes)));
     expect(read).toEqual(parts.map(([, text]) => text));
   });
@@ -87,8 +92,8 @@ test('no JSON-RPC message throws, or answers a request that it does not name', a
     const requester = { cancellation: new Cancellation(), onProgress: ignore, ask: async () => '{}' };
     const call = () => rpc.request('tools/call', '', requester);
     const [first, second] = [call().catch((error) => expect(error).toBeInstanceOf(GatewayError)), call()];
-    for (const one of messages) rpc.receive(JSON.stringify(one));
-    rpc.receive('{"id":2,"result":"its own"}');
+    for (const one of messages) rpc.receive(Json.parse(JSON.stringify(one)));
+    rpc.receive(Json.parse('{"id":2,"result":"its own"}'));
     await rpc.close();
     await first;
     expect((await second).value).toBe('its own');

@@ -23,21 +23,21 @@ async function running(name, tool, script, caller) {
 }
 
 beforeAll(async () => {
-  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'polite', 'deaf'])
+  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'polite', 'deaf', 'late'])
     children[name] = puppet();
-  const keys = { ann: { key: ann['x-api-key'] }, bob: { key: bob['x-api-key'] } };
+  const keys = { ann: { key: ann['x-api-key'] }, bob: { key: bob['x-api-key'] }, cy: { key: 'key-of-cy' } };
   gateway = await serve(children, { callers: { keys } });
-  for (const name in children) await eventually(() => perform(gateway, `/${name}/write`, undefined, ann));
+  for (const name in children) await eventually(() => perform(gateway, `/${name}/read`, undefined, ann));
 });
 
-const bobHears = async (name) => {
-  const job = await running(name, 'write', OVERHEARS, bob);
+const nextJobHears = async (name) => {
+  const job = await running(name, 'write', OVERHEARS, ann);
   return (await job.question()) ?? (await job.result()).body.value;
 };
 
 test('a question reaches nobody while two calls are in flight', async () => {
   await running('crowded', 'write', 'await never', ann);
-  expect(await bobHears('crowded')).toBe('refused');
+  expect(await nextJobHears('crowded')).toBe('refused');
 });
 
 test('a cancelled call counts as unresolved until the server responds to it', async () => {
@@ -73,21 +73,32 @@ test('a call that fails once its question is refused leaves its child fit for th
   expect(children.polite.seen('started')).toHaveLength(started);
 });
 
+test('a question raised after its call returned is not shown to the next caller', async () => {
+  await perform(gateway, '/late/read', `globalThis.late = () => ${FOR_ANN}; return 1`, ann);
+  const overhear = 'return (await globalThis.late?.())?.result ?? "unheard"';
+  const job = await running('late', 'read', overhear, bob);
+  expect((await job.result()).body.value).toBe('unheard');
+  await perform(gateway, '/late/read', 'return 1', { 'x-api-key': 'key-of-cy' });
+  const plain = await perform(gateway, '/late/read', overhear, { 'x-api-key': 'key-of-cy' });
+  expect([plain.status, plain.body.question]).toEqual([409, {}]);
+});
+
 test('a job gets a new child when the old one never responds to an abandoned call', async () => {
   await refuseAnn('deaf', `await ${FOR_ANN}; await never`);
   const job = await running('deaf', 'write', OVERHEARS, ann);
   expect(await job.question()).toMatchObject(NAME_QUESTION);
-  expect(new Set(children.deaf.seen('tools/call').map(({ pid }) => pid)).size).toBe(2);
+  const [refused, asked] = children.deaf.seen('tools/call').slice(-2);
+  expect(asked.pid).not.toBe(refused.pid);
 });
 
-test("a question reaches nobody while another caller's task runs between two polls", async () => {
+test('a question reaches nobody while a task runs between two polls', async () => {
   await running('tasked', 'task', beginsTask('working'), ann);
   await until(() => children.tasked.seen('tasks/get')[0]);
-  expect(await bobHears('tasked')).toBe('refused');
+  expect(await nextJobHears('tasked')).toBe('refused');
 });
 
 test('a question that names its task reaches that job, whatever else is in flight', async () => {
-  await running('named', 'write', 'await never', bob);
+  await running('named', 'write', 'await never', ann);
   const script = beginsTask(
     'completed',
     `const reply = ${asks({ _meta: { 'io.modelcontextprotocol/related-task': { taskId: 't1' } } })};

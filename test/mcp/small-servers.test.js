@@ -25,7 +25,7 @@ describe.skipIf(!findProgram('python3'))('the examples', () => {
     expect((await gateway.post('/script/say_hello', '{\n"name": "Ada"\n}')).body).toBe('Hello, Ada!');
     expect((await gateway.get('/script/count_words?text=a+b+c')).body).toEqual({ words: 3 });
     expect(await gateway.post('/script/count_words')).toMatchObject(problem(400, 'invalid-arguments', 'not-run'));
-    expect(await gateway.post('/script/say_hello', { other: 1 })).toMatchObject(problem(422, 'tool-error', 'ran'));
+    expect(await gateway.post('/script/say_hello', { other: 1 })).toMatchObject(problem(400, 'invalid-arguments'));
   });
 });
 

@@ -33,6 +33,7 @@ export async function startHttpUpstream({
       ? { 'server/discover': () => ({ ...about, supportedVersions: [revision] }) }
       : { initialize: () => ({ ...about, protocolVersion: revision }) }),
     'tools/list': () => ({
+      ...(stateless && { resultType: 'complete' }),
       tools: Object.entries(upstream.tools).map(([name, { run, ...tool }]) => ({
         name,
         inputSchema: { type: 'object' },
