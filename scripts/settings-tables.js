@@ -12,7 +12,8 @@ function groupsIn(schema, path) {
   });
 }
 
-function section({ path, properties, required }) {
+/** A group and all that are inside it, each with its title and the rows of its table. */
+function tablesOf({ path, properties, required }) {
   const variant = properties.type?.const;
   const settings = Object.entries(properties).filter(([name]) => !(variant && name === 'type'));
   const rows = settings.map(([name, { default: usual, description }]) => {
@@ -21,10 +22,18 @@ function section({ path, properties, required }) {
   });
   const title = path ? `${path.replaceAll('<', '\\<')}${variant ? `, of type ${variant}` : ''}` : 'Top level';
   const inner = settings.flatMap(([name, schema]) => groupsIn(schema, path ? `${path}.${name}` : name));
-  return [
-    `## ${title}\n\n| Setting | Default | Meaning |\n|---|---|---|\n${rows.join('\n')}\n`,
-    ...inner.map(section),
-  ].join('\n');
+  return [{ title, rows: rows.join('\n') }, ...inner.flatMap(tablesOf)];
 }
 
-export const settingsTables = (schema) => groupsIn(schema, '').map(section).join('\n');
+/** Where several places take the same settings, their table is given once. */
+export function settingsTables(schema) {
+  const titlesByRows = new Map();
+  for (const { title, rows } of groupsIn(schema, '').flatMap(tablesOf)) {
+    titlesByRows.set(rows, [...(titlesByRows.get(rows) ?? []), title]);
+  }
+  const sections = [...titlesByRows].map(([rows, [title, ...others]]) => {
+    const also = others.length > 0 ? `Likewise ${others.join(' and ')}.\n\n` : '';
+    return `## ${title}\n\n${also}| Setting | Default | Meaning |\n|---|---|---|\n${rows}\n`;
+  });
+  return sections.join('\n');
+}
