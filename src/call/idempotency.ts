@@ -8,7 +8,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { digest } from '../base/digest.js';
 import { GatewayError } from '../base/errors.js';
 import type { ServerConfig } from '../config/config.js';
-import { canonicalText, exactValue } from '../json/exact.js';
 import type { CallResult } from '../results/result.js';
 import { addressId, environmentId } from '../store/keys.js';
 import { mayBeLeased, pollDelayMs, SharedLease } from '../store/lease.js';
@@ -16,6 +15,7 @@ import { writeWithRetries } from '../store/retry.js';
 import type { Records } from '../store/store.js';
 import { readVersioned } from '../store/versioned.js';
 import { type Call, type CallRequest, type Layer, ownerOf } from './call.js';
+import { canonicalArguments } from './large-arguments.js';
 import { abandonedByItsProcess, replay, type StoredOutcome, toStoredOutcome } from './stored-outcome.js';
 
 const IDEMPOTENCY_MS = 86_400_000;
@@ -63,15 +63,17 @@ async function readRecord<Stored extends Fingerprint>(
   }
 }
 
+/** The digest of a JSON array of the server, the operation, anything `more`, and the arguments in canonical form. */
+function requestDigest({ operation, args }: Call, ...more: string[]): string {
+  return digest(
+    `${JSON.stringify([operation.server, operation.name, ...more]).slice(0, -1)},${canonicalArguments(args)}]`,
+  );
+}
+
 /** It leaves out the rest of the config, so that a retry across a reload is still a repeat. */
-function fingerprintOf({ operation, credential, args, upstream }: Call) {
-  const request = digest(canonicalText([operation.server, operation.name, exactValue(args)]));
-  return {
-    version: 2,
-    request,
-    credential: credential?.id ?? '',
-    environment: environmentId(upstream.config),
-  } as const;
+function fingerprintOf(call: Call) {
+  const [credential, environment] = [call.credential?.id ?? '', environmentId(call.upstream.config)];
+  return { version: 2, request: requestDigest(call), credential, environment } as const;
 }
 
 const MAY_HAVE_RUN = 'That call may have run. Check with the upstream whether it took effect before you repeat it.';
@@ -83,11 +85,9 @@ function assertRepeat(call: Call, record: Fingerprint): void {
       outcome: 'unknown',
     });
   if (record.version === 1) {
-    const { operation, credential, args } = call;
-    const fingerprint = digest(
-      canonicalText([operation.server, operation.name, credential?.id ?? '', exactValue(args)]),
-    );
-    if (record.fingerprint !== fingerprint) throw conflict('with another tool, other arguments or another credential');
+    if (record.fingerprint !== requestDigest(call, call.credential?.id ?? '')) {
+      throw conflict('with another tool, other arguments or another credential');
+    }
     return;
   }
   const { request, credential, environment } = fingerprintOf(call);

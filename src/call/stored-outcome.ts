@@ -1,6 +1,6 @@
 // How a call ended, as it is kept in idempotency and job records. This is part of both stored formats.
 import { type ErrorCode, type ErrorFacts, GatewayError } from '../base/errors.js';
-import { type CallResult, storedResult } from '../results/result.js';
+import { type CallResult, resultToStore, storedResult } from '../results/result.js';
 
 export type StoredOutcome =
   | { answer: { body: string; result: string; omitted?: string } }
@@ -14,7 +14,8 @@ export type StoredOutcome =
 
 export function toStoredOutcome(outcome: CallResult | GatewayError): StoredOutcome {
   if (!(outcome instanceof GatewayError)) {
-    return { answer: { body: outcome.body.toString(), result: outcome.raw.text, omitted: outcome.omitted } };
+    const stored = resultToStore(outcome);
+    return { answer: { ...stored, body: stored.body.toString() } };
   }
   const { status, headers, members, retryAfterMs } = outcome.facts;
   // The status of a hang-up (499) would make no sense to the caller of a later request.

@@ -1,7 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { MINUTE, movableClock } from '../support/probes.js';
-import { ASYNC, as, gist, jobAt, keysFor, refusing, STORES, startSite, toolError } from '../support/vendor.js';
+import {
+  ASYNC,
+  as,
+  gist,
+  jobAt,
+  keysFor,
+  refusing,
+  rpcError,
+  STORES,
+  startSite,
+  toolError,
+} from '../support/vendor.js';
 
 const servers = { v: {}, own: { auth: 'passthrough' }, hasty: { timeout: '1s' } };
 
@@ -59,16 +70,42 @@ describe.each(STORES)('Idempotency-Key on %s', (store) => {
     expect([(await send(replica)).body, (await send(gateway)).body]).toEqual([{ run: 2 }, { run: 2 }]);
   });
 
-  test('other arguments, another tool or another credential conflict, and another spelling does not', async () => {
+  test('other arguments or another tool conflict, and another spelling does not', async () => {
     const { topic, headers, send } = keyed('/own/write');
     await send(gateway);
     const reuses = [
       replica.post('/own/write', { ...topic.args, more: null }, headers),
       replica.post('/own/read', topic.args, headers),
-      send(replica, { authorization: 'Bearer other' }),
     ];
     for (const reuse of await Promise.all(reuses)) expect(gist(reuse)).toBe('409 idempotency-conflict not-run');
     expect((await replica.post('/own/write', JSON.stringify(topic.args, null, 2), headers)).body).toEqual({ run: 1 });
+  });
+
+  test('a retry with a refreshed vendor token is not told that the write did not run', async () => {
+    const { topic, send } = keyed('/own/write');
+    await send(gateway, { authorization: 'Bearer old' });
+    const retry = await send(replica, { authorization: 'Bearer refreshed' });
+    expect([gist(retry), topic.calls.length]).toEqual(['409 idempotency-conflict unknown', 1]);
+    expect(retry.body.detail).not.toMatch(/new key/i);
+  });
+
+  test('a repeat that is refused before its record is read does not say not-run', async () => {
+    const { headers, send } = keyed();
+    const refused = async () => gist(await replica.post('/v/write', '{', headers));
+    expect(await refused()).toBe('400 invalid-json not-run');
+    await send(gateway);
+    expect(await refused()).toBe('400 invalid-json unknown');
+  });
+
+  test.each([
+    ['the JSON-RPC error -32602', rpcError(-32602, 'Invalid params')],
+    ['an error that reads like a lost session', rpcError(-32600, 'Session not found: abc')],
+    ["a proxy's 424", refusing(424)],
+  ])('a tool that acts and then fails with %s runs once', async (_, fail) => {
+    const { topic, send } = keyed();
+    topic.next(fail);
+    const [first, repeat] = [await send(gateway), await send(replica)];
+    expect([first.body.outcome, repeat.body.outcome, topic.calls.length]).toEqual(['unknown', 'unknown', 1]);
   });
 
   test("another caller's use of the same key is its own", async () => {

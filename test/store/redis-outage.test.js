@@ -5,10 +5,15 @@ import { until } from '../support/gateway.js';
 import { redisServer, startRedis } from '../support/redis.js';
 import { ASYNC, gist, jobAt, redisClient, startSite } from '../support/vendor.js';
 
-const servers = { v: { cache: { ttl: '1h' } }, metered: { rateLimit: '2/1h' }, plain: {} };
+const servers = {
+  v: { cache: { ttl: '1h' } },
+  paced: { rateLimit: '2/1m' },
+  metered: { rateLimit: '4/1d' },
+  plain: {},
+};
 const KEYED = { 'idempotency-key': 'order-1' };
 
-const cachesAgain = (gateway) => until(async () => gist(await gateway.post('/v/other')).startsWith('hit'));
+const cachesAgain = (gateway) => until(async () => gist(await gateway.post('/v/read')).startsWith('hit'));
 
 const outages = {
   'down, and comes back from a snapshot': {
@@ -26,14 +31,14 @@ describe.skipIf(!redisServer)('trouble with Redis', () => {
     const { vendor, gateway, replica, redis } = await startSite('redis', servers);
     const [read, order] = [vendor.topic(), vendor.topic()];
     await replica.post('/v/read', read.args);
-    await gateway.post('/metered/read');
+    await gateway.post('/paced/read');
     await outages[kind].begin(redis);
 
-    for (const headers of [KEYED, ASYNC]) {
-      expect(gist(await gateway.post('/plain/write', order.args, headers))).toBe('503 overloaded not-run');
-    }
+    // The key's record cannot be read, so the gateway cannot know that an earlier request has not run the tool.
+    expect(gist(await gateway.post('/plain/write', order.args, KEYED))).toBe('503 overloaded unknown');
+    expect(gist(await gateway.post('/plain/write', order.args, ASYNC))).toBe('503 overloaded not-run');
     expect(gist(await replica.post('/v/read', read.args))).toBe('fwd=bypass 2');
-    expect([(await gateway.post('/metered/read')).status, (await gateway.post('/metered/read')).status]).toEqual([
+    expect([(await gateway.post('/paced/read')).status, (await gateway.post('/paced/read')).status]).toEqual([
       200, 429,
     ]);
     expect((await gateway.delete('/-/cache/v/read')).status).toBe(202);
@@ -58,6 +63,19 @@ describe.skipIf(!redisServer)('trouble with Redis', () => {
     await outage.end(redis);
     await cachesAgain(gateway);
     expect(await readBoth()).toEqual(['fwd=miss 2', 'hit 1']);
+  });
+
+  test('a quota is not overspent during an outage, or by a Redis that comes back empty', async () => {
+    const { vendor, gateway, replica, redis } = await startSite('redis', servers);
+    const topic = vendor.topic();
+    const spend = async (from) => (await from.post('/metered/read', topic.args)).status;
+    expect([await spend(gateway), await spend(replica), await spend(replica)]).toEqual([200, 200, 200]);
+    await redis.stop();
+    expect([await spend(gateway), await spend(replica)]).toEqual([503, 503]);
+    await redis.start();
+    await cachesAgain(gateway);
+    expect([await spend(gateway), await spend(gateway), await spend(replica)]).toEqual([200, 429, 429]);
+    expect(topic.calls).toHaveLength(4);
   });
 
   test('a gateway that stops with a purge unsent says so', async () => {
@@ -119,13 +137,23 @@ describe.skipIf(!redisServer)('trouble with Redis', () => {
     expect((await replica.post('/plain/write', topic.args, KEYED)).body).toEqual({ run: 1 });
   });
 
-  test('cache pressure on a Redis that evicts costs no idempotency record', async () => {
-    const redis = await startRedis(['--maxmemory', '6mb', '--maxmemory-policy', 'allkeys-lru']);
-    const { vendor, gateway } = await startSite('redis', servers, { redis });
+  test('a Redis that evicts keys with a TTL keeps records and quotas, and one that evicts any key is refused', async () => {
+    const redis = await startRedis(['--maxmemory', '6mb', '--maxmemory-policy', 'volatile-lru']);
+    const { vendor, gateway } = await startSite('redis', servers, { redis, alone: true });
+    const client = redisClient(redis);
     const { args } = vendor.topic();
-    await gateway.post('/plain/write', args, KEYED);
-    for (let row = 0; row < 80; row++) await gateway.post('/v/read', { row, pad: 'x'.repeat(50_000) });
-    expect(await redisClient(redis).info('stats')).toMatch(/^evicted_keys:0\b/m);
-    expect((await gateway.post('/plain/write', args, KEYED)).body).toEqual({ run: 1 });
+    await gateway.post('/metered/write', args, KEYED);
+    for (let call = 0; call < 3; call++) await gateway.post('/metered/read');
+    for (let row = 0; row < 400; row++) await client.set(`another-program:${row}`, 'x'.repeat(50_000), 'EX', 999_999);
+    expect(await client.info('stats')).not.toMatch(/^evicted_keys:0\b/m);
+    expect((await gateway.post('/metered/write', args, KEYED)).body).toEqual({ run: 1 });
+    expect((await gateway.post('/metered/read')).status).toBe(429);
+
+    await client.config('SET', 'maxmemory-policy', 'allkeys-lru');
+    const refused = await gateway.post('/plain/write', args, { 'idempotency-key': 'order-2' });
+    expect([gist(refused), refused.body.detail]).toEqual([
+      '503 overloaded not-run',
+      expect.stringContaining('noeviction'),
+    ]);
   });
 });

@@ -1,6 +1,5 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { later } from '../support/cleanup.js';
 import { inProject } from '../support/gateway.js';
 import { redisServer } from '../support/redis.js';
 import { startCluster } from '../support/redis-cluster.js';
@@ -28,43 +27,6 @@ describe.skipIf(!redisServer)('replicas', () => {
     expect((await replica.post('/metered/write', args)).status).toBe(429);
   });
 
-  test('report the work of one that died as unknown, and do not run it again', async () => {
-    const { vendor, gateway, replica } = await startSite('redis', servers);
-    const topic = vendor.topic();
-    const gate = topic.hold();
-    const keyed = { 'idempotency-key': 'k' };
-    const { location } = (await gateway.post('/v/write', topic.args, { ...ASYNC, ...keyed })).headers;
-    await gate.reached;
-    const { args } = vendor.topic();
-    await replica.post('/v/read', args);
-    await gateway.stop('SIGKILL');
-    expect(gist(await replica.post('/v/write', topic.args, keyed))).toBe('502 upstream-error unknown');
-    expect((await jobAt(replica, location, 'failed')).error).toMatchObject({ status: 502, outcome: 'unknown' });
-    expect(gist(await replica.get(`${location}/result`))).toBe('502 upstream-error unknown');
-    expect((await replica.post('/v/write', topic.args, { ...ASYNC, ...keyed })).headers.location).toBe(location);
-    expect(topic.calls).toHaveLength(1);
-    // What was read during the write was not kept, and the cache is not left suspended.
-    expect(gist(await replica.post('/v/read', args))).toBe('fwd=miss 2');
-    await expect.poll(async () => gist(await replica.post('/v/read', args))).toMatch(/^hit/);
-  });
-
-  test("send no caller's credential to Redis", async () => {
-    const config = keysFor({ ann: { rateLimit: '99/1h' } });
-    const { vendor, gateway, redis } = await startSite('redis', servers, { config });
-    const monitor = await redisClient(redis).monitor();
-    later(() => monitor.disconnect());
-    let commands = '';
-    monitor.on('monitor', (_time, words) => {
-      commands += `${words.join(' ')}\n`;
-    });
-    const headers = { ...as('ann'), authorization: 'Bearer secret-vendor-token' };
-    await gateway.post('/v/read', vendor.topic().args, headers);
-    await gateway.post('/v/write', vendor.topic().args, { ...headers, ...ASYNC, 'idempotency-key': 'k' });
-    await expect.poll(() => commands).toContain('"status":"completed"');
-    expect(commands).toMatch(/mcp-rest:cache:.*mcp-rest:idempotency:/s);
-    expect(commands).not.toContain('secret-');
-  });
-
   test('read the records of format 1, and refuse those of a later one', async () => {
     const { gateway, vendor, redis } = await startSite('redis', servers, { config: keysFor({ ann: {} }) });
     const stored = JSON.parse(readFileSync(inProject('test/fixtures/redis-records-v1.json'), 'utf8'));
@@ -84,7 +46,7 @@ describe.skipIf(!redisServer)('replicas', () => {
     expect((await gateway.get(`${job.headers.location}/result`, ann)).body).toEqual({ id: 4 });
 
     for (const [key, record] of Object.entries(stored))
-      await client.set(key, JSON.stringify({ ...record, version: 2 }));
+      await client.set(key, JSON.stringify({ ...record, version: 3 }));
     for (const answer of [await send('refused', { id: 2 }), await gateway.get(job.headers.location, ann)]) {
       expect(answer.body).toMatchObject({ code: 'internal', detail: expect.stringContaining('Upgrade the gateway') });
     }

@@ -1,12 +1,12 @@
-// A paid upstream that counts its calls, and gateways in front of it on either store.
+// A paid upstream that counts its calls, and gateways in front of it on any store.
 import { randomUUID } from 'node:crypto';
 import { Redis } from 'ioredis';
-import { later } from './cleanup.js';
+import { later, scratchFolder } from './cleanup.js';
 import { startGateway, until } from './gateway.js';
 import { READ_ONLY, startHttpUpstream, textResult } from './http-upstream.js';
 import { redisServer, startRedis } from './redis.js';
 
-export const STORES = redisServer ? ['memory', 'redis'] : ['memory'];
+export const STORES = redisServer ? ['memory', 'disk', 'redis'] : ['memory', 'disk'];
 
 export const ASYNC = { prefer: 'respond-async' };
 
@@ -14,6 +14,11 @@ export const refusing =
   (status, headers) =>
   ({ response }) =>
     void response.writeHead(status, headers).end();
+
+export const rpcError =
+  (code, message) =>
+  ({ reply }) =>
+    void reply('error', { code, message });
 
 export const toolError = () => ({ ...textResult('No such row.'), isError: true });
 
@@ -70,13 +75,19 @@ export function configFor(vendor, servers, rest) {
   return { mcpServers: Object.fromEntries(named), ...rest };
 }
 
-/** One gateway on the memory store, or replicas on Redis. `gateway` and `replica` are the same one in memory. */
-export async function startSite(store, servers, { config: rest, vendor: vendorOptions, redis, ...options } = {}) {
+/**
+ * Two gateways that share a store. With the memory store, or with `alone`, `gateway` and `replica` are the same one.
+ * `site.env` gives a command the same state folder.
+ */
+export async function startSite(store, servers, settings = {}) {
+  const { config: rest, vendor: vendorOptions, redis, alone = store === 'memory', ...options } = settings;
   const vendor = await startVendor(vendorOptions);
   const site = { vendor, redis: redis ?? (store === 'redis' ? await startRedis() : undefined) };
-  site.config = configFor(vendor, servers, { ...rest, redis: site.redis?.url });
-  site.start = (config = site.config) => startGateway({ config, ...options });
-  [site.gateway, site.replica = site.gateway] = await Promise.all([site.start(), site.redis && site.start()]);
+  site.stateDir = options.env?.MCP_REST_STATE_DIR ?? scratchFolder();
+  site.env = { ...options.env, MCP_REST_STATE_DIR: site.stateDir };
+  site.config = configFor(vendor, servers, { ...rest, ...(site.redis ? { redis: site.redis.url } : { store }) });
+  site.start = (config = site.config) => startGateway({ config, ...options, env: site.env });
+  [site.gateway, site.replica = site.gateway] = await Promise.all([site.start(), alone ? undefined : site.start()]);
   return site;
 }
 

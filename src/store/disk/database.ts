@@ -58,7 +58,7 @@ export class Database<Tables> {
     try {
       this.#openFiles();
     } catch (error) {
-      this.isAbsent = !existsSync(this.#folder.dataFile) && (error as NodeJS.ErrnoException).code !== 'EACCES';
+      this.isAbsent = this.#folder.isAbsent();
       this.#fail(error);
     }
   }

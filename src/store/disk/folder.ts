@@ -35,6 +35,17 @@ export class Folder {
     this.#recordedBytes = bytes;
   }
 
+  /** Whether it is certain that nothing has been stored here. A folder that may not be searched leaves that open. */
+  isAbsent(): boolean {
+    return [this.dataFile, this.#formatFile].every((file) => {
+      try {
+        return !statSync(file);
+      } catch (error) {
+        return ['ENOENT', 'ENOTDIR'].includes((error as NodeJS.ErrnoException).code ?? '');
+      }
+    });
+  }
+
   /** The data file never shrinks. `bytes` is a size that it had when all of it was on the disk. */
   recordSize(bytes: number): void {
     if (bytes <= this.#recordedBytes) return;
