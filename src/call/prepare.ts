@@ -1,19 +1,18 @@
 // Everything that must hold before a call is looked up in the cache or paid for. Nothing here can run a tool.
 
+import type { Awaitable } from '../async/promises.js';
 import type { RefCount } from '../async/ref-count.js';
 import { forwardedCredential } from '../auth/passthrough.js';
 import type { Rate } from '../base/units.js';
 import type { Catalog } from '../catalog/catalog.js';
 import { settingsOf } from '../catalog/tool.js';
 import type { ServerConfig } from '../config/config.js';
-import { withPage } from '../results/page.js';
 import { callerBudget } from '../store/keys.js';
-import { checkedArguments, readArguments } from './arguments.js';
 import { type Call, type Services, timedOut } from './call.js';
 import { withRecordedOutcome } from './idempotency.js';
+import { argumentsOf } from './large-arguments.js';
 import { rateLimited } from './layers/limits.js';
 import { findOperation, findUpstreamFor, requireMethod } from './lookup.js';
-import { routeArguments } from './route-arguments.js';
 import type { CallScope } from './scope.js';
 
 /** Finds the operation in a catalog, and reads and validates the arguments by its schema. */
@@ -21,19 +20,13 @@ function readRequest(
   scope: CallScope,
   catalog: Catalog,
   { limits, contract }: Services,
-): Pick<Call, 'operation' | 'args'> {
-  const { address, caller, method, input, page } = scope.request;
-  const operation = findOperation(catalog, address, caller, contract);
+): Awaitable<Pick<Call, 'operation' | 'args'>> {
+  const { request } = scope;
+  const operation = findOperation(catalog, request.address, request.caller, contract);
   scope.tool = operation.tool?.name ?? operation.name;
-  requireMethod(operation, method);
-  if (address.route)
-    scope.args = routeArguments(address.route, input, address.pathValues ?? [], operation, limits.nesting);
-  else {
-    const sent = readArguments(input, operation, limits.nesting);
-    const paged = page && operation.tool ? withPage(sent, operation.tool, page) : sent;
-    scope.args = checkedArguments(paged, operation, limits.nesting);
-  }
-  return { operation, args: scope.args };
+  requireMethod(operation, request.method);
+  const args = argumentsOf(request, operation, limits.nesting);
+  return args instanceof Promise ? args.then((read) => ({ operation, args: read })) : { operation, args };
 }
 
 async function spendCallersRate(id: string | undefined, rate: Rate, server: ServerConfig, { store, config }: Services) {
@@ -62,19 +55,21 @@ export async function prepare(scope: CallScope, services: Services): Promise<Cal
     // The catalog is nearly always at hand, and an `await` would add to the cost of every call.
     const finding = upstream.findCatalog(user, toolName, cancellation, keepSession);
     const catalog = finding instanceof Promise ? await finding : finding;
-    let read: ReturnType<typeof readRequest>;
+    let read: Pick<Call, 'operation' | 'args'>;
     try {
-      read = readRequest(scope, catalog, services);
+      const reading = readRequest(scope, catalog, services);
+      read = reading instanceof Promise ? await reading : reading;
     } catch (error) {
       if (upstream.listerOf(user)?.tools.list) throw error;
       // That catalog was kept from an earlier run, and must not refuse what the server has begun to accept since.
-      read = readRequest(
+      read = await readRequest(
         scope,
         await upstream.currentCatalog(user, cancellation, keepSession).catch(() => catalog),
         services,
       );
     }
 
+    scope.args = read.args;
     if (caller.rateLimit) await spendCallersRate(caller.id, caller.rateLimit, config, services);
     return { request, operation: read.operation, upstream, credential, args: read.args, timeoutMs, cancellation };
   } catch (error) {

@@ -2,7 +2,6 @@ import type { FastifyInstance } from 'fastify';
 import type { Logger } from 'pino';
 import { GatewayError } from '../base/errors.js';
 import { isLoopback } from '../config/config.js';
-import { openGateway } from './open.js';
 import type { McpRestOptions } from './types.js';
 
 /** The command refuses to listen on a public address with no key. A plugin does not choose the address, so it looks at each peer. */
@@ -16,7 +15,7 @@ function refuseOtherMachines(app: FastifyInstance): void {
 
 /** Serves a gateway's routes in your Fastify app, under the `prefix` that you register it with. It ends with the app. */
 export async function mcpRest(app: FastifyInstance, { config: written, noAuth }: McpRestOptions): Promise<void> {
-  const { libraryConfig } = await import('../config/load.js');
+  const [{ libraryConfig }, { openGateway }] = await Promise.all([import('../config/load.js'), import('./open.js')]);
   const config = libraryConfig(written);
   // The check of `Host` applies on loopback alone, and an app that does its own checks answers to its own names.
   const listen = { ...config.listen, host: noAuth ? '0.0.0.0' : '127.0.0.1' };

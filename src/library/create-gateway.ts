@@ -1,0 +1,69 @@
+import { randomBytes } from 'node:crypto';
+import { Cancellation } from '../async/cancellation.js';
+import { ANYONE } from '../auth/caller.js';
+import { GatewayError } from '../base/errors.js';
+import type { CallRequest } from '../call/call.js';
+import { directivesOf, idempotencyKeyIn, traceOf } from '../call/headers.js';
+import type { CallOptions, GatewayConfig, GatewayOptions, McpGateway } from './types.js';
+import { argumentsText, parseValue } from './values.js';
+
+/** Passes an abort on to a call. The function that it returns must be called when the call has ended. */
+function cancelOnAbort(signal: AbortSignal | undefined, cancellation: Cancellation): () => void {
+  const cancel = () => cancellation.cancel(new GatewayError('cancelled', 'The call was aborted.'));
+  if (signal?.aborted) cancel();
+  signal?.addEventListener('abort', cancel);
+  return () => signal?.removeEventListener('abort', cancel);
+}
+
+/** Starts a gateway with no port. It rejects with a ConfigError for a wrong config, and not for a server that is down. */
+export async function createGateway(config: GatewayConfig, { logger }: GatewayOptions = {}): Promise<McpGateway> {
+  const [{ libraryConfig }, { openGateway }] = await Promise.all([import('../config/load.js'), import('./open.js')]);
+  const gateway = await openGateway(libraryConfig(config), logger);
+  await Promise.all([...gateway.upstreams.values()].map((upstream) => upstream.startOnDemand()));
+  const idPrefix = randomBytes(5).toString('hex');
+  let calls = 0;
+
+  function requestFor(server: string, name: string, args: object, options: CallOptions): CallRequest {
+    gateway.assertOpen();
+    const headers = options.headers ? Object.fromEntries(new Headers(options.headers)) : {};
+    return {
+      id: `${idPrefix}-${++calls}`,
+      // The program that holds the config has every key in it already.
+      caller: ANYONE,
+      address: { kind: 'tool', server, name },
+      input: { body: argumentsText(args) },
+      headers,
+      cancellation: new Cancellation(),
+      directives: directivesOf(headers),
+      idempotencyKey: idempotencyKeyIn(headers),
+      trace: traceOf(headers),
+    };
+  }
+
+  return {
+    async call<Result>(server: string, tool: string, args = {}, options: CallOptions = {}) {
+      const { signal, parse = parseValue } = options;
+      const request = requestFor(server, tool, args, options);
+      const stopListening = cancelOnAbort(signal, request.cancellation);
+      try {
+        return parse((await gateway.pipeline.call(request)).body.toString()) as Result;
+      } finally {
+        stopListening();
+      }
+    },
+
+    async *rows<Row>(server: string, tool: string, args = {}, options: CallOptions = {}) {
+      const { pullPages } = await import('../rows/pull.js');
+      const { signal, parse = parseValue } = options;
+      const request = requestFor(server, tool, args, options);
+      const stopListening = cancelOnAbort(signal, request.cancellation);
+      try {
+        for await (const { rows } of pullPages(gateway, request)) for (const row of rows) yield parse(row) as Row;
+      } finally {
+        stopListening();
+      }
+    },
+
+    close: () => gateway.stop(),
+  };
+}
