@@ -34,10 +34,9 @@ export class Catalogs {
     this.#built = new WeakMap();
   }
 
-  /** Reports a catalog's findings in the background. It stops early if a newer catalog is examined. */
+  /** Reports the findings about each of a catalog's tools in the background. It stops early if a newer catalog is examined. */
   examine(catalog: Catalog, report: (finding: Notice) => void): void {
     this.#examining = catalog;
-    catalog.findings.forEach(report);
     this.examined = (async () => {
       const isLong = catalog.allTools.size > EXAMINE_STEP.tools;
       for (const [index, tool] of [...catalog.allTools.values()].entries()) {

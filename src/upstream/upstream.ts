@@ -13,8 +13,9 @@ import { GatewayError } from '../base/errors.js';
 import type { Events, Notice, ServerState } from '../base/events.js';
 import { lazy } from '../base/lazy.js';
 import type { Catalog, ToolList } from '../catalog/catalog.js';
+import { routeFindings } from '../catalog/routes.js';
 import { longestKeptMs } from '../catalog/tool.js';
-import type { ServerConfig } from '../config/config.js';
+import type { Config, ServerConfig } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
 import { canonicalText } from '../json/exact.js';
 import { MemoryBudget } from '../memory/budget.js';
@@ -37,6 +38,7 @@ const MAX_PAUSES = 10_000;
 /** What a server needs of a running gateway. A sign-in, which only connects, has none. */
 export interface UpstreamServices {
   readonly store: Store;
+  readonly config: Config;
   readonly callers: Callers;
   readonly memory: MemoryBudget;
 }
@@ -157,6 +159,12 @@ export class Upstream {
   get catalog(): Catalog | undefined {
     const list = this.own.tools.list ?? this.keptLists.peek(this.#listOwnerOf(undefined));
     return list && this.catalogs.of(list);
+  }
+
+  /** What that catalog shows to be wrong with the server's list, its settings and the routes that lead to it. */
+  get findings(): Notice[] {
+    const { catalog } = this;
+    return catalog ? [...catalog.findings, ...routeFindings(this.services?.config.routes ?? [], catalog)] : [];
   }
 
   /** Resolves when the server has listed its tools or failed once. */
@@ -370,6 +378,9 @@ export class Upstream {
 
   #reportFindings(): void {
     const { list } = this.own.tools;
-    if (list) this.catalogs.examine(this.catalogs.of(list), ({ level, message }) => this.notice(level, message));
+    if (!list) return;
+    const report = ({ level, message }: Notice) => this.notice(level, message);
+    this.findings.forEach(report);
+    this.catalogs.examine(this.catalogs.of(list), report);
   }
 }

@@ -3,7 +3,7 @@
 // stays in this process's memory under the state's id, and cannot be found once the session has ended. Both kinds of entry
 // carry the store's stamp, so a write or a purge in any process drops them alike.
 import type { Awaitable } from '../../async/promises.js';
-import type { CallResult } from '../../results/result.js';
+import { type CallResult, resultToStore } from '../../results/result.js';
 import { EntryCache, isNewer, readyBody } from '../../store/entries.js';
 import type { CacheEntry, CacheLookup, CacheScope, CacheStore } from '../../store/store.js';
 import type { Services, ToolCall } from '../call.js';
@@ -22,9 +22,9 @@ export interface Place {
 
 /** `stamp` and `askedAt` date from before the call that gave the result. */
 export function entryOf(result: CallResult, stamp: string, askedAt: number): CacheEntry {
-  const stored = { body: result.body, result: result.raw.text, omitted: result.omitted };
+  const stored = resultToStore(result);
   const body = readyBody(stored.body);
-  return { ...stored, body, stamp, askedAt, storedAt: Date.now(), etag: etagOf(body) };
+  return { ...stored, omitted: result.omitted, body, stamp, askedAt, storedAt: Date.now(), etag: etagOf(body) };
 }
 
 export class Entries {
