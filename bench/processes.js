@@ -10,9 +10,10 @@ import { CLI, freePort, inProject, until, writeConfig } from '../test/support/ga
 const UPSTREAM = inProject('bench/upstream.js');
 const TICK_US = 10_000;
 
-function start([command, ...args]) {
+function start([command, ...args], variables) {
   const log = openSync(join(scratchFolder(), 'log'), 'w');
-  const child = spawn(command, args, { detached: true, stdio: ['ignore', log, log] });
+  const env = { ...process.env, MCP_REST_STATE_DIR: scratchFolder(), ...variables };
+  const child = spawn(command, args, { env, detached: true, stdio: ['ignore', log, log] });
   const exited = once(child, 'exit');
   later(async () => {
     if (child.exitCode !== null || child.signalCode) return;
@@ -58,7 +59,7 @@ export async function upstreamEntry(transport, extraTools = 0) {
 }
 
 /** Starts a contender, and times how long it takes to give its first right answer to `ask`. */
-export async function startContender(name, { config, peer, logLevel = 'warn' }, ask) {
+export async function startContender(name, { config, peer, env, logLevel = 'warn' }, ask) {
   const port = await freePort();
   const file = writeConfig(config);
   const commands = {
@@ -67,7 +68,7 @@ export async function startContender(name, { config, peer, logLevel = 'warn' }, 
   };
   const url = `http://127.0.0.1:${port}`;
   const began = performance.now();
-  const child = start(commands[name] ?? [process.execPath, inProject(`bench/contenders/${name}.js`), port, file]);
+  const child = start(commands[name] ?? [process.execPath, inProject(`bench/contenders/${name}.js`), port, file], env);
   let last;
   for (; performance.now() - began < 60_000 && child.exitCode === null; await sleep(4)) {
     last = await ask(url).catch((error) => error);

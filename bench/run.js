@@ -46,7 +46,7 @@ async function prepared(planned) {
     ...load.settings,
     mcpServers: { bench: { ...(await upstreamEntry(load.transport)), ...load.server } },
   };
-  return { load, setup: { config, peer: options.peer, logLevel: load.logLevel } };
+  return { load, setup: { config, peer: options.peer, env: load.env, logLevel: load.logLevel } };
 }
 
 async function measureLoad(planned) {

@@ -8,20 +8,20 @@ import { type Awaitable, type Deferred, deferred } from '../async/promises.js';
 import type { Caller } from '../auth/caller.js';
 import { forwardedCredential, forwardedHeaders } from '../auth/passthrough.js';
 import { digest } from '../base/digest.js';
-import { GatewayError, violationError } from '../base/errors.js';
+import { GatewayError } from '../base/errors.js';
 import { IdTable } from '../base/id-table.js';
 import { quote } from '../base/text.js';
 import { parseJson, unambiguous } from '../call/arguments.js';
 import type { CallRequest, Services } from '../call/call.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
-import { SOLE_SERVER } from '../config/config.js';
 import { canonicalText, exactValue } from '../json/exact.js';
-import { isObject, type Json, oneLine, oneLineBytes, pointerToken } from '../json/json.js';
+import { type Json, oneLine, oneLineBytes } from '../json/json.js';
 import { type Reservation, SMALL_REQUEST_BYTES } from '../memory/budget.js';
 import { problemText } from '../results/problem.js';
 import { callWithRetries, type Outages } from './retry.js';
-import { type Row, rowsOf } from './row-splitter.js';
+import { badRow, type RowParts, splitLargeRow, targetOf } from './row.js';
+import { LARGE_ROW_BYTES, type Row, rowsOf } from './row-splitter.js';
 
 export interface BatchRequest
   extends Pick<CallRequest, 'id' | 'headers' | 'directives' | 'trace' | 'from' | 'cancellation' | 'idempotencyKey'> {
@@ -35,10 +35,6 @@ export interface Summary {
   failed: number;
   /** False if rows were left unread. */
   complete: boolean;
-}
-
-function badRow(pointer: string, detail: string): GatewayError {
-  return violationError('invalid-arguments', 'The row is not valid', [{ pointer, detail }]);
 }
 
 /** Where the lines go. A Writable will do. */
@@ -129,13 +125,14 @@ export class Batch {
       await this.#vacancy();
       if (bytes > SMALL_REQUEST_BYTES) this.#nextReservation = await memory.reserve(bytes, cancellation, Infinity);
     }
+    const parts = bytes > LARGE_ROW_BYTES ? await splitLargeRow(row as Buffer) : { text: row };
     const caller = await this.authenticate();
     if (cancellation.reason) throw cancellation.reason;
     if (this.#summary.total >= limits.batchCalls) {
       const detail = `A batch takes ${limits.batchCalls} calls (limits.batchCalls). The rows from here on were not run.`;
       throw new GatewayError('too-large', detail);
     }
-    this.#runRow(row, this.#summary.total++, caller, this.#nextReservation);
+    this.#runRow(parts, this.#summary.total++, caller, this.#nextReservation);
     this.#nextReservation = undefined;
   }
 
@@ -144,7 +141,7 @@ export class Batch {
     return this.#change.promise;
   }
 
-  async #runRow(row: Row, index: number, caller: Caller, reservation: Reservation | undefined): Promise<void> {
+  async #runRow(row: RowParts, index: number, caller: Caller, reservation: Reservation | undefined): Promise<void> {
     const { limits, pipeline } = this.gateway;
     const { headers, directives, trace, from } = this.request;
     const cancellation = new Cancellation();
@@ -152,16 +149,17 @@ export class Batch {
     let scope: CallScope | undefined;
     this.#running.add(index, cancellation);
     try {
-      if (row instanceof GatewayError) throw row;
-      const json = parseJson(row, limits.nesting + 1, 'The row');
+      if (row.text instanceof GatewayError) throw row.text;
+      const json = parseJson(row.text, limits.nesting + 1, 'The row');
       id = json.member('id');
       const idempotencyKey = this.#idempotencyKeyOf(index, id);
-      const { server, tool } = this.#target(unambiguous(json, 'The row'), caller);
+      const { server, tool } = targetOf(unambiguous(json, 'The row'), this.request.soleServer);
+      if (caller.maySee(server)) this.#claimHeaders(server);
       scope = pipeline.begin({
         id: `${this.request.id}.${index}`,
         caller,
         address: { kind: 'tool', server, name: tool },
-        input: { json: json.member('arguments') },
+        input: row.largeArguments ? { body: row.largeArguments } : { json: json.member('arguments') },
         headers,
         cancellation,
         directives,
@@ -196,19 +194,6 @@ export class Batch {
     const occurrence = this.#occurrences.get(name) ?? 0;
     this.#occurrences.set(name, occurrence + 1);
     return `${idempotencyKey}\n${name}\n${occurrence}`;
-  }
-
-  #target({ value }: Json, caller: Caller): { server: string; tool: string } {
-    if (!isObject(value)) throw badRow('', 'must be an object with server, tool and arguments');
-    // A misspelt `arguments` would run the tool with none.
-    const stray = Object.keys(value).find((name) => !/^(id|server|tool|arguments)$/.test(name));
-    if (stray !== undefined)
-      throw badRow(`/${pointerToken(stray.slice(0, 100))}`, 'is not one of id, server, tool and arguments');
-    const { server = this.request.soleServer ? SOLE_SERVER : undefined, tool } = value;
-    if (typeof server !== 'string') throw badRow('/server', 'must be a string');
-    if (typeof tool !== 'string') throw badRow('/tool', 'must be a string');
-    if (caller.maySee(server)) this.#claimHeaders(server);
-    return { server, tool };
   }
 
   /** A caller's credential must not reach a second vendor just because both read it from the same header. */

@@ -5,7 +5,7 @@ import { formatSize } from '../base/units.js';
 /** A row's bytes, or why it cannot be had. */
 export type Row = Buffer | GatewayError;
 
-const LARGE_ROW_BYTES = 262_144;
+export const LARGE_ROW_BYTES = 262_144;
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 const isSpace = (byte: number) => byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09;
 

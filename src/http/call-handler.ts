@@ -1,5 +1,6 @@
 // An HTTP request becomes a call here, and the call's outcome becomes the response.
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import type Negotiator from 'negotiator';
 import { Cancellation } from '../async/cancellation.js';
 import { GatewayError } from '../base/errors.js';
 import type { Call, CallRequest, Input } from '../call/call.js';
@@ -11,11 +12,11 @@ import type { CallResult } from '../results/result.js';
 import { cancelOnHangUp, endWithResponse } from './delivery.js';
 import { EVENTS_TYPE, streamCall } from './event-stream.js';
 import { sendJob } from './job-routes.js';
-import { nextLink, originAsSeen } from './next-link.js';
-import { represent, representResource } from './representations.js';
+import { type Representation, represent, representResource } from './representations.js';
 import { acceptOf, idempotencyKeyOf, inputOf, prefersAsync, refusedUnread } from './request.js';
 import { type Responder, sendProblem } from './responder.js';
-import { basePath, pathWithin } from './route.js';
+import { basePath } from './route.js';
+import { linkToNextPage, PAGE_TYPE, pageDocument } from './rows-route.js';
 
 export function callRequestOf(request: FastifyRequest, address: Address, input: Input = inputOf(request)): CallRequest {
   const { id, caller, headers, method, reservation } = request;
@@ -41,18 +42,17 @@ function resourceFreshMs({ raw }: CallResult): number {
   return typeof ttlMs === 'number' && ttlMs > 0 ? Math.min(ttlMs, 2 ** 40) : 0;
 }
 
+function formOf(call: Call, result: CallResult, accept: Negotiator | undefined): Representation {
+  const { address, headers } = call.request;
+  if (address.kind === 'resource-read') return representResource(result, headers);
+  if (accept?.mediaType() !== PAGE_TYPE) return represent(result, accept);
+  return { type: PAGE_TYPE, body: pageDocument(call, result), omitted: result.omitted };
+}
+
 /** Makes the function that serves a call as its headers ask: with its result, with a stream of events, or as a job. */
 export function callHandler(app: FastifyInstance, gateway: Gateway, responder: Responder) {
   const { pipeline, jobs, memory } = gateway;
   const base = basePath(app, gateway);
-  const pathOf = pathWithin(app);
-
-  function linkNextPage(reply: FastifyReply, call: Call, result: CallResult): void {
-    const { request } = reply;
-    const root = () => gateway.config.openapi.url?.replace(/\/$/, '') ?? originAsSeen(request) + base;
-    const link = nextLink(request, () => root() + pathOf(request), call, result);
-    if (link) reply.header('link', link);
-  }
 
   /** It gives up well before the call's timeout, so that the caller learns the real cause. */
   function waitForMemory({ cancellation, timeoutMs, request }: Call): Promise<void> {
@@ -62,7 +62,7 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
   }
 
   async function run(request: CallRequest, reply: FastifyReply): Promise<void> {
-    const { address, headers } = request;
+    const { headers } = request;
     // A call with a key runs on when its caller hangs up, because the caller can come back for the result.
     if (request.idempotencyKey === undefined) cancelOnHangUp(reply, request.cancellation);
     const scope = pipeline.begin(request);
@@ -72,8 +72,8 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
       const accept = acceptOf(headers);
       if (accept?.mediaType() === EVENTS_TYPE) return await streamCall(gateway, responder, scope, call, reply);
       const result = await pipeline.run(scope, call);
-      const form = address.kind === 'resource-read' ? representResource(result, headers) : represent(result, accept);
-      if (request.method === 'GET' || request.method === 'HEAD') linkNextPage(reply, call, result);
+      const form = formOf(call, result, accept);
+      linkToNextPage(reply, call, result, gateway.config.listen.rootPath);
       responder.result(reply, call.operation.server, result, form, call.operation.tool ? 0 : resourceFreshMs(result));
       endWithResponse(scope, reply);
     } catch (caught) {

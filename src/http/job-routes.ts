@@ -3,34 +3,12 @@ import { GatewayError } from '../base/errors.js';
 import { asArguments } from '../call/arguments.js';
 import type { Gateway } from '../gateway.js';
 import { isFinished, type JobRecord } from '../jobs/record.js';
+import { jobSchema } from '../openapi/shared-parts.js';
 import { namedSchema, responseOf, STRING } from './own-document.js';
 import { represent } from './representations.js';
 import { acceptOf, jsonBody } from './request.js';
 import { type Responder, sendProblem } from './responder.js';
 import { type Handler, ownRoute } from './route.js';
-
-const TIME = { type: 'string', format: 'date-time' };
-const [NUMBER, INTEGER] = [{ type: 'number' }, { type: 'integer' }];
-
-const JOB = {
-  type: 'object',
-  required: ['id', 'status', 'server', 'tool', 'createdAt', 'updatedAt'],
-  properties: {
-    id: STRING,
-    status: { type: 'string', enum: ['working', 'input_required', 'completed', 'failed', 'cancelled'] },
-    server: STRING,
-    tool: STRING,
-    createdAt: TIME,
-    updatedAt: TIME,
-    expiresAt: TIME,
-    progress: { type: 'object', properties: { progress: NUMBER, total: NUMBER, message: STRING } },
-    question: {
-      type: 'object',
-      properties: { id: INTEGER, message: STRING, requestedSchema: { type: 'object' }, url: STRING },
-    },
-    error: { type: 'object', properties: { code: STRING, status: INTEGER, detail: STRING, outcome: STRING } },
-  },
-};
 
 const ANSWER = {
   type: 'object',
@@ -38,7 +16,7 @@ const ANSWER = {
   properties: {
     action: { type: 'string', enum: ['accept', 'decline', 'cancel'] },
     content: { type: 'object', additionalProperties: true },
-    questionId: INTEGER,
+    questionId: { type: 'integer' },
   },
 };
 
@@ -50,7 +28,7 @@ export function sendJob(reply: FastifyReply, responder: Responder, job: JobRecor
 
 export function jobRoutes(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
   const { jobs, limits } = gateway;
-  const response = { 200: responseOf('The job.', namedSchema(app, 'Job', JOB)) };
+  const response = { 200: responseOf('The job.', namedSchema(app, 'Job', jobSchema)) };
 
   /** A handler that finds the caller's job, acts on it, and responds with the job as it then is. */
   const withJob =

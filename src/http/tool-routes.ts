@@ -10,6 +10,7 @@ import { routeRequestOf } from './custom-routes.js';
 import { responseOf, STRING } from './own-document.js';
 import type { Responder } from './responder.js';
 import { type Handler, ownRoute, pathWithin } from './route.js';
+import { rowsHandler, rowsTargetOf } from './rows-route.js';
 import { sendAtEndOfTurn } from './turns.js';
 
 const decode = (text: string) => (text.includes('%') ? decodeURIComponent(text) : text);
@@ -25,6 +26,7 @@ function addressOf(path: string, soleServer: boolean): Address {
 export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
   const { soleServer } = gateway;
   const serve = callHandler(app, gateway, responder);
+  const pull = rowsHandler(gateway, responder);
   const pathOf = pathWithin(app);
   // The CORS plugin, where it is on, has taken OPTIONS.
   const hasCors = gateway.config.listen.corsAllowOrigins.length > 0;
@@ -37,7 +39,10 @@ export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Re
     handler(request, reply) {
       const path = pathOf(request);
       const match = matchRoute(gateway.config.routes, request.method, path);
-      serve(match ? routeRequestOf(request, match) : callRequestOf(request, addressOf(path, soleServer)), reply);
+      if (match) return serve(routeRequestOf(request, match), reply);
+      const rows = rowsTargetOf(path, soleServer);
+      const call = callRequestOf(request, addressOf(rows?.path ?? path, soleServer));
+      return rows ? pull(call, rows.format, reply) : serve(call, reply);
     },
   });
 }

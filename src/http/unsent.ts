@@ -29,8 +29,8 @@ export class UnsentResponses {
 
   /** Takes charge of `body` until the response is over, and returns what to send. */
   hold(reply: FastifyReply, body: Buffer): Buffer | Spool {
-    // A view keeps the whole of the message alive that it is a part of.
-    const size = body.buffer.byteLength;
+    // A view keeps alive the message that it is a part of. The rest of a larger buffer is untouched, and takes no memory.
+    const size = Math.min(body.buffer.byteLength, 2 * body.length);
     const readers =
       this.#readers.get(body) ?? (this.memory.hasRoomToBuffer(size) ? this.#count(body, size) : undefined);
     this.#retainUntilSent(reply, readers ? [readers, this.inProgress] : [this.inProgress]);

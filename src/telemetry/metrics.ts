@@ -6,11 +6,14 @@ import { Counter, collectDefaultMetrics, Gauge, Histogram, type MetricValue, Reg
 import type { CallEvent, ServerState } from '../base/events.js';
 import { lazy } from '../base/lazy.js';
 import type { Services } from '../call/call.js';
-import type { Config } from '../config/config.js';
+import type { Change } from '../openapi/drift.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { droppedLines } from './log-output.js';
 
-export type Monitored = Services & { config: Config; jobs: { running: number } };
+export interface Monitored extends Services {
+  jobs: { running: number };
+  contractDrift(): Promise<Change[]>;
+}
 type ToolLabels = { server: string; tool: string };
 
 const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
@@ -84,13 +87,13 @@ export class Metrics {
   }
 
   #addGauges(gateway: Monitored): void {
-    const gauge = (name: string, help: string, labelNames: string[], read: (gauge: Gauge) => void) =>
+    const gauge = (name: string, help: string, labelNames: string[], read: (gauge: Gauge) => unknown) =>
       new Gauge({
         ...this.#options(name, help, labelNames),
-        collect() {
+        async collect() {
           // A reload may have removed a server since the last scrape.
           this.reset();
-          read(this);
+          await read(this);
         },
       });
     const total = (name: string, help: string, value: () => number) => gauge(name, help, [], (one) => one.set(value()));
@@ -106,6 +109,20 @@ export class Metrics {
       for (const [server, upstream] of gateway.upstreams)
         for (const state of STATES) one.set({ server, state }, Number(state === upstream.state));
     });
+    gauge(
+      'contract_changes',
+      "How the server's tools differ from the contract.",
+      ['server', 'breaking'],
+      async (one) => {
+        if (!gateway.contract) return;
+        const changes = await gateway.contractDrift();
+        for (const server of gateway.upstreams.keys())
+          for (const breaking of [true, false]) {
+            const found = changes.filter((change) => change.server === server && change.breaking === breaking);
+            one.set({ server, breaking: String(breaking) }, found.length);
+          }
+      },
+    );
     const { store, jobs, memory } = gateway;
     gauge('memory_bytes', 'Bytes in flight, by what holds them.', ['kind'], (one) => {
       for (const [kind, bytes] of Object.entries(memory.held)) one.set({ kind }, bytes);

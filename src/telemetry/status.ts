@@ -94,7 +94,8 @@ function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
   };
 }
 
-export async function statusOf({ upstreams, store, memory, limits, config }: Monitored, metrics: Metrics) {
+export async function statusOf(gateway: Monitored, metrics: Metrics) {
+  const { upstreams, store, memory, limits, config } = gateway;
   const totals = await totalsByServer(metrics);
   return {
     version: product.version,
@@ -110,6 +111,7 @@ export async function statusOf({ upstreams, store, memory, limits, config }: Mon
       waiting: memory.waiting,
       spooled: memory.onDisk,
     },
+    ...(gateway.contract && { contract: { changes: await gateway.contractDrift() } }),
     servers: [...upstreams.values()].map((upstream) => serverStatus(upstream, totals.get(upstream.name))),
   };
 }
