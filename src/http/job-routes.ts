@@ -4,7 +4,7 @@ import { asArguments } from '../call/arguments.js';
 import type { Gateway } from '../gateway.js';
 import { isFinished, type JobRecord } from '../jobs/record.js';
 import { jobSchema } from '../openapi/shared-parts.js';
-import { namedSchema, responseOf, STRING } from './own-document.js';
+import { namedSchema, responseOf } from './own-document.js';
 import { represent } from './representations.js';
 import { acceptOf, jsonBody } from './request.js';
 import { type Responder, sendProblem } from './responder.js';
