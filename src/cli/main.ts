@@ -14,6 +14,8 @@ const subcommands: Partial<Record<Subcommand, () => Promise<{ run(line: CommandL
   openapi: () => import('./openapi.js'),
   login: () => import('./login.js'),
   check: () => import('./check.js'),
+  usage: () => import('./usage.js'),
+  purge: () => import('./purge.js'),
 };
 
 async function main(): Promise<number> {

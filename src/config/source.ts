@@ -129,13 +129,24 @@ function parseJson(text: string, lines: LineIndex): unknown {
   return root && read(root, [], 0);
 }
 
+/** Refuses what pasting from a page or a chat leaves behind. YAML would read some of it as part of a key or a value. */
+function checkPastedText(text: string, lines: LineIndex): void {
+  if (text.trimStart().startsWith('```')) throw lines.error(text.indexOf('`'), 'remove the ``` lines around the text.');
+  const space = /^[ \t]*(?:-|[\w.-]+:|[\w.-]+ ?=|[\w.-]+(?=.=))?[\u00a0\u2007\u202f\u3000]/m.exec(text);
+  if (space) throw lines.error(space.index, 'this line has a no-break or wide space. Type a plain space there.');
+}
+
 function parseYaml(text: string, lines: LineIndex): unknown {
+  checkPastedText(text, lines);
   const { parseDocument, isMap, isSeq, isScalar, isNode } = yaml();
   const document = parseDocument(text, { merge: true, logLevel: 'error', prettyErrors: false, uniqueKeys: false });
   const [error] = document.errors;
   if (error) throw lines.error(error.pos[0], `not valid YAML: ${error.message}.`);
   const visit = (node: unknown, path: Path, start: unknown): void => {
     lines.add(path, (isNode(start) && start.range?.[0]) || 0);
+    if (isScalar(node) && node.type === 'PLAIN' && /^[“‘].*[”’]$/.test(String(node.value))) {
+      throw lines.error(node.range?.[0] ?? 0, 'use straight quotes (") around a value.');
+    }
     if (isMap(node)) for (const { key, value } of node.items) visit(value, [...path, String(key)], key);
     else if (isSeq(node)) for (const [index, item] of node.items.entries()) visit(item, [...path, index], item);
     else if (isScalar(node) && /number|boolean/.test(typeof node.value))
@@ -151,6 +162,7 @@ function parseYaml(text: string, lines: LineIndex): unknown {
 }
 
 function parseToml(text: string, lines: LineIndex): unknown {
+  checkPastedText(text, lines);
   // The parser keeps no positions, so the lines of tables and keys are found by their look.
   let table: string[] = [];
   const stepsOf = (name: string) => name.match(/"[^"]*"|[\w-]+/g)?.map((step) => step.replaceAll('"', '')) ?? [];

@@ -59,6 +59,9 @@ test.each([
 
 test.each([
   ['a misspelt key', 'mcpServers:\n  a:\n    comand: x', /:3: .*"command"/],
+  ['a no-break space', 'mcpServers:\n  a:\n    env:\n      \u00a0A: b', /:4: .*no-break/],
+  ['a value in curly quotes', 'mcpServers:\n  a:\n    command: x\n    args: [“-y”]', /:4: use straight quotes/],
+  ['a code fence', '```yaml\nmcpServers: {}\n```', /:1: remove the ```/],
   ['a tab', 'mcpServers:\n\ta: {}', /:2: not valid YAML/],
   ['an alias that holds itself', 'mcpServers: &a\n  a: *a', /not valid YAML/],
 ])('in YAML, %s is refused', async (_, text, advice) => {
