@@ -144,8 +144,7 @@ export class Jobs {
 
   #mayRead({ version, owner, server, tool }: JobRecord, { caller, headers }: JobReader): boolean {
     const { upstreams, callers } = this.services;
-    // A job of a custom route has `-` for its server.
-    if (!(server === '-' ? caller.mayUse(server, tool) : caller.mayCall(server, tool))) return false;
+    if (!caller.mayCall(server, tool)) return false;
     const readerAt = (config?: ServerConfig) =>
       caller.id ?? (config && forwardedCredential(config, headers, callers)?.id);
     if (version === 1) return owner === (readerAt(upstreams.get(server)?.config) ?? '');

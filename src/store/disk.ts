@@ -83,7 +83,8 @@ export function diskStore(stateDir: string, limits: StoreLimits & { diskCacheSiz
       closing = true;
       clearInterval(sweeper);
       await cache.retryDrops();
-      const message = 'A purge or a write could not be recorded. Run `mcp-rest purge` once the state folder is mended.';
+      const message =
+        'A purge or a write could not be recorded. Run `mcp-rest purge` once the state folder can be written.';
       if (cache.hasUnsavedDrops) events.emit('notice', { level: 'error', message });
       await Promise.all([recordsDatabase.close(), cacheDatabase.close()]);
     },

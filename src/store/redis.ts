@@ -5,7 +5,7 @@ import { withLocalFallback } from './budgets.js';
 import { RedisBudgets } from './redis/budgets.js';
 import { RedisCache } from './redis/cache.js';
 import { RedisConnection } from './redis/connection.js';
-import { redisRecords, removeExpired } from './redis/records.js';
+import { redisRecords, removeExpired, showsPolicy } from './redis/records.js';
 import { redisUsage } from './redis/usage.js';
 import type { Store, StoreLimits } from './store.js';
 
@@ -17,6 +17,11 @@ export async function redisStore(url: string, limits: StoreLimits, events: Event
   const budgets = new RedisBudgets(redis);
   redis.onRecovery = (client) => Promise.all([cache.dropAfterOutage(client), budgets.restore(client)]);
   await redis.start();
+  if (!(await showsPolicy(redis).catch(() => true))) {
+    const message =
+      'This Redis role may not run INFO. Make sure that maxmemory-policy is not allkeys-*, which would evict idempotency records.';
+    events.emit('notice', { level: 'warn', message });
+  }
   const sweep = singleFlight(() => removeExpired(redis).catch(ignore));
   const sweeper = setInterval(sweep, SWEEP_MS).unref();
   sweep();

@@ -85,6 +85,11 @@ const ROOM = `${MEMORY_INFO}
 local held = redis.call('HMGET', accounts, '', ARGV[1])
 return {tonumber(held[1] or 0), tonumber(held[2] or 0), redis.call('HLEN', accounts) - 1, limit, policy}`;
 
+/** Whether Redis tells us its memory settings. Without them, a policy that evicts records goes unnoticed. */
+export async function showsPolicy(redis: RedisConnection): Promise<boolean> {
+  return (await redis.run((client) => evalDurable(client, `${MEMORY_INFO}\nreturn policy`))) !== '';
+}
+
 export async function removeExpired(redis: RedisConnection): Promise<void> {
   while ((await redis.run((client) => evalDurable(client, SWEEP))) === SWEEP_ROWS);
 }
