@@ -71,7 +71,19 @@ export async function prepare(scope: CallScope, services: Services): Promise<Cal
 
     scope.args = read.args;
     if (caller.rateLimit) await spendCallersRate(caller.id, caller.rateLimit, config, services);
-    return { request, operation: read.operation, upstream, credential, args: read.args, timeoutMs, cancellation };
+    // Every call has the same members, so that V8 gives all of them one shape.
+    const { operation, args } = read;
+    return {
+      request,
+      operation,
+      upstream,
+      credential,
+      args,
+      timeoutMs,
+      cancellation,
+      onProgress: undefined,
+      ask: undefined,
+    };
   } catch (error) {
     scope.endAttempt();
     // This request ran nothing, but an earlier one with the same Idempotency-Key may have.
