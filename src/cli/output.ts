@@ -5,10 +5,13 @@ export function say(line: string): void {
   process.stderr.write(`${printable(line)}\n`);
 }
 
-/** Prints JSON. It may hold unescaped C1 control characters, which some terminals obey, so there they are escaped. */
+/** Prints data, and returns false if stdout is behind. Control characters that a terminal would obey are escaped for one. */
+export function printText(text: string): boolean {
+  return process.stdout.write(process.stdout.isTTY ? text.replace(/[^\P{Cc}\t\r\n]/gu, printable) : text);
+}
+
 export function printJson(text: string): void {
-  const safe = process.stdout.isTTY ? text.replace(/[\x7f-\x9f]/g, printable) : text;
-  process.stdout.write(`${safe}\n`);
+  printText(`${text}\n`);
 }
 
 export function printTable(rows: string[][]): void {
