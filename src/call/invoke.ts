@@ -47,7 +47,7 @@ export function invoker({ events, limits }: Services): Invoke<SessionCall> {
 
   return (call) => {
     const { upstream, credential } = call;
-    const pausedMs = upstream.pausedMs(credential);
+    const pausedMs = upstream.pauses.msLeft(upstream.identityOf(credential));
     if (pausedMs > 0) {
       const detail = 'The upstream has asked for a pause. Wait as Retry-After says.';
       return Promise.reject(new GatewayError('rate-limited', detail, { retryAfterMs: pausedMs }));

@@ -1,13 +1,13 @@
 import { digest } from '../base/digest.js';
-import { canonicalText, exactValue } from '../json/exact.js';
 import type { ToolCall } from './call.js';
+import { canonicalArguments } from './large-arguments.js';
 
 /** Hashing costs more than it saves for a key as short as this. */
 const PLAIN_KEY_LENGTH = 200;
 
 /** The key names the server and tool (by the fingerprint), whose result it is, and the arguments in canonical form. */
 export function cacheKey({ operation, args }: ToolCall, holder: string): string {
-  const canonical = canonicalText(exactValue(args));
+  const canonical = canonicalArguments(args);
   return `${operation.tool.fingerprint}${holder} ${canonical.length > PLAIN_KEY_LENGTH ? digest(canonical) : canonical}`;
 }
 

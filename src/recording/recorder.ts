@@ -78,9 +78,7 @@ export class Recorder {
       get stateful() {
         return inner.stateful;
       },
-      get asksWithoutNamingCall() {
-        return inner.asksWithoutNamingCall;
-      },
+      asksWithoutNamingCall: false,
       isCleanFor: (owner) => inner.isCleanFor(owner),
       watchTools: () => inner.watchTools(),
       close: () => inner.close(),

@@ -106,7 +106,7 @@ export class Session {
       if (leavesState && cancellation.reason) link.stateCalls--;
       const error = this.#explain(GatewayError.from(caught));
       const pauseMs = error.facts.upstream?.retryAfterMs;
-      if (pauseMs) this.host.pause(this.options.credential, pauseMs);
+      if (pauseMs) this.host.pauses.begin(this.host.identityOf(this.options.credential), pauseMs);
       throw error;
     } finally {
       link.refs.release();
@@ -136,7 +136,7 @@ export class Session {
     const { host, options } = this;
     const connectionHost: ConnectionHost = {
       limits: host.limits,
-      ...{ memory: host.memory },
+      memory: host.memory,
       authorizer: this.#authorizer,
       redact: (text) => redact(text, this.#secrets()),
       notice: (level, message) => host.notice(level, message),

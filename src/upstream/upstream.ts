@@ -1,6 +1,5 @@
 // One server: the session that its callers share, their own sessions, and the catalog that each of them sees. A catalog
 // comes from an open session where there is one, and otherwise from the last list that the credential was given.
-import { LRUCache } from 'lru-cache';
 import type { Cancellation } from '../async/cancellation.js';
 import { type Awaitable, settlesWithin } from '../async/promises.js';
 import { RefCount } from '../async/ref-count.js';
@@ -25,6 +24,7 @@ import { endpointId, serverId } from '../store/keys.js';
 import type { Store } from '../store/store.js';
 import { Catalogs } from './catalogs.js';
 import { KeptLists } from './kept-lists.js';
+import { Pauses } from './pauses.js';
 import { Session } from './session.js';
 import { Sessions, type SessionUser } from './sessions.js';
 import { Slots } from './slots.js';
@@ -33,7 +33,6 @@ import { Slots } from './slots.js';
 const RELIST_WAIT_MS = 2000;
 /** Where a list is kept, start-up and documents wait only this long for the server's own. */
 const KEPT_LIST_WAIT_MS = 500;
-const MAX_PAUSES = 10_000;
 
 /** What a server needs of a running gateway. A sign-in, which only connects, has none. */
 export interface UpstreamServices {
@@ -81,9 +80,8 @@ export class Upstream {
   readonly recorder: Recorder | undefined;
   /** Gives what stands in for every connection, where the server is replayed. */
   readonly replayer: (() => Replayer) | undefined;
+  readonly pauses = new Pauses();
   lastError: { error: GatewayError; at: Date } | undefined;
-  /** The credentials with which the vendor has asked that no call be made, and until when. */
-  #pauses = new LRUCache<string, number>({ maxSize: MAX_PAUSES, sizeCalculation: () => 1 });
   #reported: string | undefined;
   #stopWatching: (() => unknown) | undefined;
 
@@ -201,16 +199,6 @@ export class Upstream {
   /** Whose results a call gets: those of the caller's forwarded credential, or of the gateway's own login. */
   identityOf(credential: Credential | undefined): string {
     return credential?.id ?? this.ownCredential?.identity ?? '';
-  }
-
-  /** The vendor has asked that no call be made with this credential for a while. It holds for all its sessions. */
-  pause(credential: Credential | undefined, ms: number): void {
-    if (ms > this.pausedMs(credential)) this.#pauses.set(this.identityOf(credential), performance.now() + ms);
-  }
-
-  pausedMs(credential: Credential | undefined): number {
-    const until = this.#pauses.size > 0 && this.#pauses.get(this.identityOf(credential));
-    return until ? Math.max(0, Math.ceil(until - performance.now())) : 0;
   }
 
   /** Names a forwarded credential's entries in the store, so that they can be dropped together. */

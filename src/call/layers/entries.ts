@@ -24,7 +24,15 @@ export interface Place {
 export function entryOf(result: CallResult, stamp: string, askedAt: number): CacheEntry {
   const stored = resultToStore(result);
   const body = readyBody(stored.body);
-  return { ...stored, omitted: result.omitted, body, stamp, askedAt, storedAt: Date.now(), etag: etagOf(body) };
+  return {
+    stamp,
+    askedAt,
+    storedAt: Date.now(),
+    etag: etagOf(body),
+    body,
+    result: stored.result,
+    omitted: stored.omitted,
+  };
 }
 
 export class Entries {
@@ -44,7 +52,7 @@ export class Entries {
     const holder = upstream.identityOf(credential) + state;
     const { scope } = operation.tool;
     return {
-      scope: credential ? { ...scope, credential: upstream.credentialScope(credential) } : scope,
+      scope: credential ? { credential: upstream.credentialScope(credential), ...scope } : scope,
       key: cacheKey(call, holder),
       holder,
       // A call that the store served would be missing from a recording, and a replayed result is not the server's.

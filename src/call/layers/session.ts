@@ -16,7 +16,8 @@ export function inSession(next: Invoke<SessionCall>): Invoke {
       const holding = upstream.sessions.hold(call, isPrivate, call.cancellation);
       session = holding instanceof Promise ? await holding : holding;
       if (ask) await session.ensureClean(askerOf(call));
-      return await next({ ...call, session });
+      // In V8, a new key after a spread makes a new hidden class each time, which slows every later read of the object.
+      return await next({ session, ...call });
     } catch (error) {
       return await upstream.rethrow(error, credential);
     } finally {
