@@ -26,7 +26,9 @@ export class Audit {
   /** `repeated` marks a call that is sent twice, so that one refusal says nothing of the other try. */
   answer(call, { status, body }) {
     const seen = { call, status, body };
-    this.count(call, status === 200 ? 'ok' : body?.code);
+    const failedAsAsked = call.failure && status !== 200 && ['ran', 'unknown'].includes(body?.outcome);
+    this.count(call, status === 200 ? 'ok' : failedAsAsked ? 'acted and failed' : body?.code);
+    if (failedAsAsked) return;
     if (status === 200) {
       if ((body?.value ?? body) !== call.token) this.fault("another call's answer", seen);
       if (call.server === 'stateless' && body.seenAs !== call.credential) this.fault("another caller's answer", seen);
@@ -38,6 +40,15 @@ export class Audit {
     else if (EXCUSABLE[body.code] !== status) this.fault('an error that no upset explains', seen);
     if (call.server === 'untouched') this.fault('an error from the untouched upstream', seen);
     if (call.tool === 'write' && body?.outcome === 'not-run' && !call.repeated) this.#deniedRunning.add(call.token);
+  }
+
+  /** A call to a server that keeps a note in each session must find one of the `expected` notes, or fail loudly. */
+  note(call, { status, body }, expected) {
+    const seen = { call, status, body };
+    this.count(call, status === 200 ? 'ok' : body?.code);
+    if (status === 200 && !expected.includes(body.value)) this.fault("another session's state", seen);
+    if (status !== 200 && { ...EXCUSABLE, 'session-lost': 409 }[body?.code] !== status)
+      this.fault('an error that no upset explains', seen);
   }
 
   checkWrites(tokens) {

@@ -1,10 +1,13 @@
-// Sends mixed calls while upstreams, Redis and the config are upset, and checks that nothing is mixed up or leaks.
-//   npm run soak -- [--calls 500000] [--seed 1]
+// The main phase sends mixed calls while upstreams, Redis and the config are upset, and checks that nothing is mixed up or
+// leaks. disk.js and overload.js describe the other two phases.
+//   npm run soak -- [--calls 500000] [--seed 1] [--phase main|disk|overload]
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { cleanUp } from '../support/cleanup.js';
 import { isRunning } from '../support/links.js';
 import { Audit } from './audit.js';
+import { soakDisk } from './disk.js';
+import { overloadPhase } from './overload.js';
 import { Traffic } from './traffic.js';
 import { startWorld } from './world.js';
 
@@ -15,12 +18,18 @@ const FLAT = { held: 6 * MIB, descriptors: 4 };
 /** Even a server that is upset all the time must answer this share of its calls. */
 const LEAST_SUCCESS = 0.5;
 
-const options = { calls: { type: 'string', default: '500000' }, seed: { type: 'string', default: '1' } };
+const options = {
+  calls: { type: 'string', default: '500000' },
+  seed: { type: 'string', default: '1' },
+  phase: { type: 'string', multiple: true, default: ['main', 'disk', 'overload'] },
+};
 const { values } = parseArgs({ options });
 const [calls, seed] = [Number(values.calls), Number(values.seed)];
 if (![calls, seed].every((value) => Number.isSafeInteger(value) && value > 0)) {
   throw new Error('--calls and --seed take whole numbers above 0.');
 }
+
+const isShort = calls < 100_000;
 
 const say = (text) => process.stdout.write(`${text}\n`);
 const mib = (bytes) => `${(bytes / MIB).toFixed(1)} MiB`;
@@ -74,11 +83,11 @@ async function checkEnd(world, audit, samples) {
   say(`${writes.length} writes ran. ${processes.length} children were started and ${left.length} are left.`);
 }
 
-async function soak(audit) {
+async function mainPhase(audit) {
   const world = await startWorld();
   const traffic = new Traffic(world, audit, randomFrom(seed));
   const order = shuffledForEver(Object.keys(world.upsets), randomFrom(seed + 1));
-  const rounds = calls < 100_000 ? 2 : 10;
+  const rounds = isShort ? 2 : 10;
   const samples = [];
   let busyMs = 0;
   for (let round = 1; round <= rounds; round++) {
@@ -90,17 +99,34 @@ async function soak(audit) {
     say(`${audit.calls} calls: ${mib(held)} held, ${mib(rss)} resident, ${descriptors} file descriptors`);
   }
   say(`Seed ${seed}: ${audit.calls} calls in ${Math.round(busyMs / 1000)} s, with ${listed(world.counts)}.`);
-  for (const server of world.servers) say(`  ${server}: ${listed(audit.endings[server] ?? {})}`);
+  for (const server of [...world.servers, ...world.serversWithState])
+    say(`  ${server}: ${listed(audit.endings[server] ?? {})}`);
   await checkEnd(world, audit, samples);
 }
 
 const audit = new Audit();
-const limitMs = 180_000 + 5 * calls;
+const fault = (kind, detail) => audit.fault(kind, detail);
+const phases = {
+  main: () => mainPhase(audit),
+  disk: async () => say(await soakDisk({ seconds: isShort ? 30 : 120, random: randomFrom(seed), fault })),
+  overload: () => overloadPhase({ seconds: isShort ? 10 : 30, fault, say }),
+};
+if (!values.phase.every((name) => Object.hasOwn(phases, name)))
+  throw new Error('--phase takes main, disk or overload.');
+
+async function soak() {
+  for (const name of values.phase) {
+    await phases[name]();
+    await cleanUp();
+  }
+}
+
+const limitMs = 600_000 + 5 * calls;
 const stopped = new Promise((resolve) => {
   setTimeout(resolve, limitMs, `it took more than ${Math.round(limitMs / 1000)} s`);
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, resolve);
 });
-const why = await Promise.race([soak(audit).catch((error) => error.stack), stopped]);
+const why = await Promise.race([soak().catch((error) => error.stack), stopped]);
 if (why) audit.fault('an unfinished run', why);
 await cleanUp();
 for (const [kind, { count, first }] of audit.faults) say(`FAULT, ${count} times: ${kind}: ${JSON.stringify(first)}`);
