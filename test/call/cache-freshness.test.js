@@ -33,7 +33,7 @@ describe.each(STORES)('freshness on %s', (store) => {
     expect(body).toEqual({ run: 1 });
     expect(headers).toMatchObject({
       'cache-status': 'mcp-rest; hit',
-      'cache-control': 'private, max-age=600',
+      'cache-control': 'private, no-cache',
       vary: 'Accept',
     });
     expect(Math.floor(headers.age / 60)).toBe(5);

@@ -1,12 +1,13 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { configFor, gist, refusing, STORES, startSite, toolError } from '../support/vendor.js';
 
-const cache = { ttl: '1h' };
+const cache = { ttl: '1h', tools: ['read', 'other'] };
 const servers = {
   a: { cache },
   b: { cache },
   keeping: { cache, invalidateOnWrite: false },
-  chosen: { cache: { ...cache, tools: ['wr*'] } },
+  chosen: { cache: { ...cache, tools: ['write'] } },
+  hasty: { cache, tools: { write: { timeout: '700ms' } } },
 };
 
 describe.each(STORES)('dropping entries on %s', (store) => {
@@ -37,9 +38,18 @@ describe.each(STORES)('dropping entries on %s', (store) => {
   test.each([
     ['succeeds', undefined],
     ['reports an error', toolError],
-    ['may have run', ({ response }) => void response.destroy()],
   ])("a write that %s drops its own server's entries", async (_, step) => {
     expect(await survivors(() => gateway.post('/a/write', vendor.topic().next(step).args))).toEqual(['/b/read']);
+  });
+
+  test('a write of unknown outcome drops the entries, and nothing is stored for one timeout', async () => {
+    const { args } = vendor.topic();
+    const read = async () => gist(await replica.post('/hasty/read', args));
+    await read();
+    const written = vendor.topic().next(({ response }) => void response.destroy());
+    expect(gist(await gateway.post('/hasty/write', written.args))).toBe('502 upstream-error unknown');
+    expect([await read(), await read()]).toEqual(['fwd=miss 2', 'fwd=miss 3']);
+    await expect.poll(read, { interval: 200 }).toMatch(/^hit/);
   });
 
   test('a write that is refused at the door, or has invalidateOnWrite off, drops nothing', async () => {
@@ -47,7 +57,7 @@ describe.each(STORES)('dropping entries on %s', (store) => {
     expect(await survivors(() => gateway.post('/keeping/write'), ['/keeping/read'])).toEqual(['/keeping/read']);
   });
 
-  test('patterns choose what is cached, and a cached tool is still not read-only', async () => {
+  test('names choose what is cached, and a cached tool is still not read-only', async () => {
     const paths = ['/chosen/read', '/chosen/write'];
     expect(await survivors(() => gateway.post('/chosen/write'), paths)).toEqual(['/chosen/write']);
     expect((await gateway.get('/chosen/write')).status).toBe(405);

@@ -7,7 +7,12 @@ import { STORES, startSite } from '../support/vendor.js';
 
 // Time moves in steps of 7 minutes, so the real seconds that a run takes never cross a limit.
 const [STEP, TTL, WHILE_REVALIDATING, IF_ERROR] = [7, 10, 7, 21];
-const cache = { ttl: `${TTL}m`, staleWhileRevalidate: `${WHILE_REVALIDATING}m`, staleIfError: `${IF_ERROR}m` };
+const cache = {
+  tools: ['read', 'other'],
+  ttl: `${TTL}m`,
+  staleWhileRevalidate: `${WHILE_REVALIDATING}m`,
+  staleIfError: `${IF_ERROR}m`,
+};
 
 const through = fc.nat(1);
 const reading = {

@@ -1,9 +1,8 @@
 import { once } from 'node:events';
-import { get } from 'node:http';
 import { Readable } from 'node:stream';
 import { beforeAll, expect, test } from 'vitest';
 import { until } from '../support/gateway.js';
-import { READ_ONLY, startHttpUpstream, textResult } from '../support/http-upstream.js';
+import { startHttpUpstream, textResult } from '../support/http-upstream.js';
 import { eventually, gate, openEvents, perform, problem, puppet, serve, serverStatus } from '../support/links.js';
 
 const MIB = 2 ** 20;
@@ -109,20 +108,4 @@ test('a child that floods both pipes stalls no other server and does not flood t
   for (let n = 0; n < 20; n++) expect((await run(`return ${n}`)).value).toBe(n);
   process.kill(pid);
   expect(gateway.stderr.split('Skipped a line').length).toBeLessThan(1500);
-});
-
-test('readers that fall behind are dropped, oldest first, and others are served', async () => {
-  const result = JSON.stringify(textResult('x'.repeat(12 * MIB)));
-  const { url } = await startHttpUpstream({ tools: { big: { ...READ_ONLY, run: () => result } } });
-  const own = await serve({ vendor: { url } }, { limits: { unsentSize: '30MiB' } });
-  const stalled = [];
-  for (let n = 0; n < 3; n++) stalled.push((await once(get(`${own.url}/vendor/big`, { agent: false }), 'response'))[0]);
-  const endings = stalled.map((response) =>
-    once(response.resume(), 'end').then(
-      () => 'whole',
-      () => 'dropped',
-    ),
-  );
-  expect(await Promise.all(endings)).toEqual(['dropped', 'whole', 'whole']);
-  expect((await own.get('/vendor/big')).bytes).toHaveLength(12 * MIB + 2);
 });

@@ -19,7 +19,7 @@ async function pooled(server, limits) {
 async function remote(limits) {
   const holds = { first: gate(), second: gate() };
   const run = async (args, call) => (await holds[args.hold]) ?? whoami.run(args, call);
-  const upstream = await startHttpUpstream({ tools: { whoami: { run } }, sessions: true });
+  const upstream = await startHttpUpstream({ tools: { whoami: { ...whoami, run } }, sessions: true });
   const handshakes = (token) =>
     upstream.requests.filter((call) => call.method === 'initialize' && tokenOf(call) === token).length;
   return { holds, upstream, handshakes, gateway: await pooled({ url: upstream.url, auth: 'passthrough' }, limits) };
@@ -63,7 +63,7 @@ test('children stay within their limit, and a busy one is never the one to go', 
 });
 
 test('an idle child is ended, and one that is busy for longer than that is not', async () => {
-  const gateway = await pooled(childPerToken, { idleTimeout: '200ms' });
+  const gateway = await pooled({ ...childPerToken, tools: { whoami: { readOnly: true } } }, { idleTimeout: '200ms' });
   const untilFile = join(scratchFolder(), 'go');
   const long = gateway.as('ada', { untilFile });
   await gateway.shows({ running: 1 });

@@ -57,7 +57,7 @@ beforeAll(async () => {
     intercept: personalLists({ cacheScope: 'private' }),
   });
   const discovery = { type: 'passthrough', discoveryHeaders: bearer('lister') };
-  const cache = { ttl: '1h' };
+  const cache = { tools: ['whoami'], ttl: '1h' };
   const mcpServers = {
     official: { url: await startOfficialServer(), auth: 'passthrough', cache },
     personal: { url: personal.url, auth: 'passthrough', cache },

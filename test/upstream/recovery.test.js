@@ -19,7 +19,8 @@ beforeAll(async () => {
   modern = await startHttpUpstream({ tools: tools(), revision: '2026-07-28' });
   absentPort = await freePort();
   gateway = await serve({
-    vendor: { url: upstream.url, tools: { hasty: { timeout: '300ms' }, kept: { cache: { ttl: '1m' } } } },
+    vendor: { url: upstream.url, tools: { hasty: { timeout: '300ms' } } },
+    caching: { url: upstream.url, tools: { kept: { cache: { ttl: '1m' } } } },
     modern: { url: modern.url },
     absent: { url: `http://127.0.0.1:${absentPort}/mcp` },
   });
@@ -64,11 +65,11 @@ test.each([
   expect(await gateway.post('/vendor/write')).toMatchObject(expected);
   behave = undefined;
   expect((await gateway.post('/vendor/write')).status).toBe(200);
-  expect(upstream.requests.map(({ method }) => method)).toEqual(['tools/call', 'tools/call']);
+  expect([upstream.calls.length, requestsFor(upstream, 'initialize').length]).toEqual([2, 0]);
 });
 
 test.each([
-  [-32602, 'Bad id', problem(400, 'invalid-arguments', 'not-run')],
+  [-32602, 'Bad id', problem(400, 'invalid-arguments', 'unknown')],
   [-32602, 'Output validation error', problem(502, 'invalid-result', 'ran')],
   [-32603, 'Database session expired', problem(502, 'upstream-error', 'unknown')],
 ])('the error %i "%s" has a truthful outcome', async (code, message, expected) => {
@@ -177,7 +178,7 @@ test('a hang-up closes the response in 2026-07-28, which is its cancellation', a
 });
 
 test.each([
-  ['is to be cached', '/vendor/kept', {}],
+  ['is to be cached', '/caching/kept', {}],
   ['has an Idempotency-Key', '/vendor/write', { 'idempotency-key': 'one' }],
 ])('a hang-up does not cancel a call that %s', async (_, path, headers) => {
   const done = gate();

@@ -70,12 +70,14 @@ test('a list is read again when its ttlMs has passed, and the last good one stan
   expect((await gateway.post('/brief/second')).status).toBe(200);
 });
 
-test('a header mismatch has the list read again, since the schema names the headers', async () => {
-  const run = (_, call) =>
-    call.headers['mcp-param-zone'] ? { content: [] } : call.reply('error', { code: -32020, message: 'Mismatch' });
+test('after a header mismatch the list is read again, and the call is sent with the headers that it names', async () => {
+  const run = (_, call) => {
+    if (call.headers['mcp-param-zone']) return { content: [] };
+    call.response.statusCode = 400;
+    call.reply('error', { code: -32020, message: 'Mismatch' });
+  };
   const zone = { type: 'integer', 'x-mcp-header': 'Zone' };
   upstreams.quiet.tools = { first: { run, inputSchema: { type: 'object', properties: { zone } } } };
-  expect(await gateway.post('/quiet/first', { zone: 7 })).toMatchObject(problem(502, 'upstream-error', 'not-run'));
-  await eventually(() => gateway.post('/quiet/first', { zone: 7 }));
+  expect((await gateway.post('/quiet/first', { zone: 7 })).status).toBe(200);
   expect(upstreams.quiet.calls.at(-1).headers['mcp-param-zone']).toBe('7');
 });
