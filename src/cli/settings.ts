@@ -1,6 +1,8 @@
 // Turns the command line and the environment into a config. A flag beats the environment, which beats the file.
 
-import { resolve } from 'node:path';
+import { existsSync, readdirSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import querystring from 'node:querystring';
 import { UsageError } from '../base/errors.js';
 import { type Config, SOLE_SERVER } from '../config/config.js';
 import { transportName } from '../config/dialects/rewrites.js';
@@ -8,6 +10,7 @@ import { loadConfig } from '../config/load.js';
 import { type Override, override, storeOverrides } from '../config/overrides.js';
 import { readEnvFile } from '../config/server.js';
 import type { Environment } from '../config/variables.js';
+import type { JsonObject } from '../json/json.js';
 import { type CommandLine, headersFrom } from './arguments.js';
 
 const list = (texts: string[] | undefined) => texts?.flatMap((text) => text.split(/[\s,]+/)).filter(Boolean);
@@ -77,8 +80,23 @@ function checkServerFlags({ flags, server, subcommand }: CommandLine): void {
   }
 }
 
-/** These need only the store, so they work with no server named. */
-const STORE_SUBCOMMANDS = ['usage', 'purge'];
+/** A recording has a folder for each server, so it can be replayed with no config. The command is never run. */
+function recordedServers(folder: string): JsonObject {
+  const names = existsSync(folder) ? readdirSync(folder) : [];
+  const recorded = names.filter((name) => existsSync(join(folder, name, 'tools.json')));
+  if (recorded.length === 0) throw new UsageError(`${folder} holds no recording. Make one with --record.`);
+  return Object.fromEntries(recorded.map((name) => [querystring.unescape(name), { command: 'replay' }]));
+}
+
+function serversWithoutFile({ server, flags, subcommand }: CommandLine): JsonObject {
+  if (server) return { [SOLE_SERVER]: server };
+  if (flags.replay !== undefined) return recordedServers(flags.replay);
+  // These two need only the store.
+  if (subcommand === 'usage' || subcommand === 'purge') return {};
+  throw new UsageError(
+    'Name a server: mcp-rest -- <command>, mcp-rest <url>, or mcp-rest --config <file>. See --help.',
+  );
+}
 
 /** Reads everything afresh each time, so that a reload sees a changed env file too. */
 export function configFrom(line: CommandLine): Config {
@@ -87,18 +105,14 @@ export function configFrom(line: CommandLine): Config {
   const given = variablesFrom(flags);
   const environment = { ...process.env, ...fromFile, ...given };
   const file = server ? undefined : (flags.config ?? (environment.MCP_REST_CONFIG || undefined));
-  if (!server && file === undefined && !STORE_SUBCOMMANDS.includes(line.subcommand)) {
-    throw new UsageError(
-      'Name a server: mcp-rest -- <command>, mcp-rest <url>, or mcp-rest --config <file>. See --help.',
-    );
-  }
+  const servers = file === undefined ? serversWithoutFile(line) : undefined;
   checkServerFlags(line);
   // With a config, the file may hold every server's secrets, so each child gets only what its own `env` names.
   const forChild = Object.entries({ ...(server && fromFile), ...given }).filter(
     ([name]) => !name.startsWith('MCP_REST_'),
   );
   const overrides = [
-    override('mcpServers', '', file === undefined ? { ...(server && { [SOLE_SERVER]: server }) } : undefined),
+    override('mcpServers', '', servers),
     environmentOverrides(environment),
     flagOverrides(line),
     ...forChild.map(([name, value]) => override(`mcpServers/*/env/${name}`, '--env', value, 'command')),

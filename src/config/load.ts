@@ -5,7 +5,7 @@
 import { dirname, resolve } from 'node:path';
 import { UsageError } from '../base/errors.js';
 import { isObject, type JsonObject } from '../json/json.js';
-import type { Config } from './config.js';
+import { type Config, SOLE_SERVER } from './config.js';
 import { type Adapted, adaptDialects } from './dialects/adapt.js';
 import { applyOverride, type Override, storeOverrides } from './overrides.js';
 import { forReplay, placeholderAt } from './replay.js';
@@ -17,7 +17,7 @@ import { readSource, type Source } from './source.js';
 import { type Environment, Variables } from './variables.js';
 
 export interface ConfigInput {
-  /** Without a file, the overrides name the one server. */
+  /** Without a file, the overrides name the servers. */
   file: string | undefined;
   /** Where two overrides set the same path, the later one wins. */
   overrides: Override[];
@@ -55,7 +55,8 @@ function build(source: Source | undefined, { file, overrides, environment }: Con
     // Compiling a parser would take longer than the one parse that it serves.
     const { data, error } = fileSchema.safeParse(replays ? forReplay(settings) : settings, { jitless: true });
     if (error) throw new UsageError(schemaErrors(error.issues).map(locate).join('\n'));
-    return deepFreeze(resolveConfig(data, { file, folder, soleServer: !source, environment, variables, warnings }));
+    const soleServer = !source && Object.keys(data.mcpServers).every((name) => name === SOLE_SERVER);
+    return deepFreeze(resolveConfig(data, { file, folder, soleServer, environment, variables, warnings }));
   } catch (error) {
     throw error instanceof SettingError ? new UsageError(locate(error)) : error;
   }

@@ -20,7 +20,10 @@ export function forReplay({ redis, secret, mcpServers, ...rest }: JsonObject): J
 }
 
 /** Returns what stands in for a setting whose variable or file is missing, or undefined if a replay needs the value. */
-export function placeholderAt([block, , setting, last]: Path): string | undefined {
+export function placeholderAt(path: Path): string | undefined {
+  const [block, , setting, last] = path;
+  // A recording has no credentials, and matches any text where one stood. Any other value will be `not-recorded`.
+  if (path.includes('fixed')) return 'not set';
   if (block === 'mcpServers' && setting === 'url') return 'http://replay.invalid/';
   if (block === 'mcpServers' && setting === 'command') return 'replay';
   // Nobody can guess this key, so a missing secret shuts one caller out and lets nobody in.

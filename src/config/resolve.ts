@@ -6,7 +6,7 @@ import type { Config, ServerConfig } from './config.js';
 import { resolveLimits } from './limits.js';
 import { resolveRoutes } from './routes.js';
 import type { FileSettings } from './schema.js';
-import { namedStrings } from './secrets.js';
+import { fixedCredentials } from './secrets.js';
 import { resolveServer } from './server.js';
 import { SettingError } from './setting-error.js';
 import type { Environment, Variables } from './variables.js';
@@ -75,7 +75,7 @@ function resolveServers(settings: FileSettings, { folder, variables }: Origin): 
       // What a route fixes is sent to this server too, and so may come back in its errors.
       const fromRoutes = Object.entries(routes)
         .filter(([, { tool }]) => tool.startsWith(`${name}/`))
-        .flatMap(([key, { fixed }]) => [...namedStrings(fixed), ...variables.usedUnder('routes', key, 'fixed')]);
+        .flatMap(([key, { fixed }]) => [...fixedCredentials(fixed), ...variables.usedUnder('routes', key, 'fixed')]);
       const values = [...variables.usedUnder('mcpServers', name), ...fromRoutes];
       return resolveServer(name, server, { folder, timeout: limits.timeout, recording, values });
     });

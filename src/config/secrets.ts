@@ -48,10 +48,15 @@ function namedArguments(args: string[]): Named[] {
   return args.map((arg, index) => [/^-[\w-]+$/.exec(args[index - 1] ?? '')?.[0] ?? '', arg]);
 }
 
-/** `fixed` holds JSON text, and only a string there can be a credential. */
-export function namedStrings(fixed: Record<string, string> = {}): Named[] {
+const CREDENTIAL_ARGUMENT = /(token|secret|password|credentials?|(api|access|private)[-_]?key|authorization)$/i;
+
+/**
+ * Most fixed arguments are data, such as a tenant's id or a project's key, and must not be blanked out of results. So
+ * only the name makes one a credential, however random its value looks.
+ */
+export function fixedCredentials(fixed: Record<string, string> = {}): Named[] {
   return Object.entries(fixed).flatMap(([name, text]): Named[] =>
-    text.startsWith('"') ? [[name, JSON.parse(text)]] : [],
+    CREDENTIAL_ARGUMENT.test(name) && text.startsWith('"') ? [[name, JSON.parse(text)]] : [],
   );
 }
 
@@ -63,7 +68,7 @@ export function secretsOf({ auth, tools }: ServerSettings, endpoint: Endpoint, o
       ? [...Object.entries(endpoint.headers), ['', endpoint.url] as Named]
       : [...Object.entries(endpoint.env), ...namedArguments(endpoint.args)]),
     ...(auth?.type === 'passthrough' ? Object.entries(auth.discoveryHeaders ?? {}) : []),
-    ...Object.values(tools).flatMap(({ fixed }) => namedStrings(fixed)),
+    ...Object.values(tools).flatMap(({ fixed }) => fixedCredentials(fixed)),
   ];
   const clientSecret = auth?.type === 'passthrough' ? undefined : auth?.clientSecret;
   const found = [...likelySecrets(named.flatMap((one) => withParts(one))), clientSecret ?? ''];

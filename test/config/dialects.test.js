@@ -145,7 +145,10 @@ test("LibreChat's file loads, whatever its name", () => {
 });
 
 test("Gemini CLI's variables and lists of servers are followed", () => {
-  const mcpServers = { a: { httpUrl: url, headers: { Authorization: 'Bearer $TOKEN' } }, b: { command: 'x' } };
+  const mcpServers = {
+    a: { httpUrl: url, headers: { Authorization: 'Bearer $TOKEN' } },
+    b: { command: 'x', disabled: false },
+  };
   expect(loadFile('.gemini/settings.json', { mcp: { excluded: ['b'] }, mcpServers }, env).servers).toMatchObject([
     bearer,
   ]);

@@ -2,7 +2,9 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { libraryConfig } from '../../dist/config/load.js';
 import { toolConfig } from '../../dist/config/tool.js';
+import { scratchFolder } from '../support/cleanup.js';
 import { inProject, runCli } from '../support/gateway.js';
+import { startHttpUpstream } from '../support/http-upstream.js';
 import { fileNamed, loadFile, serversOf } from './load.js';
 
 const url = 'https://crm.example.com/mcp';
@@ -111,7 +113,7 @@ describe('secrets', () => {
     [{ command: 'x', env: { DB: 'jdbc:sqlserver://db:1433;password=sesame;database=data' } }],
     [{ command: 'x', env: { DB: 'postgres://ada:sesame@db/data' } }],
     [{ url, headers: { Cookie: 'team=data; session_token=sesame' } }],
-    [{ url, tools: { t: { fixed: { api_key: 'sesame', team: 'data' } } } }],
+    [{ url, tools: { t: { fixed: { api_key: 'sesame', project_key: 'data' } } } }],
     [{ url, auth: { type: 'passthrough', discoveryHeaders: { Authorization: 'Bearer sesame' } } }],
   ])('are found inside %j', (server) => {
     expect(secretsOf(server)).toContain('sesame');
@@ -146,14 +148,23 @@ test('a replay needs no secret, and lets nobody in with a key that is missing', 
     callers: { keys: { a: { key: '${KEY}' } } },
     mcpServers: {
       web: { url: '${URL}', auth: { type: 'client_credentials', clientId: 'c', clientSecret: '${file:none}' } },
-      local: { command: 'x', args: ['${TOKEN}'], envFile: 'none.env' },
+      local: { command: 'x', args: ['${TOKEN}'], envFile: 'none.env', tools: { t: { fixed: { token: '${TOKEN}' } } } },
     },
   };
   const [first, second] = [libraryConfig(file, {}), libraryConfig(file, {})];
   expect(first).toMatchObject({ store: 'memory', servers: [{ auth: undefined }, { recording: { mode: 'replay' } }] });
   expect(first.callers.keys.a.key).not.toBe(second.callers.keys.a.key);
-  file.mcpServers.web.tools = { t: { fixed: { tenant: '${TENANT}' } } };
-  expect(() => libraryConfig(file, {})).toThrow('TENANT');
+  file.mcpServers.web.timeout = '${TIMEOUT}';
+  expect(() => libraryConfig(file, {})).toThrow('TIMEOUT');
+});
+
+test('a recording replays with no config', async () => {
+  const upstream = await startHttpUpstream({ tools: { echo: {} } });
+  const folder = scratchFolder();
+  const call = ['call', 'my crm', 'echo', '{"a":1}'];
+  await runCli([...call, '--record', folder, '--config', fileNamed('a.json', { 'my crm': { url: upstream.url } })]);
+  const { stdout } = await runCli([...call, '--replay', folder]);
+  expect([JSON.parse(stdout), upstream.calls.length]).toEqual([{ a: 1 }, 1]);
 });
 
 test("the library leaves its object alone, and prefers it to the store's variables", () => {

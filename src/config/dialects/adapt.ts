@@ -2,6 +2,7 @@
 // program documents is passed on, so that the schema refuses it. Errors point at what the user wrote, not at our rewrite.
 
 import { resolve } from 'node:path';
+import { ignore } from '../../async/promises.js';
 import { nearest, quote } from '../../base/text.js';
 import { isObject, type JsonObject } from '../../json/json.js';
 import { SOLE_SERVER } from '../config.js';
@@ -82,7 +83,10 @@ function recognise(file: JsonObject, name: string | undefined, servers: WrittenS
   };
 }
 
-/** Where programs are only suggested, a number gets a unit if just one of their units makes it from a second to an hour. */
+/**
+ * Where programs are only suggested, they may disagree. Nobody means more than an hour in seconds, or less than a second
+ * in milliseconds, and the number gets a unit only if that leaves exactly one.
+ */
 function withUnit(timeout: number, { programs, isCertain }: Recognised): string | number {
   const isPlausible = (unit: string) => isCertain || (unit === 's' ? timeout <= 3600 : timeout >= 1000);
   const [unit, other] = new Set(programs.flatMap(({ timeoutUnit }) => timeoutUnit ?? []).filter(isPlausible));
@@ -100,7 +104,7 @@ const filled = (object: JsonObject) =>
   Object.entries(object).filter(([, value]) => value !== undefined && value !== null);
 
 /** Several keys may add to `headers`, `env`, `auth` or a list. Two values for one setting are an error. */
-function merge(target: JsonObject, key: string, value: unknown, conflict: () => never): void {
+function merge(target: JsonObject, key: string, value: unknown, conflict: () => void): void {
   const known = target[key];
   if (key === 'auth' && isObject(known) && isObject(value) && known.type !== value.type) conflict();
   if (known === undefined) target[key] = value;
@@ -116,9 +120,8 @@ function adaptServer(written: JsonObject, path: Path, environment: Environment) 
   for (const [key, value] of filled(written).filter(([key]) => !IGNORED_KEYS.has(key))) {
     const fail = failAt(...path, key);
     const rule = KEY_RULES.get(key) ?? key;
-    for (const [ours, setting] of filled(
-      typeof rule === 'string' ? { [rule]: value } : rule(value, { fail, environment }),
-    )) {
+    const settings = typeof rule === 'string' ? { [rule]: value } : rule(value, { fail, environment });
+    for (const [ours, setting] of filled(settings)) {
       merge(server, ours, setting, () => fail(`sets ${ours}, as another key here does. Keep one.`));
       writtenKeys.set(ours, key);
     }
@@ -130,8 +133,12 @@ function adaptServer(written: JsonObject, path: Path, environment: Environment) 
 /** Applies what depends on whose file it is: settings from its top, the unit of a timeout, and its variables. */
 function asProgramReads(own: JsonObject, name: string, file: JsonObject, recognised: Recognised): unknown {
   const { programs } = recognised;
-  const fromTop = programs.flatMap((program) => filled(program.fromTop?.(file, name) ?? {}));
-  const server = { ...Object.fromEntries(fromTop), ...own };
+  const server = { ...own };
+  for (const [key, value] of programs.flatMap((program) => filled(program.fromTop?.(file, name) ?? {}))) {
+    // The server's own value wins, except that what the top of the file turns off stays off.
+    if (key === 'disabled') server[key] = value;
+    else merge(server, key, value, ignore);
+  }
   if (typeof server.timeout === 'number') server.timeout = withUnit(server.timeout, recognised);
   return programs.flatMap(({ variable }) => variable ?? []).reduce(withOurVariables, server);
 }
