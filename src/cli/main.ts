@@ -7,10 +7,11 @@ import { HELP } from './help.js';
 import { say } from './output.js';
 
 /** Each resolves to the exit code. They load on demand, so that none pays for another's libraries. */
-const subcommands: Partial<Record<Subcommand, () => Promise<{ run(line: CommandLine): Promise<number> }>>> = {
+const subcommands: Record<Subcommand, () => Promise<{ run(line: CommandLine): Promise<number> }>> = {
   serve: () => import('./serve.js'),
   tools: () => import('./tools.js'),
   call: () => import('./call.js'),
+  pull: () => import('./pull.js'),
   openapi: () => import('./openapi.js'),
   login: () => import('./login.js'),
   check: () => import('./check.js'),
@@ -21,9 +22,7 @@ const subcommands: Partial<Record<Subcommand, () => Promise<{ run(line: CommandL
 async function main(): Promise<number> {
   try {
     const line = parseCommandLine(process.argv.slice(2));
-    const load = subcommands[line.subcommand];
-    if (!load) throw new UsageError(`This build has no ${line.subcommand}.`);
-    if (!line.flags.help && !line.flags.version) return await (await load()).run(line);
+    if (!line.flags.help && !line.flags.version) return await (await subcommands[line.subcommand]()).run(line);
     process.stdout.write(line.flags.help ? HELP : `${product.version}\n`);
     return 0;
   } catch (error) {

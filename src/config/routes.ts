@@ -13,7 +13,7 @@ const LITERAL_SEGMENT = /^(?!\.{1,2}$)[\w.~-]+$/;
 
 const segmentsOf = (path: string) => path.split('/').slice(1);
 const parameterIn = (segment: string) => /^\{([A-Za-z_][\w-]*)\}$/.exec(segment)?.[1];
-const isParameter = (segment: string) => parameterIn(segment) !== undefined;
+const isParameter = (segment: string) => segment.startsWith('{');
 const firstRepeat = (names: string[]) => names.find((name, index) => names.indexOf(name) < index);
 
 function parseKey(key: string, fail: Fail): Pick<RouteConfig, 'method' | 'path' | 'parameters'> {
@@ -22,7 +22,7 @@ function parseKey(key: string, fail: Fail): Pick<RouteConfig, 'method' | 'path' 
   const method = ROUTE_METHODS.find((one) => one === verb.toUpperCase());
   if (!method) fail(`has the method ${verb}. Use one of ${ROUTE_METHODS.join(', ')}.`);
   const segments = segmentsOf(path);
-  const wrong = segments.find((segment) => !isParameter(segment) && !LITERAL_SEGMENT.test(segment));
+  const wrong = segments.find((segment) => !parameterIn(segment) && !LITERAL_SEGMENT.test(segment));
   if (wrong === '') fail('has an empty segment in its path. A path does not end in "/".');
   if (wrong?.startsWith(':')) fail(`has the segment ${quote(wrong)}. Write a parameter as {${wrong.slice(1)}}.`);
   if (wrong) fail(`has the segment ${quote(wrong)}. A segment is one {parameter}, or letters, digits and "._~-".`);
@@ -72,7 +72,6 @@ function checkFirstSegment({ path }: RouteConfig, servers: ServerConfig[], fail:
 
 /** Returns why two routes cannot both be served. `/a/search` may stand beside `/a/{id}`, since it is more exact. */
 function clashBetween(one: RouteConfig, other: RouteConfig): string | undefined {
-  if (one.name === other.name) return `both are named ${quote(one.name)}`;
   const [ours, theirs] = [segmentsOf(one.path), segmentsOf(other.path)];
   if (ours.length !== theirs.length) return undefined;
   const pairs = ours.map((segment, index) => [segment, theirs[index] as string] as const);
@@ -101,15 +100,24 @@ function resolveRoute(key: string, settings: RouteSettings, servers: ServerConfi
 }
 
 export function resolveRoutes(written: Record<string, RouteSettings>, servers: ServerConfig[]): RouteConfig[] {
-  const routes: RouteConfig[] = [];
+  const byName = new Map<string, RouteConfig>();
+  // A first segment is never a parameter, so only routes that share one can match the same request.
+  const byFirstSegment = new Map<string | undefined, RouteConfig[]>();
   for (const [key, settings] of Object.entries(written)) {
     const fail = failAt('routes', key);
     const route = resolveRoute(key, settings, servers, fail);
-    for (const other of routes) {
+    const [first] = segmentsOf(route.path);
+    const neighbours = byFirstSegment.get(first) ?? [];
+    const refuse = (other: RouteConfig, reason: string) =>
+      fail(`clashes with ${other.method} ${other.path}: ${reason}.`);
+    for (const other of neighbours) {
       const reason = clashBetween(route, other);
-      if (reason) fail(`clashes with ${other.method} ${other.path}: ${reason}.`);
+      if (reason) refuse(other, reason);
     }
-    routes.push(route);
+    const namesake = byName.get(route.name);
+    if (namesake) refuse(namesake, `both are named ${quote(route.name)}`);
+    byName.set(route.name, route);
+    byFirstSegment.set(first, [...neighbours, route]);
   }
-  return routes;
+  return [...byName.values()];
 }
