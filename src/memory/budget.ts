@@ -4,8 +4,8 @@
 // Each kind meets a shortage in its own way, and none of them ever throws away a result that has been paid for:
 // - A request waits before it is read into memory, and is refused if it waits too long. Requests may take only half of
 //   the budget, so the results that they wait for always have room.
-// - A result that is arriving is paused, which pushes back on its upstream. One at a time may overdraw the budget, so
-//   that half-arrived results cannot block each other for ever.
+// - A result that is arriving is paused (see read-ahead.ts). One at a time may overdraw the budget, so that half-arrived
+//   results cannot block each other for ever.
 // - Buffered bytes move to a temporary file (see spool.ts). If they cannot, new calls wait before they run.
 import { getHeapStatistics } from 'node:v8';
 import type { Cancellation } from '../async/cancellation.js';
@@ -129,6 +129,7 @@ export class MemoryBudget {
       add: (bytes) => {
         size += bytes;
         this.held.results += bytes * RESULT_COPIES;
+        if (this.#paused.has(arrival)) return false;
         if (size <= SMALL_RESULT_BYTES || this.#mayRead(arrival)) return true;
         this.#paused.set(arrival, resume);
         return false;
@@ -194,7 +195,7 @@ export class MemoryBudget {
 
   #wake(): void {
     for (const [arrival, resume] of this.#paused) {
-      if (!this.#mayRead(arrival)) break;
+      if (!this.#mayRead(arrival)) continue;
       this.#paused.delete(arrival);
       resume();
     }

@@ -55,6 +55,15 @@ export class Spool extends Readable {
     return this.#backlog > PIECE_BYTES;
   }
 
+  get isEmpty(): boolean {
+    return this.#backlog === 0 && this.readableLength === 0;
+  }
+
+  /** Whether bytes are piling up in memory on their way to the file. */
+  get isCrowded(): boolean {
+    return this.writableNeedDrain && weightOf(this.#tail) > 2 * PIECE_BYTES;
+  }
+
   write(data: Buffer | string): void {
     if (this.destroyed || this.#ending || data.length === 0) return;
     const chunk = typeof data === 'string' ? Buffer.from(data) : data;

@@ -75,7 +75,7 @@ function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
     lastError: lastError
       ? {
           code: lastError.error.code,
-          detail: [lastError.error.message, lastError.error.facts.diagnosis].join(' ').trim(),
+          detail: [lastError.error.message, lastError.error.facts.diagnosis].join('\n').trim(),
           at: lastError.at,
         }
       : null,
