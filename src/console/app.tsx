@@ -1,10 +1,12 @@
 // The frame of the console, and which screen it shows.
 import { Contrast, KeyRound, LogOut } from 'lucide-preact';
+import type { FunctionComponent } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { BrowseScreen } from './browse/browse-screen.js';
 import { catalog } from './model/catalog.js';
 import { credentials } from './model/credentials.js';
-import { STATUS_SCREEN, screen, USAGE_SCREEN } from './model/location.js';
+import { member } from './model/json.js';
+import { STATUS_SCREEN, SWAGGER_SCREEN, screen, USAGE_SCREEN } from './model/location.js';
 import { gatewayUrl } from './model/root.js';
 import { caller, signOut } from './model/session.js';
 import { StatusScreen } from './operate/status-screen.js';
@@ -66,17 +68,30 @@ function Header({ onSignIn }: { onSignIn?: () => void }) {
   );
 }
 
+function BackToSwagger() {
+  useEffect(() => {
+    if (caller.value) location.replace(gatewayUrl('/-/docs'));
+  }, [caller.value]);
+  return null;
+}
+
+const SCREENS_WITH_KEY: Record<string, FunctionComponent> = {
+  [STATUS_SCREEN]: StatusScreen,
+  [USAGE_SCREEN]: UsageScreen,
+  [SWAGGER_SCREEN]: BackToSwagger,
+};
+
 export function App() {
   const [signingIn, setSigningIn] = useState(false);
   useEffect(() => setSigningIn(false), [screen.value]);
-  const Operate = screen.value === STATUS_SCREEN ? StatusScreen : screen.value === USAGE_SCREEN && UsageScreen;
+  const Screen = member(SCREENS_WITH_KEY, screen.value);
   // With `publicDocs`, the tools can be browsed before signing in.
   const isStranger = caller.value === null;
-  const wantsKey = signingIn || (Operate ? isStranger : catalog.value?.problem?.code === 'unauthenticated');
+  const wantsKey = signingIn || (Screen ? isStranger : catalog.value?.problem?.code === 'unauthenticated');
   return (
     <>
       <Header onSignIn={isStranger && !wantsKey ? () => setSigningIn(true) : undefined} />
-      {wantsKey ? <SignInPage onDone={() => setSigningIn(false)} /> : Operate ? <Operate /> : <BrowseScreen />}
+      {wantsKey ? <SignInPage onDone={() => setSigningIn(false)} /> : Screen ? <Screen /> : <BrowseScreen />}
     </>
   );
 }

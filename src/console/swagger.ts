@@ -15,7 +15,7 @@ async function start(): Promise<void> {
     validatorUrl: null,
     requestInterceptor: (request: { headers: object }) => ({
       ...request,
-      headers: { ...credentialHeaders(undefined), ...request.headers },
+      headers: { ...credentialHeaders(), ...request.headers },
     }),
     // Otherwise the page would print the key in its curl command.
     showMutatedRequest: false,
@@ -24,7 +24,7 @@ async function start(): Promise<void> {
 
 start().catch((error) => {
   const { status, detail } = toProblem(error);
-  if (status !== 401) return document.body.append(detail);
-  const link = Object.assign(document.createElement('a'), { href: gatewayUrl('/docs'), textContent: 'Sign in' });
-  document.body.append(link, ' to the console first, and then follow its link "Gateway routes".');
+  // The console asks for the key, and then leads back here.
+  if (status === 401) location.replace(gatewayUrl('/docs#/-/docs'));
+  else document.body.append(detail);
 });

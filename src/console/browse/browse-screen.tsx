@@ -9,15 +9,16 @@ import { OperationPage } from './operation-page.js';
 import { Overview, ServerPage } from './overview.js';
 import { ToolList } from './tool-list.js';
 
+/** Swagger UI's links named a tool by its tag and its `operationId`, in the merged document or in its server's own. */
+function isOldLinkTo({ server, name, spec }: Operation, address: string): boolean {
+  const prefix = serverScreen(server || 'tools');
+  return [spec.operationId, name.replace(/\W/g, '_')].some((id) => address === `${prefix}/${id}`);
+}
+
 function findOperation(address: string): Operation | undefined {
-  // Swagger UI's links named a tool as /{tag}/{operationId}.
-  const id = address.split('/').at(-1);
-  return (
-    allOperations.value.find((operation) => operation.screen === address) ??
-    allOperations.value.find(
-      ({ server, spec }) => spec.operationId === id && address === `${serverScreen(server || 'tools')}/${id}`,
-    )
-  );
+  if (address === '/') return undefined;
+  const all = allOperations.value;
+  return all.find(({ screen }) => screen === address) ?? all.find((operation) => isOldLinkTo(operation, address));
 }
 
 function findServer({ servers }: Catalog, address: string): Server | undefined {

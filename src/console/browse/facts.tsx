@@ -30,7 +30,9 @@ export function Badges({ operation }: { operation: Operation }) {
 
 export function Endpoints({ operation }: { operation: Operation }) {
   const { isRoute, method, path, spec } = operation;
-  const methods = !isRoute && isReadOnly(operation) ? [method, 'GET'] : [method];
+  // A GET of these two names is the server's page or document.
+  const takesGet = !isRoute && isReadOnly(operation) && !/^(docs|openapi\.json)$/.test(operation.name);
+  const methods = takesGet ? [method, 'GET'] : [method];
   const paths = !isRoute && spec['x-paged'] ? [path, `${path}/rows`] : [path];
   return (
     <ul class="endpoints">

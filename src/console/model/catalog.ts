@@ -1,7 +1,7 @@
 // The servers and operations that the caller may use. They come from the merged document, which is read with no vendor
 // token. A server's own document is read where the merged one leaves the server out, or its token may show other tools.
 import { computed, signal } from '@preact/signals';
-import { hasVendorToken, saveVendorHeaders } from './credentials.js';
+import { type Credentials, hasVendorToken, saveVendorHeaders } from './credentials.js';
 import { type Problem, send, toProblem } from './gateway.js';
 import { parseJson } from './json.js';
 import { serverScreen } from './location.js';
@@ -37,8 +37,8 @@ const prefixOf = (server: string): string => (server === '' ? '' : serverScreen(
 
 export const documentRequest = (server: string) => ({ path: `${prefixOf(server)}/openapi.json`, server });
 
-async function readDocument(server: string, headers?: Record<string, string>): Promise<OpenApiDocument> {
-  const text = await (await send({ ...documentRequest(server), headers })).text();
+async function readDocument(server: string, trying?: Partial<Credentials>): Promise<OpenApiDocument> {
+  const text = await (await send({ ...documentRequest(server), trying })).text();
   // The exact parser is several times slower, and a document seldom holds a number long enough to need it.
   return /[:,[]\s*-?\d[\d.]{15}/.test(text) ? (parseJson(text) as unknown as OpenApiDocument) : JSON.parse(text);
 }
@@ -114,7 +114,7 @@ export async function loadServer(name: string): Promise<void> {
 
 /** Keeps the token only if the server's tools can be listed with it, and throws otherwise. */
 export async function connectVendor(name: string, headers: Record<string, string>): Promise<void> {
-  const document = await readDocument(name, headers);
+  const document = await readDocument(name, { vendors: { [name]: headers } });
   saveVendorHeaders(name, headers);
   takeOwnDocument(name, document);
 }

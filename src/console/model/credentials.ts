@@ -3,9 +3,20 @@ import { signal } from '@preact/signals';
 import { member } from './json.js';
 import { gatewayUrl } from './root.js';
 
-export const KEY_HEADER = 'X-API-Key';
+/** A header that carries a credential. */
+export interface CredentialHeader {
+  name: string;
+  /** What stands before the credential, such as `Bearer `. */
+  prefix: string;
+}
 
-interface Credentials {
+export const BEARER_HEADER: CredentialHeader = { name: 'Authorization', prefix: 'Bearer ' };
+
+/** The gateway takes its key in either of two headers. This is the one that the vendor's headers leave free. */
+export const keyHeaderBeside = (vendorHeaders: string[]): CredentialHeader =>
+  vendorHeaders.some((name) => /^x-api-key$/i.test(name)) ? BEARER_HEADER : { name: 'X-API-Key', prefix: '' };
+
+export interface Credentials {
   key?: string;
   /** For each server, the headers that hold its vendor's token. */
   vendors: Record<string, Record<string, string>>;
@@ -33,10 +44,14 @@ export function saveVendorHeaders(server: string, headers: Record<string, string
 export const hasVendorToken = (server: string): boolean => Object.hasOwn(credentials.value.vendors, server);
 
 export function forgetCredentials(): void {
+  credentials.value = { vendors: {} };
   sessionStorage.removeItem(STORAGE_KEY);
 }
 
-export function credentialHeaders(server: string | undefined): Record<string, string> {
-  const { key, vendors } = credentials.peek();
-  return { ...(server !== undefined && member(vendors, server)), ...(key && { [KEY_HEADER]: key }) };
+/** The key, and the token of `server` alone. `trying` holds credentials that are not kept yet. */
+export function credentialHeaders(server?: string, trying?: Partial<Credentials>): Record<string, string> {
+  const { key, vendors } = { ...credentials.peek(), ...trying };
+  const forVendor = (server !== undefined && member(vendors, server)) || {};
+  const { name, prefix } = keyHeaderBeside(Object.keys(forVendor));
+  return { ...forVendor, ...(key && { [name]: prefix + key }) };
 }

@@ -1,6 +1,6 @@
 // Every request of the console goes through `send`. It reaches only this gateway, it carries a vendor's token only
 // when it is meant for that vendor's server, and the browser keeps no copy of its response.
-import { credentialHeaders } from './credentials.js';
+import { type Credentials, credentialHeaders } from './credentials.js';
 import type { Json } from './json.js';
 import type { SecurityScheme } from './openapi.js';
 import { gatewayUrl } from './root.js';
@@ -45,13 +45,15 @@ export interface GatewayRequest {
   path: string;
   /** The server whose vendor token goes with the request. */
   server?: string;
+  /** Credentials to send in place of those that are kept. */
+  trying?: Partial<Credentials>;
   headers?: Record<string, string>;
   body?: string;
 }
 
 /** Resolves to a successful response, and throws a `ProblemError` for any other. */
 export async function send(
-  { method, path, server, headers, body }: GatewayRequest,
+  { method, path, server, trying, headers, body }: GatewayRequest,
   options: Pick<RequestInit, 'signal' | 'keepalive'> = {},
 ): Promise<Response> {
   const response = await fetch(gatewayUrl(path), {
@@ -66,7 +68,7 @@ export async function send(
       // Without a Cache-Control of ours, `no-store` adds `no-cache`, and every call would go to the vendor.
       'cache-control': 'no-transform',
       ...(body !== undefined && { 'content-type': 'application/json' }),
-      ...credentialHeaders(server),
+      ...credentialHeaders(server, trying),
       ...headers,
     },
   });

@@ -3,6 +3,8 @@ import { signal } from '@preact/signals';
 import { gatewayUrl } from './root.js';
 
 export const STATUS_SCREEN = '/-/status';
+/** Swagger UI's page sends a visitor who has no key here. */
+export const SWAGGER_SCREEN = '/-/docs';
 export const USAGE_SCREEN = '/-/usage';
 
 export const serverScreen = (name: string): string => `/${encodeURIComponent(name)}`;

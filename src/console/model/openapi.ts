@@ -34,6 +34,8 @@ export interface Parameter {
   required?: boolean;
   description?: string;
   schema?: Schema;
+  /** Stands in for `schema` where the value is written as JSON. */
+  content?: Record<string, { schema?: Schema }>;
 }
 
 export interface SecurityScheme {

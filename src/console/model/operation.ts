@@ -1,15 +1,9 @@
 // A tool or a custom route, as a document describes it, and the request that calls it.
+import { BEARER_HEADER, type CredentialHeader } from './credentials.js';
 import type { GatewayRequest } from './gateway.js';
 import { asText, type Json, type JsonObject, member } from './json.js';
 import type { OpenApiDocument, OperationObject, Parameter, SecurityScheme } from './openapi.js';
 import { type Shape, shapeOf } from './shape.js';
-
-/** A caller's header that the gateway forwards to a vendor. */
-export interface VendorHeader {
-  name: string;
-  /** What stands before the token, such as `Bearer `. */
-  prefix: string;
-}
 
 export interface Operation {
   /** The empty string on a gateway that has one server and no config. */
@@ -45,17 +39,17 @@ export function operationsOf(document: OpenApiDocument, server: string | undefin
   );
 }
 
-export function vendorHeadersIn(schemes: Record<string, SecurityScheme> = {}): VendorHeader[] {
+export function vendorHeadersIn(schemes: Record<string, SecurityScheme> = {}): CredentialHeader[] {
   return Object.entries(schemes)
     .filter(([id]) => id !== GATEWAY_SCHEME)
-    .map(([, { name }]) => (name ? { name, prefix: '' } : { name: 'Authorization', prefix: 'Bearer ' }));
+    .map(([, { name }]) => (name ? { name, prefix: '' } : BEARER_HEADER));
 }
 
 const schemeIds = ({ spec }: Operation): string[] => (spec.security ?? []).flatMap(Object.keys);
 
 export const needsKey = (operation: Operation): boolean => schemeIds(operation).includes(GATEWAY_SCHEME);
 
-export function vendorHeadersOf(operation: Operation): VendorHeader[] {
+export function vendorHeadersOf(operation: Operation): CredentialHeader[] {
   const schemes = Object.entries(operation.document.components?.securitySchemes ?? {});
   return vendorHeadersIn(Object.fromEntries(schemes.filter(([id]) => schemeIds(operation).includes(id))));
 }
@@ -69,8 +63,10 @@ export const exampleOf = (operation: Operation): JsonObject => bodyOf(operation)
 
 /** All arguments as one object, wherever in the request they go. */
 export function argumentsShape(operation: Operation): Shape {
-  const parameters = parametersOf(operation).map(({ name, required, description, schema = true }) => ({
-    properties: { [name]: { allOf: [schema], ...(description && { description }) } },
+  const parameters = parametersOf(operation).map(({ name, required, description, schema, content }) => ({
+    properties: {
+      [name]: { allOf: [schema ?? content?.['application/json']?.schema ?? true], ...(description && { description }) },
+    },
     required: required ? [name] : [],
   }));
   return shapeOf({ allOf: [...parameters, bodyOf(operation)?.schema ?? true] }, operation.document);
@@ -87,23 +83,25 @@ export function missingFromPath(operation: Operation, values: JsonObject): strin
 }
 
 /** A list of strings repeats its name in a query, and any other value is written once. */
-function queryValues(value: Json): string[] {
+function queryValues(value: Json, parameter: Parameter | undefined): string[] {
+  if (parameter?.content) return [JSON.stringify(value)];
   const isStrings = Array.isArray(value) && value.length > 0 && value.every((item) => typeof item === 'string');
   return isStrings ? value : [asText(value)];
 }
 
 export function requestFor(operation: Operation, values: JsonObject): GatewayRequest {
   const { method, server } = operation;
-  const places = new Map(parametersOf(operation).map((parameter) => [parameter.name, parameter.in]));
+
   const hasBody = !operation.isRoute || bodyOf(operation) !== undefined;
   const query = new URLSearchParams();
   const inBody: [string, Json][] = [];
   let { path } = operation;
   for (const [name, value] of Object.entries(values)) {
-    const place = places.get(name) ?? (hasBody ? 'body' : 'query');
+    const parameter = parametersOf(operation).find((one) => one.name === name);
+    const place = parameter?.in ?? (hasBody ? 'body' : 'query');
     if (place === 'path') path = path.replace(`{${name}}`, encodeURIComponent(asText(value)));
     else if (place === 'body') inBody.push([name, value]);
-    else for (const text of queryValues(value)) query.append(name, text);
+    else for (const text of queryValues(value, parameter)) query.append(name, text);
   }
   return {
     method,

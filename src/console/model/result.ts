@@ -17,6 +17,8 @@ export interface Result {
   /** Undefined for a result that is too large to show. */
   value?: Json;
   rows?: Json[];
+  /** The member that holds the rows, where they are only a part of the value. */
+  rowsIn?: string;
   /** The request for the next page. */
   next?: GatewayRequest;
   /** Why there may be more rows that cannot be had. */
@@ -32,6 +34,13 @@ interface Page {
 
 const isRecords = (value: Json): value is Json[] => Array.isArray(value) && value.length > 0 && value.every(isObject);
 
+/** What can be shown as a table: the value itself, or the one list of records that it holds. */
+function recordsIn(value: Json): Pick<Result, 'rows' | 'rowsIn'> {
+  if (isRecords(value)) return { rows: value };
+  const [only, other] = isObject(value) ? Object.entries(value).filter(([, part]) => isRecords(part)) : [];
+  return only && !other ? { rows: only[1] as Json[], rowsIn: only[0] } : {};
+}
+
 /** A custom route gives its next page as a link, which differs from the request only in its query. */
 function linkedPage(response: Response, request: GatewayRequest): GatewayRequest | undefined {
   const link = /<([^>]*)>;\s*rel="next"/.exec(response.headers.get('link') ?? '')?.[1];
@@ -45,16 +54,16 @@ export async function readResult(
 ): Promise<Result> {
   const { status, headers } = response;
   const file = await response.blob();
-  const result = { status, headers, ms, file };
-  if (file.size > MAX_SHOWN_BYTES) return result;
-  const value = parseJson(await file.text());
   if (!file.type.startsWith(PAGE_TYPE)) {
-    return { ...result, value, rows: isRecords(value) ? value : undefined, next: linkedPage(response, request) };
+    if (file.size > MAX_SHOWN_BYTES) return { status, headers, ms, file };
+    const value = parseJson(await file.text());
+    return { status, headers, ms, file, value, ...recordsIn(value), next: linkedPage(response, request) };
   }
-  const { body, rows, next, incomplete } = value as unknown as Page;
+  const { body, rows, next, incomplete } = parseJson(await file.text()) as unknown as Page;
+  const result = { status, headers, ms, file: new Blob([JSON.stringify(body)], { type: 'application/json' }) };
+  if (result.file.size > MAX_SHOWN_BYTES) return result;
   return {
     ...result,
-    file: new Blob([JSON.stringify(body)], { type: 'application/json' }),
     value: body,
     rows: rows ?? undefined,
     next: next ? { ...request, ...requestFor(operation, next) } : undefined,

@@ -38,19 +38,25 @@ const SLOWEST_POLL_MS = 400;
 
 const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
-const acceptFor = ({ isRoute }: Operation): Record<string, string> =>
-  isRoute ? {} : { accept: `${PAGE_TYPE}, application/json;q=0.5` };
-
 export async function callDirectly(
   operation: Operation,
   request: GatewayRequest,
   abort?: AbortSignal,
 ): Promise<Result> {
   const startedAt = performance.now();
-  const headers = { ...request.headers, ...acceptFor(operation) };
+  const headers = { ...request.headers, ...(!operation.isRoute && { accept: `${PAGE_TYPE}, application/json;q=0.5` }) };
   const response = await send({ ...request, headers }, { signal: abort });
   return readResult(response, { operation, request, ms: performance.now() - startedAt });
 }
+
+const running = new Set<Run>();
+
+export function cancelAllRuns(): void {
+  for (const run of running) run.cancel();
+}
+
+// Nobody could see a result once the page has gone.
+addEventListener('pagehide', cancelAllRuns);
 
 export class Run {
   readonly state = signal<RunState>({ is: 'running' });
@@ -86,15 +92,13 @@ export class Run {
   }
 
   async #perform(asJob: boolean): Promise<void> {
-    // Nobody could see the result once the page has gone, as on signing out.
-    const cancel = () => this.cancel();
-    addEventListener('pagehide', cancel);
+    running.add(this);
     try {
       this.state.value = { is: 'done', result: await (asJob ? this.#runAsJob() : this.#callDirectly()) };
     } catch (error) {
       this.state.value = this.#cancelled ? { is: 'cancelled' } : { is: 'failed', problem: toProblem(error) };
     }
-    removeEventListener('pagehide', cancel);
+    running.delete(this);
     // This frees the job's room in the store. If it fails, the job expires by itself.
     this.#deleteJob().catch(() => {});
   }
@@ -116,7 +120,7 @@ export class Run {
     }
     if (this.#cancelled) await this.cancel();
     const { createdAt, updatedAt } = await this.#watch(this.#job);
-    const response = await send({ ...this.#jobRequest('/result'), headers: acceptFor(operation) });
+    const response = await send(this.#jobRequest('/result'));
     return readResult(response, { operation, request, ms: Date.parse(updatedAt) - Date.parse(createdAt) });
   }
 

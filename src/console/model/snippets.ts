@@ -1,14 +1,14 @@
 // Code that makes a call. Credentials are named as environment variables, and their values never come near this module.
-import { KEY_HEADER } from './credentials.js';
+import { type CredentialHeader, keyHeaderBeside } from './credentials.js';
 import type { GatewayRequest } from './gateway.js';
 import { isObject, type Json, parseJson, pretty } from './json.js';
-import { needsKey, type Operation, type VendorHeader, vendorHeadersOf } from './operation.js';
+import { needsKey, type Operation, vendorHeadersOf } from './operation.js';
 import { gatewayUrl } from './root.js';
 
 interface Call {
   method: string;
   url: string;
-  credentials: (VendorHeader & { variable: string })[];
+  credentials: (CredentialHeader & { variable: string })[];
   body?: string;
 }
 
@@ -96,15 +96,18 @@ const WRITERS = { curl, JavaScript: javascript, Python: python };
 export type Language = keyof typeof WRITERS;
 export const LANGUAGES = Object.keys(WRITERS) as Language[];
 
-function variableFor(server: string, { name, prefix }: VendorHeader): string {
+function variableFor(server: string, { name, prefix }: CredentialHeader): string {
   const variable = `${server || 'vendor'}_${prefix ? 'token' : name.replace(/^x-/i, '')}`;
   return variable.toUpperCase().replace(/\W/g, '_').replace(/^\d/, '_$&');
 }
 
 export function snippet(language: Language, operation: Operation, { path, body }: GatewayRequest): string {
+  const forVendor = vendorHeadersOf(operation);
   const credentials = [
-    ...(needsKey(operation) ? [{ name: KEY_HEADER, prefix: '', variable: 'MCP_REST_API_KEY' }] : []),
-    ...vendorHeadersOf(operation).map((header) => ({ ...header, variable: variableFor(operation.server, header) })),
+    ...(needsKey(operation)
+      ? [{ ...keyHeaderBeside(forVendor.map(({ name }) => name)), variable: 'MCP_REST_API_KEY' }]
+      : []),
+    ...forVendor.map((header) => ({ ...header, variable: variableFor(operation.server, header) })),
   ];
   return WRITERS[language]({ method: operation.method, url: gatewayUrl(path), credentials, body });
 }

@@ -128,7 +128,7 @@ function ServerCard({ server, isOld }: { server: ServerStatus; isOld: boolean })
 }
 
 function Report({ status, isOld }: { status: Status; isOld: boolean }) {
-  const { servers, version, uptimeSeconds, cacheBytes } = status;
+  const { servers, version, uptimeSeconds, cacheBytes, memory } = status;
   const total = (of: (server: ServerStatus) => number) => count(sum(servers, of));
   return (
     <>
@@ -152,8 +152,9 @@ function Report({ status, isOld }: { status: Status; isOld: boolean }) {
           <ServerCard key={server.name} server={server} isOld={isOld} />
         ))}
       <p class="muted">
-        Version {version}, up for {duration(uptimeSeconds * 1000)}, with {size(cacheBytes)} of results in memory. The
-        figures are this process's own, since it started.
+        Version {version}, up for {duration(uptimeSeconds * 1000)}. It uses {size(memory.resident)} of its{' '}
+        {size(memory.limit)} of memory, and {size(cacheBytes)} of that holds cached results. The figures are this
+        process's own, since it started.
       </p>
     </>
   );

@@ -30,7 +30,9 @@ export interface ServerStatus extends CallFigures {
 export interface Status {
   version: string;
   uptimeSeconds: number;
+  store: { type: string; problem: string | null };
   redis: string | null;
+  memory: { limit: number; resident: number };
   cacheBytes: number;
   servers: ServerStatus[];
 }
@@ -54,11 +56,10 @@ function faultOf({ name, state, lastError }: ServerStatus): Fault[] {
   return state === 'down' ? [{ title: `${name} is down`, reason, remedy }] : [];
 }
 
-export function faultsOf({ servers, redis }: Status): Fault[] {
-  const redisFault = {
-    title: 'Redis is out of reach',
-    remedy:
-      'Check Redis and the "redis" setting. Until it is back, jobs and calls with an Idempotency-Key are refused.',
-  };
-  return [...(redis === 'down' ? [redisFault] : []), ...servers.flatMap(faultOf)];
+function storeFaults({ store, redis }: Status): Fault[] {
+  const title = redis === 'down' ? 'Redis is out of reach' : 'The store has a fault';
+  const remedy = 'Plain calls go on. Until it is mended, jobs and calls with an Idempotency-Key may be refused.';
+  return redis === 'down' || store.problem ? [{ title, reason: store.problem ?? undefined, remedy }] : [];
 }
+
+export const faultsOf = (status: Status): Fault[] => [...storeFaults(status), ...status.servers.flatMap(faultOf)];

@@ -34,12 +34,15 @@ function blocksOf(value: Json): Json[] {
 
 function Views({ run, result, value }: { run: Run; result: Result; value: Json }) {
   const blocks = blocksOf(value);
+  const hasTable = result.rows !== undefined && (result.rows.length > 1 || run.operation.spec['x-paged']);
+  // The first view is the one that opens, so a table of only a part of the value comes after the tree.
   const views = [
-    ...(result.rows && (result.rows.length > 1 || run.operation.spec['x-paged']) ? ['Table'] : []),
-    ...(blocks.length > 0 ? ['Preview'] : []),
-    ...(typeof value === 'string' ? [] : ['Tree']),
+    hasTable && result.rowsIn === undefined && 'Table',
+    blocks.length > 0 && 'Preview',
+    typeof value !== 'string' && 'Tree',
+    hasTable && result.rowsIn !== undefined && 'Table',
     'JSON',
-  ];
+  ].filter((name) => typeof name === 'string');
   const [view, setView] = useState(views[0] as string);
   return (
     <>
@@ -47,7 +50,7 @@ function Views({ run, result, value }: { run: Run; result: Result; value: Json }
         <Switch label="Result view" options={views} value={view} onChange={setView} />
         <CopyButton text={() => (view === 'Preview' ? asText(value) : pretty(value))} />
       </div>
-      {views.includes('Table') && (
+      {hasTable && (
         // It stays mounted, so that a look at another view does not lose pages that have been paid for.
         <div hidden={view !== 'Table'}>
           <PagedRows run={run} first={result} />

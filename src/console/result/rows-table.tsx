@@ -65,7 +65,8 @@ export function PagedRows({ run: { operation, request }, first }: { run: Run; fi
   const { next } = last;
   const incomplete = last.incomplete ?? (last.rows ? undefined : 'The last page is too large to show, or has no rows.');
   // Saving all rows makes the call again, which is safe only for a read.
-  const canPull = !operation.isRoute && (operation.spec['x-paged'] || operation.spec['x-read-only']);
+  const canPull =
+    !operation.isRoute && first.rowsIn === undefined && (operation.spec['x-paged'] || operation.spec['x-read-only']);
 
   const pull = (extension: string) =>
     saveResponse(
@@ -79,7 +80,8 @@ export function PagedRows({ run: { operation, request }, first }: { run: Run; fi
       <footer aria-busy={busy}>
         <span class="muted" role="status">
           {plural(rows.length, 'row')}
-          {next ? ' so far' : ''}
+          {first.rowsIn && ` in ${first.rowsIn}`}
+          {next && ' so far'}
           {busy && ', fetching more…'}
         </span>
         {next && (

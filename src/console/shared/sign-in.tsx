@@ -2,9 +2,9 @@
 import { KeyRound } from 'lucide-preact';
 import { useId, useState } from 'preact/hooks';
 import { connectVendor } from '../model/catalog.js';
-import { hasVendorToken } from '../model/credentials.js';
+import { type CredentialHeader, hasVendorToken } from '../model/credentials.js';
 import { ProblemError } from '../model/gateway.js';
-import type { VendorHeader } from '../model/operation.js';
+
 import { signIn } from '../model/session.js';
 import { Notice } from './controls.js';
 import { useAction, useTitle } from './hooks.js';
@@ -77,7 +77,7 @@ export function SignInPage({ onDone }: { onDone?: () => void }) {
   );
 }
 
-export function VendorToken({ server, headers }: { server: string; headers: VendorHeader[] }) {
+export function VendorToken({ server, headers }: { server: string; headers: CredentialHeader[] }) {
   const [replacing, setReplacing] = useState(false);
   const name = server || 'this server';
   if (headers.length === 0) return null;
