@@ -18,6 +18,7 @@ export async function startBrowser() {
     const context = await browser.newContext({ viewport: { width: 1280, height: 900 }, ...options });
     later(() => context.close());
     const page = Object.assign(await context.newPage(), { errors: [], asked: [] });
+    page.setDefaultTimeout(20_000);
     page.on('pageerror', (error) => page.errors.push(error.message));
     page.on('console', (line) => /Content Security Policy|Trusted/.test(line.text()) && page.errors.push(line.text()));
     page.on('request', (request) => page.asked.push(request));

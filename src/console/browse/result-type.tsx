@@ -41,7 +41,10 @@ function Outline({ members, isTop = false }: { members: Property[]; isTop?: bool
 }
 
 export function ResultType({ shape, description }: { shape: Shape; description?: string }) {
-  const members = membersOf(shape);
+  // The gateway's own member, for blocks beside the value, comes after the tool's.
+  const members = membersOf(shape).sort(
+    (one, other) => Number(one.name === '_content') - Number(other.name === '_content'),
+  );
   return (
     <div class="card result-type">
       <header>

@@ -19,6 +19,8 @@ function entryScreen(): string {
 
 export const screen = signal(entryScreen() || '/');
 
+// The browser reads the icon's relative address again whenever the page's address changes, so it is made absolute first.
+document.querySelector('link[rel=icon]')?.setAttribute('href', gatewayUrl('/-/console/icon.svg'));
 history.replaceState(null, '', gatewayUrl(screen.value === '/' ? '/docs' : `/docs#${screen.value}`));
 addEventListener('hashchange', () => {
   screen.value = location.hash.slice(1) || '/';

@@ -7,7 +7,7 @@ import { Badge, Notice, Scroller, type Tone, useFirst } from '../shared/controls
 import { count, duration, percent, plural, size } from '../shared/format.js';
 import { useAction, useConfirmation, useTitle } from '../shared/hooks.js';
 import { Figures, Freshness, sum, useLive } from './live.js';
-import { faultsOf, isServing, type ServerStatus, type Status, type ToolStatus } from './status.js';
+import { type Change, faultsOf, isServing, type ServerStatus, type Status, type ToolStatus } from './status.js';
 
 const STATES: Record<ServerStatus['state'], [string, Tone]> = {
   up: ['Up', 'good'],
@@ -127,6 +127,44 @@ function ServerCard({ server, isOld }: { server: ServerStatus; isOld: boolean })
   );
 }
 
+/** The first line says what is wrong. The others say what was tried, and what a child printed. */
+function Reason({ text }: { text: string }) {
+  const [first, ...others] = text.split('\n');
+  return (
+    <>
+      <p>{first}</p>
+      {others.length > 0 && (
+        <details>
+          <summary>Details</summary>
+          <pre>{others.join('\n')}</pre>
+        </details>
+      )}
+    </>
+  );
+}
+
+function Drift({ changes }: { changes: Change[] }) {
+  const [shown, more] = useFirst(
+    changes.toSorted((one, other) => Number(other.breaking) - Number(one.breaking)),
+    5,
+  );
+  if (changes.length === 0) return null;
+  return (
+    <Notice
+      tone={shown[0]?.breaking ? 'bad' : 'warn'}
+      title={`The servers differ from the contract in ${plural(changes.length, 'way')}`}
+    >
+      {shown.map(({ label, breaking, what }) => (
+        <p key={label + what}>
+          <code>{label}</code>: {what} {breaking && '(breaking)'}
+        </p>
+      ))}
+      {more}
+      <p>To accept the changes, save a new contract with "mcp-rest openapi".</p>
+    </Notice>
+  );
+}
+
 function Report({ status, isOld }: { status: Status; isOld: boolean }) {
   const { servers, version, uptimeSeconds, cacheBytes, memory } = status;
   const total = (of: (server: ServerStatus) => number) => count(sum(servers, of));
@@ -134,10 +172,10 @@ function Report({ status, isOld }: { status: Status; isOld: boolean }) {
     <>
       {faultsOf(status).map(({ title, reason, remedy }) => (
         <Notice key={title} tone="bad" title={title}>
-          {reason && <p class="prose">{reason}</p>}
-          <p class="muted">{remedy}</p>
+          {reason && <Reason text={reason} />} <p>{remedy}</p>{' '}
         </Notice>
       ))}
+      <Drift changes={status.contract?.changes ?? []} />
       <Figures
         figures={{
           'Servers up': isOld ? 'Unknown' : `${servers.filter(isServing).length} of ${servers.length}`,

@@ -27,6 +27,13 @@ export interface ServerStatus extends CallFigures {
   tools: ToolStatus[];
 }
 
+/** One way in which a server differs from the contract. */
+export interface Change {
+  label: string;
+  breaking: boolean;
+  what: string;
+}
+
 export interface Status {
   version: string;
   uptimeSeconds: number;
@@ -34,6 +41,7 @@ export interface Status {
   redis: string | null;
   memory: { limit: number; resident: number };
   cacheBytes: number;
+  contract?: { changes: Change[] };
   servers: ServerStatus[];
 }
 

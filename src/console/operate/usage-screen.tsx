@@ -78,7 +78,11 @@ function Report({ rows, days }: { rows: UsageRow[]; days: string[] }) {
       </div>
       <div class="columns">
         <RankChart title="By tool" measure={measure} bars={barsBy(({ server, tool }) => `${server}/${tool}`)} />
-        <RankChart title="By caller" measure={measure} bars={barsBy(({ caller }) => caller ?? 'No key')} />
+        <RankChart
+          title="By caller"
+          measure={measure}
+          bars={barsBy(({ caller }) => caller?.replace(/^key:/, '') ?? 'No key')}
+        />
       </div>
       <p class="muted">
         Days are in UTC. {!hasCost && 'Give a server or a tool a "cost" in the config to see money here too.'}

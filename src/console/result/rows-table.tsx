@@ -92,12 +92,22 @@ export function PagedRows({ run: { operation, request }, first }: { run: Run; fi
             Next page
           </button>
         )}
-        {canPull &&
-          ['csv', 'ndjson'].map((extension) => (
-            <button key={extension} type="button" class="quiet" onClick={() => perform(() => pull(extension))}>
-              <Download /> All as {extension.toUpperCase()}
-            </button>
-          ))}
+        {canPull && (
+          <span class="pulls muted">
+            <Download /> All as
+            {['CSV', 'NDJSON'].map((format) => (
+              <button
+                key={format}
+                type="button"
+                class="link"
+                aria-label={`All as ${format}`}
+                onClick={() => perform(() => pull(format.toLowerCase()))}
+              >
+                {format}
+              </button>
+            ))}
+          </span>
+        )}
       </footer>
       {(problem || incomplete) && (
         <div class="body">

@@ -143,10 +143,10 @@ export function RunPanel({ run, onRerun }: { run: Run; onRerun(run: Run): void }
   const hasFieldErrors = state.is === 'failed' && state.problem.errors !== undefined;
   // Under a long form, or on a phone, the panel would be out of sight. An error in a field is shown at the field.
   useEffect(() => {
-    const show = () => panel.current?.firstElementChild?.scrollIntoView({ block: 'nearest' });
+    const show = () => panel.current?.scrollIntoView({ block: 'nearest' });
     const timer = hasFieldErrors ? undefined : setTimeout(show, state.is === 'running' ? 300 : 0);
     return () => clearTimeout(timer);
-  }, [state.is]);
+  }, [state.is, state.is === 'running' && state.job?.question?.id]);
   return (
     <section ref={panel} class="stack" aria-label="Result">
       {state.is === 'running' && <Running run={run} job={state.job} problem={state.problem} />}

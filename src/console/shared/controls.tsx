@@ -58,9 +58,16 @@ function copy(text: string): Promise<void> {
 export function CopyButton({ label = 'Copy', text }: { label?: string; text: () => string }) {
   const [copied, confirm] = useConfirmation();
   return (
-    <button type="button" class="quiet" onClick={() => copy(text()).then(confirm)}>
+    <button
+      type="button"
+      class="quiet"
+      aria-label={copied ? 'Copied' : label}
+      onClick={() => copy(text()).then(confirm)}
+    >
       {copied ? <Check /> : <Copy />}
-      <span aria-live="polite">{copied ? 'Copied' : label}</span>
+      <span class="wide-only" aria-live="polite">
+        {copied ? 'Copied' : label}
+      </span>
     </button>
   );
 }

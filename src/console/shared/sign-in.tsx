@@ -1,6 +1,6 @@
 // The forms that take the gateway's key and a vendor's token. Each has the gateway try a credential before it is kept.
 import { KeyRound } from 'lucide-preact';
-import { useId, useState } from 'preact/hooks';
+import { useEffect, useId, useRef, useState } from 'preact/hooks';
 import { connectVendor } from '../model/catalog.js';
 import { type CredentialHeader, hasVendorToken } from '../model/credentials.js';
 import { ProblemError } from '../model/gateway.js';
@@ -60,8 +60,10 @@ function CredentialForm({ labels, action, refusal, onSubmit }: CredentialFormPro
 
 export function SignInPage({ onDone }: { onDone?: () => void }) {
   useTitle('Sign in');
+  const main = useRef<HTMLElement>(null);
+  useEffect(() => main.current?.querySelector('input')?.focus(), []);
   return (
-    <main class="sign-in" id="main" tabIndex={-1}>
+    <main ref={main} class="sign-in" id="main" tabIndex={-1}>
       <div class="card">
         <KeyRound class="emblem" />
         <h1>Sign in</h1>
