@@ -9,7 +9,6 @@ import { timedOut } from '../call/call.js';
 import { findUpstream } from '../call/lookup.js';
 import { ROUTES } from '../catalog/operation.js';
 import { type RouteConfig, SOLE_SERVER } from '../config/config.js';
-import type { Contract } from '../contract/contract.js';
 import type { Gateway } from '../gateway.js';
 import { exactText } from '../json/exact.js';
 import { buildDocument, type DocumentPlan } from '../openapi/document.js';
@@ -95,7 +94,7 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
     const options = optionsOf(request);
     const server = soleServer ? SOLE_SERVER : request.params.server;
     const scope = await (server === undefined ? allServers(caller, reply) : oneServer(server, caller, reply));
-    const { config, contract } = gateway as Gateway & { contract?: Contract };
+    const { config, contract } = gateway;
     const mayCall = ({ tool, route }: Endpoint) =>
       route ? mayUseRoute(caller, route) : caller.mayCall(tool.server, tool.name);
     const endpoints = endpointsOf(scope.catalogs, scope.merged ? config.routes : []).filter(

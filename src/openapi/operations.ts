@@ -144,7 +144,9 @@ export class EndpointOperations {
     const listed = takesBody && inPath.length === 0 ? [] : this.#request.parameters();
     const pathParameters = inPath.map((name) => {
       const { schema = { type: 'string' } } = listed.find((one) => one.name === name) ?? {};
-      return this.#parameter({ name, schema, required: true, isJson: false }, 'path');
+      // A path gives one value, which the gateway puts into a list where the tool takes one.
+      const item = isObject(schema) && schema.type === 'array' && !schema.prefixItems && (schema.items as Schema);
+      return this.#parameter({ name, schema: item || schema, required: true, isJson: false }, 'path');
     });
     const inQuery = takesBody ? [] : listed.filter(({ name }) => !inPath.includes(name));
     const parameters = [...pathParameters, ...inQuery.map((one) => this.#parameter(one, 'query')), ...extraParameters];
