@@ -31,8 +31,11 @@ function isKeyedByWords({ objects, byName }: Members, recordedTexts: ReadonlySet
   const filled = objects.filter((object) => Object.keys(object).length > 0);
   const noNameIsConstant = [...byName.values()].every(({ length }) => length < filled.length);
   const areNumbered = names.length > 1 && new Set(names.map((name) => name.replace(/\d+$/, '#'))).size === 1;
-  const areRecordedValues = values.every(isObject) && names.every((name) => recordedTexts.has(name));
-  return noNameIsConstant || areNumbered || areRecordedValues || (names.length > 2 && areAlike(values));
+  const areCodes = names.every((name) => /^[A-Z]{2,5}$/.test(name) && name !== 'ID');
+  // A lone field is often named by a value beside it, as in {"type": "text", "text": …}.
+  const areRecordedValues =
+    (names.length > 1 || values.every(isObject)) && names.every((name) => recordedTexts.has(name));
+  return noNameIsConstant || areNumbered || areCodes || areRecordedValues || (names.length > 2 && areAlike(values));
 }
 
 function objectSchema(objects: JsonObject[], recordedTexts: ReadonlySet<string>): JsonObject {

@@ -3,13 +3,20 @@
 // shared between positions that have the same subschemas, so a recursive schema needs only a few.
 import { isObject, type JsonObject } from '../json/json.js';
 import { type Bundle, branchesOf } from './bundle.js';
-import { JSON_TYPES, typeOf } from './keywords.js';
+import { ASSERTIONS, JSON_TYPES, typeOf } from './keywords.js';
 import { compilePattern } from './patterns.js';
 
 const valuesOf = (schema: JsonObject) => ('const' in schema ? [schema.const] : (schema.enum as unknown[] | undefined));
 const typesNamedBy = (type: unknown) => [type].flat().map((one) => (one === 'integer' ? 'number' : (one as string)));
 const ownMember = (object: unknown, name: string) =>
   isObject(object) && Object.hasOwn(object, name) ? object[name] : undefined;
+
+/** Whether a choice is "any object", as opposed to one that says which members it has. */
+const isFreeForm = (choice: unknown): boolean =>
+  choice === true ||
+  (isObject(choice) &&
+    [choice.type ?? 'object'].flat().includes('object') &&
+    Object.keys(choice).every((keyword) => keyword === 'type' || !ASSERTIONS.has(keyword) || choice[keyword] === true));
 
 /** What the nodes of one schema share. */
 class NodeTable {
@@ -83,6 +90,8 @@ export class SchemaNode {
   #table: NodeTable;
   #certain: JsonObject[];
   #patterns: string[];
+  /** Whether one of the choices takes any object, so that a member need not be what the other choices say. */
+  #mayBeFreeForm: boolean;
   #tupleLength = 0;
   #members = new Map<string, SchemaNode>();
   #otherMembers: SchemaNode | undefined;
@@ -100,9 +109,11 @@ export class SchemaNode {
     this.required = new Set(this.#certain.flatMap(({ required = [] }) => required as string[]));
     this.#patterns = this.branches.flatMap(({ patternProperties }) => Object.keys(patternProperties ?? {}));
     for (const branch of this.branches) this.#gather(branch);
+    this.#mayBeFreeForm = this.branches.some(({ anyOf, oneOf }) => [anyOf, oneOf].flat().some(isFreeForm));
     const allowsOthers = (branch: JsonObject) =>
       branch.additionalProperties || branch.unevaluatedProperties || branch.propertyNames || branch['x-unresolved-ref'];
     this.takesUnlisted =
+      this.#mayBeFreeForm ||
       this.branches.every(({ properties }) => Object.keys(properties ?? {}).length === 0) ||
       this.branches.some(allowsOthers);
   }
@@ -151,15 +162,15 @@ export class SchemaNode {
 
   #findMember(name: string): SchemaNode {
     if (this.branches.some(({ properties }) => ownMember(properties, name) !== undefined))
-      return this.#child(({ properties }) => [ownMember(properties, name)]);
+      return this.#child(({ properties }) => [ownMember(properties, name)], this.#mayBeFreeForm);
     return this.#child(({ patternProperties, additionalProperties }) => {
       const matching = Object.entries(patternProperties ?? {}).filter(([source]) => compilePattern(source)?.test(name));
       return matching.length > 0 ? matching.map(([, schema]) => schema) : [additionalProperties || undefined];
     });
   }
 
-  #child(subschemasOf: (branch: JsonObject) => unknown[]): SchemaNode {
+  #child(subschemasOf: (branch: JsonObject) => unknown[], orAnything = false): SchemaNode {
     const among = (branches: JsonObject[]) => branches.flatMap(subschemasOf).filter((one) => one !== undefined);
-    return this.#table.node(among(this.branches), among(this.#certain));
+    return this.#table.node([...among(this.branches), ...(orAnything ? [true] : [])], among(this.#certain));
   }
 }

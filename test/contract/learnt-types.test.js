@@ -72,6 +72,7 @@ const user = (name) => ({ name, age: 30 });
 test.each([
   ['prefixed ids', [{ cus_NffrFeUfNVHibx: 1, U024BE7LH: 2, 'PROJ-12': 3 }]],
   ['dates, paths and hosts', [{ '2026-01-01': 1 }, { 'src/a.ts': 2, 'example.com': 3 }]],
+  ['codes', [{ USD: 1, EUR: 0.9 }]],
   ['numbered names', [{ u1: 1, u2: 2 }]],
   ['words that differ from result to result', [{ alice: 1, bob: 2 }, { carol: 3 }]],
   ['words that are values too', [{ alice: user('alice'), bob: user('bob') }]],

@@ -17,6 +17,7 @@ const schemas = {
   open: { ...edit, additionalProperties: true },
   listsNothing: object({}),
   branches: { anyOf: [object({ a: string }), ref('B')], required: ['c'], $defs: { B: object({ b: string }) } },
+  freeForm: { anyOf: [object({ a: string }), { type: 'object' }] },
   unresolved: { ...object({ a: string }), allOf: [{ $ref: 'https://example.com/more' }] },
   pay: object(
     {
@@ -99,6 +100,7 @@ describe('an unlisted name', () => {
     ['open', '{"dry_run":true}'],
     ['listsNothing', '{"a":1}'],
     ['branches', '{"a":"x","b":"y","c":1}'],
+    ['freeForm', '{"z":1}'],
     ['unresolved', '{"z":1}'],
   ])('%s takes %s', (tool, args) => expectSent(tool, args));
 
