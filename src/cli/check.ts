@@ -3,6 +3,8 @@ import { digest } from '../base/digest.js';
 import { GatewayError } from '../base/errors.js';
 import { printable } from '../base/text.js';
 import type { Config } from '../config/config.js';
+import type { Gateway } from '../gateway.js';
+import { STDERR_LEAD } from '../mcp/transports/child-output.js';
 import type { Store } from '../store/store.js';
 import type { Upstream } from '../upstream/upstream.js';
 import type { CommandLine } from './arguments.js';
@@ -18,20 +20,28 @@ interface Report {
 
 const detailsOf = (error: GatewayError | undefined) => error?.facts.diagnosis?.split('\n') ?? [];
 
-/** Leaves out the numbers, because a process id or a time differs from one run to the next. */
-const lastDetail = (error: GatewayError) => detailsOf(error).at(-1)?.replace(/\d+/g, '');
+const stderrOf = (error: GatewayError) => detailsOf(error).find((detail) => detail.startsWith(STDERR_LEAD)) ?? '';
+
+/** A process id or a time differs from one run to the next. */
+const withoutNumbers = (text: string) => text.replace(/\d+/g, '');
 
 /**
- * A child that needs a caller's credential exits without one, and so does a child whose script does not exist. To tell
- * them apart we start it again with a stand-in. If that changes nothing, the missing credential was not the cause.
+ * A child that needs a caller's credential exits without one, and so does a child whose script does not exist. It is
+ * the second kind if its stderr names a part of its command line but not the credential's variable, and stays the same
+ * when we start it again with a stand-in credential.
  */
-async function failsWithAnyCredential(upstream: Upstream, without: GatewayError, interrupted: Cancellation) {
+async function failsWithAnyCredential(upstream: Upstream, failure: GatewayError, interrupted: Cancellation) {
   const { auth, endpoint } = upstream.config;
   if (auth?.type !== 'passthrough' || 'url' in endpoint) return false;
-  const values = Object.fromEntries(Object.keys(auth.forward).map((name) => [name, STAND_IN]));
+  const stderr = stderrOf(failure);
+  const variables = Object.keys(auth.forward);
+  const words = [endpoint.command, ...endpoint.args].flatMap((arg) => arg.split(/[\s/\\@]/));
+  const namesCommand = words.some((word) => word.length > 2 && stderr.includes(word));
+  if (!namesCommand || variables.some((name) => stderr.includes(name))) return false;
+  const values = Object.fromEntries(variables.map((name) => [name, STAND_IN]));
   return upstream.browse({ id: digest(STAND_IN), values }, interrupted).then(
     () => false,
-    (error) => lastDetail(GatewayError.from(error)) === lastDetail(without),
+    (error) => withoutNumbers(stderrOf(GatewayError.from(error))) === withoutNumbers(stderr),
   );
 }
 
@@ -48,8 +58,14 @@ async function reportOn(upstream: Upstream, interrupted: Cancellation): Promise<
     return failed(`${name}: down, 0 tools. It fails in the same way with and without a credential. ${failure.message}`);
   return {
     lines: [describeServer(upstream)],
-    isSound: !upstream.catalog?.findings.some(({ level }) => level === 'error'),
+    isSound: !upstream.findings.some(({ level }) => level === 'error'),
   };
+}
+
+async function reportOnContract(gateway: Gateway): Promise<Report> {
+  const changes = await gateway.contractDrift();
+  const lines = changes.map(({ breaking, label, what }) => `  ${breaking ? 'BREAKING' : 'note'}  ${label}: ${what}`);
+  return { lines: lines.length > 0 ? ['Contract:', ...lines] : [], isSound: !changes.some(({ breaking }) => breaking) };
 }
 
 function reportOnStore(config: Config, { reachable, problem }: Store): Report {
@@ -60,9 +76,10 @@ function reportOnStore(config: Config, { reachable, problem }: Store): Report {
 
 export function run(line: CommandLine): Promise<number> {
   const config = narrowedConfig(line, line.operands);
-  return withGateway(config, async ({ upstreams, store }, interrupted) => {
+  return withGateway(config, async (gateway, interrupted) => {
+    const { upstreams, store } = gateway;
     const reports = await Promise.all([...upstreams.values()].map((upstream) => reportOn(upstream, interrupted)));
-    reports.push(reportOnStore(config, store));
+    reports.push(await reportOnContract(gateway), reportOnStore(config, store));
     process.stdout.write(reports.flatMap(({ lines }) => lines.map((text) => `${printable(text)}\n`)).join(''));
     return reports.every(({ isSound }) => isSound) ? 0 : 1;
   });

@@ -91,10 +91,6 @@ export class McpClient implements Connection {
     return this.rpc.transport.stateful;
   }
 
-  get asksWithoutNamingCall(): boolean {
-    return this.rpc.questions.sawUnnamed;
-  }
-
   isCleanFor(owner: string | undefined): Promise<boolean> {
     return this.rpc.questions.isCleanFor(owner);
   }

@@ -74,8 +74,7 @@ export interface Connection {
   readonly announcesChanges: boolean;
   /** Whether the server can keep anything between two calls on this connection. */
   readonly stateful: boolean;
-  /** Whether the server has asked a question that named no call. Only such questions need a clean connection. */
-  readonly asksWithoutNamingCall: boolean;
+  readonly asksWithoutNamingCall?: boolean;
   /** Whether a call of this caller that ran alone from now on would get its questions. See questions.ts. */
   isCleanFor(owner: string | undefined): Promise<boolean>;
   call(tool: CallableTool, args: Json, requester: Requester): Promise<Reply>;

@@ -23,7 +23,6 @@ export class LinesConnection implements Connection {
   readonly info = { transport: 'lines', revision: undefined } as const;
   readonly announcesChanges = true;
   readonly stateful = true;
-  readonly asksWithoutNamingCall = false;
   #child: Child | undefined;
   #stopping = new Set<Promise<void>>();
   #reply: Deferred<Json> | undefined;

@@ -35,8 +35,6 @@ export class QuestionRouter {
   readonly tasks = new Set<Asker>();
   /** The requesters whose result a question may have shaped. */
   readonly questioned = new WeakSet<Requester>();
-  /** Whether the server has asked a question that named no call. */
-  sawUnnamed = false;
   #abandoned = new Set<number>();
   /** The callers that the connection has served. Two are enough to know that it is shared. */
   #owners: (string | undefined)[] = [];
@@ -102,7 +100,6 @@ export class QuestionRouter {
   }
 
   #onlyUnresolvedCall(): Asker | undefined {
-    this.sawUnnamed = true;
     const calls = [...this.pending.values().filter(({ method }) => isCall(method)), ...this.tasks];
     // Any of them may have asked, and may now return whatever it does without an answer.
     for (const { requester } of calls) this.questioned.add(requester);

@@ -66,7 +66,7 @@ test('check tells a passthrough child that needs a credential from one that cann
     check({ ...childPerToken, args: ['no-such-script.js'] }),
   ]);
   expect(sound).toMatchObject({ code: 0, stdout: expect.stringContaining('reachable') });
-  expect(broken).toMatchObject({ code: 1, stdout: expect.stringContaining('MODULE_NOT_FOUND') });
+  expect(broken).toMatchObject({ code: 1, stdout: expect.stringContaining('Cannot find module') });
 });
 
 test('large requests wait for a child that is busy, and all arrive whole', async () => {

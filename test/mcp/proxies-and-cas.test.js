@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { createServer } from 'node:http';
+import { createServer, request as forward } from 'node:http';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
@@ -28,7 +28,9 @@ describe.skipIf(!openssl)('an HTTPS upstream', () => {
       'req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
     execFileSync(openssl, request.split(' '), { cwd: folder, stdio: 'ignore' });
     certificate = join(folder, 'cert.pem');
-    const { port } = await startHttpUpstream({ tools: { echo: {} } });
+    const dropsHttps = ({ request, headers, response }) =>
+      request.url === '/moved' && response.writeHead(307, { location: `http://${headers.host}/moved/` }).end();
+    const { port } = await startHttpUpstream({ tools: { echo: {} }, intercept: dropsHttps });
     const identity = { key: readFileSync(join(folder, 'key.pem')), cert: readFileSync(certificate) };
     tlsPort = await portOf(createTlsServer(identity, (socket) => splice(socket, port)));
     const proxy = createServer().on('connect', ({ url, headers }, socket) => {
@@ -39,9 +41,9 @@ describe.skipIf(!openssl)('an HTTPS upstream', () => {
     proxyUrl = `http://ann:pw@127.0.0.1:${await portOf(proxy)}`;
   });
 
-  function callWith(env) {
+  function callWith(env, path = '/mcp') {
     tunnels.length = 0;
-    return runCli(['call', `https://127.0.0.1:${tlsPort}/mcp`, 'echo', '{"a":1}'], { env });
+    return runCli(['call', `https://127.0.0.1:${tlsPort}${path}`, 'echo', '{"a":1}'], { env });
   }
 
   test('with an unknown certificate is refused', async () => {
@@ -54,6 +56,11 @@ describe.skipIf(!openssl)('an HTTPS upstream', () => {
     expect(new Set(tunnels)).toEqual(new Set([`127.0.0.1:${tlsPort} ann:pw`]));
   });
 
+  test('that redirects to plain HTTP is refused, with advice that keeps HTTPS', async () => {
+    const { stderr } = await callWith({ NODE_EXTRA_CA_CERTS: certificate }, '/moved');
+    expect(stderr).toContain(`Set the url to https://127.0.0.1:${tlsPort}/moved/`);
+  });
+
   test('is reached directly when NO_PROXY names it', async () => {
     const { stdout } = await callWith({
       NODE_EXTRA_CA_CERTS: certificate,
@@ -62,5 +69,32 @@ describe.skipIf(!openssl)('an HTTPS upstream', () => {
     });
     expect(JSON.parse(stdout)).toEqual({ a: 1 });
     expect(tunnels).toEqual([]);
+  });
+});
+
+describe('HTTP_PROXY', () => {
+  let url;
+  const call = (HTTP_PROXY) => runCli(['call', url, 'echo', '{"a":1}'], { env: { HTTP_PROXY } });
+
+  beforeAll(async () => {
+    ({ url } = await startHttpUpstream({ tools: { echo: {} }, sessions: true }));
+  });
+
+  test('may leave out its scheme', async () => {
+    const forwarded = new Set();
+    const proxy = createServer((request, response) => {
+      forwarded.add(request.url);
+      const { method, headers } = request;
+      const relay = (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers));
+      request.pipe(forward(url, { method, headers }, relay));
+    });
+    expect((await call(`127.0.0.1:${await portOf(proxy)}`)).stdout).toBe('{"a":1}\n');
+    expect(forwarded).toEqual(new Set([url]));
+  });
+
+  test('that is no address is named as the cause, without its password', async () => {
+    const { stderr } = await call('ftp://ann:hush@127.0.0.1:1');
+    expect(stderr).toContain("HTTP_PROXY is not a proxy's address");
+    expect(stderr).not.toContain('hush');
   });
 });

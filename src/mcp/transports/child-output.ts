@@ -9,10 +9,13 @@ import type { ConnectionHost } from '../connection.js';
 import { oversized } from '../failures.js';
 import { type MessageHandler, MessageReader } from './message-reader.js';
 
-const STDERR = { lines: 10, lineBytes: 8192 };
+export const STDERR_LEAD = 'Its last stderr:';
+
+const STDERR = { lines: 12, lineBytes: 8192 };
 /** Once a pipe has delivered this much noise (output that settles no request) in one period, it is paused for one. */
 const FLOOD = { periodMs: 100, lines: 2000, bytes: 2 ** 21 };
 const NOISE_LOGS_PER_SECOND = 20;
+const STACK_FRAME = /^\s+at /;
 const EDGE_BYTES = 200;
 const OPENS_OBJECT = /^\s*\{/;
 
@@ -62,7 +65,7 @@ export class ChildOutput {
 
   stderrTail(): string | undefined {
     const lines = this.#recentLog.map((bytes) => this.#clean(bytes));
-    return lines.length > 0 ? `Its last stderr: ${lines.join(' | ')}` : undefined;
+    return lines.length > 0 ? `${STDERR_LEAD} ${lines.join(' | ')}` : undefined;
   }
 
   readMessages(stdout: Readable): Promise<void> {
@@ -119,7 +122,8 @@ export class ChildOutput {
     const keep = (bytes: Buffer) => {
       countNoise(bytes.length);
       if (bytes.length === 0) return;
-      if (this.#recentLog.push(bytes) > STDERR.lines) this.#recentLog.shift();
+      // The frames of a stack trace would push out the line that says what went wrong.
+      if (!STACK_FRAME.test(headOf(bytes)) && this.#recentLog.push(bytes) > STDERR.lines) this.#recentLog.shift();
       if (this.#mayLog()) this.host.notice('debug', `stderr: ${this.#clean(bytes)}`);
     };
     const discarded = (piece: Buffer) => countNoise(piece.length);
