@@ -73,7 +73,7 @@ function candidatesIn(object: Outline, pointer: string, toolName: string, depth:
         : inner.filter((one) => one.isNamed).map((one) => ({ ...one, isDoubtful: true }));
     }
     // Go writes an empty list as null.
-    const isEmptyList = value.type === 'null' && (isSurelyNamed || (isNamed && (isAlone || isEnvelope)));
+    const isEmptyList = value.type === 'null' && (isSurelyNamed || isEnvelope || (isNamed && isAlone));
     if (value.type !== 'array' && !isEmptyList) return [];
     if (holdsScalars(value) && !isNamed && !isEnvelope && !(isAlone && object.members.size <= 3)) return [];
     const isSure = isEnvelope || isSurelyNamed || (!isLabelled && (isNamed || isAlone || names.some(isPagingMember)));
@@ -144,7 +144,8 @@ function intoResultSets(json: Outline, pointer: string): string {
 /** Some APIs leave an empty list out of its envelope. `{"count": 0}` alone may be a row that a query has selected. */
 function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): boolean {
   const names = [...members.keys()];
-  if (type !== 'object' || !names.every(isBookkeeping)) return false;
+  const isAbsent = (name: string) => isPaged && members.get(name)?.type === 'null';
+  if (type !== 'object' || !names.every((name) => isBookkeeping(name) || isAbsent(name))) return false;
   if (names.length === 0 || names.some(provesEnvelope)) return true;
   return (
     isPaged &&

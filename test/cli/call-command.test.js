@@ -63,6 +63,15 @@ test("--gateway shares the gateway's cache", async () => {
   expect(stdout).toBe('{"run":1}\n');
 });
 
+test('--input prints in the order of its input, although the first row ends last', async () => {
+  const [slow, quick] = [vendor.topic(), vendor.topic()];
+  const gate = slow.hold();
+  quick.next(() => void setTimeout(gate.open, 100));
+  const input = [slow, quick].map(({ args }) => JSON.stringify(args)).join('\n');
+  const { stdout } = await runCli(['call', ...doors['through a gateway'](), 'v', 'read', '--input', '-'], { input });
+  expect(stdout.match(/"index":\d,"status":200/g).join()).toBe('"index":0,"status":200,"index":1,"status":200');
+});
+
 test('a gateway that refuses the key, or is not there, is a failure', async () => {
   const through = (url) => runCli(['call', '--gateway', url, 'v', 'read', '--input', '-'], { input: '{}' });
   const [refused, absent] = await Promise.all([through(gateway.url), through(`http://127.0.0.1:${await freePort()}`)]);

@@ -1,0 +1,189 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { blocks, customers, PAGED, toolsFor } from '../rows/shapes.js';
+import { scratchFolder } from '../support/cleanup.js';
+import { runCli, spawnCli, startGateway } from '../support/gateway.js';
+import { startHttpUpstream } from '../support/http-upstream.js';
+import { array, integer, object, string } from '../support/schemas.js';
+
+const tables = {};
+let gateway;
+
+const changedSince = ({ all }, { since }) =>
+  blocks(all.filter(({ at }) => !since || Date.parse(at) >= Date.parse(since)));
+const typed = {
+  id: integer,
+  zip: string,
+  open: { type: 'boolean' },
+  price: { type: 'number' },
+  tags: array(string),
+  at: object({ city: string }),
+};
+
+beforeAll(async () => {
+  const own = { changes: [{ since: string }, changedSince], typed: [typed, (_, { table, ...args }) => blocks([args])] };
+  const { url } = await startHttpUpstream({ tools: toolsFor({ ...PAGED, ...own }, tables) });
+  tables.any = {};
+  gateway = await startGateway({ config: { mcpServers: { s: { url } } } });
+});
+
+function argsFor(table) {
+  const name = `t${Object.keys(tables).length}`;
+  tables[name] = table;
+  return JSON.stringify({ table: name });
+}
+
+const doors = { alone: () => ['--config', gateway.file], 'through a gateway': () => ['--gateway', gateway.url] };
+const ndjson = (rows) => rows.map((row) => `${JSON.stringify(row)}\n`).join('');
+const pull = (tool, args, options, door = 'through a gateway') =>
+  runCli(['pull', ...doors[door](), 's', `list_${tool}`, ...args], options);
+
+describe.each(Object.keys(doors))('mcp-rest pull, %s', (door) => {
+  test('prints every row, and a summary', async () => {
+    const table = { all: customers(5), size: 2 };
+    const { code, stdout, stderr } = await pull('cursor_and_flag', [argsFor(table)], {}, door);
+    expect([code, stdout]).toEqual([0, ndjson(table.all)]);
+    expect(stderr).toMatch(/^5 rows, 3 pages, 3 vendor calls, in [\d.]+ s\.\n$/);
+  });
+
+  test('leaves no output after a failure, and resumes without paying twice', async () => {
+    const cwd = scratchFolder();
+    const failures = [blocks({ error: 'Try later.' })];
+    const table = {
+      all: customers(5),
+      size: 2,
+      intercept: ({ start_cursor }) => (start_cursor === '4' ? failures.pop() : undefined),
+    };
+    const args = [argsFor(table), '--output', 'out.json', '--resume'];
+    const failed = await pull('cursor_and_flag', args, { cwd }, door);
+    expect(failed).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/422 tool-error: Try later.*4 rows.*--resume/s),
+    });
+    expect(existsSync(join(cwd, 'out.json'))).toBe(false);
+    expect((await pull('cursor_and_flag', args, { cwd }, door)).stderr).toContain('5 rows, 3 pages, 1 vendor call,');
+    expect([JSON.parse(readFileSync(join(cwd, 'out.json'))), readdirSync(cwd)]).toEqual([table.all, ['out.json']]);
+  });
+
+  test('types the cells of CSV input by the schema', async () => {
+    const input =
+      '\ufeffCustomers\r\n;\r\nID;Zip;open;price;tags;at.city;\r\n1;007;TRUE;1,5;"[""a"",""b""]";Malmö;\r\n;;;;;;\r\n2;;false;;c;;\r\n';
+    const { stdout } = await pull('typed', ['{"table":"any"}', '--input', '-'], { input }, door);
+    expect(stdout).toBe(
+      ndjson([
+        { id: 1, zip: '007', open: true, price: 1.5, tags: ['a', 'b'], at: { city: 'Malmö' } },
+        { id: 2, open: false, tags: ['c'] },
+      ]),
+    );
+  });
+});
+
+test('for any split into pages and any kills, --resume gives the rows once each and in order', async () => {
+  const runs = fc.record({
+    tool: fc.constantFrom('cursor_and_flag', 'pages_from_one_unstated', 'skip_between_nonces'),
+    counts: fc.array(fc.integer({ min: 2, max: 9 }), { minLength: 1, maxLength: 2 }),
+    size: fc.integer({ min: 1, max: 3 }),
+    parallel: fc.constantFrom('1', '3'),
+    killAtCalls: fc.array(fc.integer({ min: 2, max: 5 }), { minLength: 1, maxLength: 2 }),
+  });
+  const isExact = async ({ tool, counts, size, parallel, killAtCalls }) => {
+    const cwd = scratchFolder();
+    let onCall = () => {};
+    const pulled = counts.map((count) => ({ all: customers(count), size, intercept: () => void onCall() }));
+    writeFileSync(join(cwd, 'in.ndjson'), pulled.map(argsFor).join('\n'));
+    const what = counts.length > 1 ? ['--input', 'in.ndjson'] : [argsFor(pulled[0])];
+    const args = [...what, '--output', 'out.ndjson', '--resume', '--parallel', parallel];
+    for (let calls of killAtCalls) {
+      const run = spawnCli(['pull', '--gateway', gateway.url, 's', `list_${tool}`, ...args], { cwd });
+      onCall = () => --calls === 0 && run.stop('SIGKILL');
+      await run.exited;
+      // A kill can also come in the middle of a write.
+      for (const name of readdirSync(cwd).filter((one) => /partial|resume/.test(one)))
+        writeFileSync(join(cwd, name), '{"torn', { flag: 'a' });
+    }
+    onCall = () => {};
+    expect((await pull(tool, args, { cwd })).code).toBe(0);
+    expect(readFileSync(join(cwd, 'out.ndjson'), 'utf8')).toBe(ndjson(pulled.flatMap(({ all }) => all)));
+  };
+  await fc.assert(fc.asyncProperty(runs, isExact), {
+    seed: 1,
+    numRuns: Number(process.env.PULL_RUNS ?? 4),
+    endOnFailure: true,
+  });
+}, 600_000);
+
+test('--parallel asks for numbered pages before their turn, and keeps their order', async () => {
+  const all = customers(9);
+  const waiting = [];
+  // Pages 2 to 5 are answered only once all four have been asked for, and then last to first.
+  const intercept = ({ page }) =>
+    page >= 2 && page <= 5
+      ? new Promise((resolve) => {
+          if (waiting.unshift(() => resolve(blocks(all.slice(page * 2 - 2, page * 2)))) === 4)
+            for (const answer of waiting) answer();
+        })
+      : undefined;
+  const { stdout } = await pull('pages_with_no_end_mark', [argsFor({ all, size: 2, intercept }), '--parallel', '4']);
+  expect(stdout).toBe(ndjson(all));
+});
+
+test('--since appends what is new, compares instants, and keeps its mark through an empty pull', async () => {
+  const cwd = scratchFolder();
+  const asked = [];
+  const first = [
+    { id: 1, at: '2024-01-01T12:00:00Z' },
+    { id: 2, at: '2024-01-01T13:00:00+05:00' },
+  ];
+  const later = [
+    { id: 3, at: '2024-01-01T12:00:00.000Z' },
+    { id: 4, at: '2024-01-02T00:00:00Z' },
+  ];
+  const table = { intercept: ({ since }) => void asked.push(since) };
+  const args = [argsFor(table), '--output', 'out.ndjson', '--since', 'since=/at'];
+  for (const all of [first, [], [...first, ...later]]) {
+    table.all = all;
+    expect((await pull('changes', args, { cwd })).code).toBe(0);
+  }
+  await pull('changes', [argsFor(table), ...args.slice(1).with(1, 'other.ndjson'), '--state', 'out.ndjson.state'], {
+    cwd,
+  });
+  expect(asked).toEqual([undefined, first[0].at, first[0].at, undefined]);
+  expect(readFileSync(join(cwd, 'out.ndjson'), 'utf8')).toBe(ndjson([...first, ...later]));
+});
+
+test("--map feeds one pull's rows to the next", async () => {
+  const input = '{"id":9007199254740993,"name":"Ann"}\n{"id":2,"name":"Bob"}\n';
+  const { stdout } = await pull('typed', ['{"table":"any"}', '--input', '-', '--map', 'zip=/id', '--format', 'csv'], {
+    input,
+  });
+  expect(stdout).toBe('zip\r\n9007199254740993\r\n2\r\n');
+});
+
+test.each([
+  ['id\n1.23457E+15\n', 'Line 2 of the CSV: "1.23457E+15" under "id" looks like a long number'],
+  ['id,zip\n1,a,b\n', 'Line 2 of the CSV has "b" in a column with no name'],
+  ['id;price\n1;1.234\n', 'thousands separator'],
+  ['1,007\n', 'names no argument'],
+  [Buffer.from('zip\nMalmö\n', 'latin1'), 'CSV UTF-8'],
+])('CSV that is ambiguous stops the run with its cause (case %#)', async (input, cause) => {
+  const run = await pull('typed', ['{"table":"any"}', '--input', '-'], { input });
+  expect(run).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining(cause) });
+});
+
+test.each([
+  [['--output', 'out.txt'], 'ends in .ndjson'],
+  [['--resume'], 'needs --output'],
+  [['--output', 'old.csv', '--since', 'since=/at'], 'only to an .ndjson file'],
+])('%j is wrong usage', async (args, cause) => {
+  const cwd = scratchFolder();
+  writeFileSync(join(cwd, 'old.csv'), 'id\r\n');
+  expect(await pull('changes', args, { cwd })).toMatchObject({ code: 2, stderr: expect.stringContaining(cause) });
+});
+
+test('mcp-rest tools shows how each tool pages', async () => {
+  const { stdout } = await runCli(['tools', ...doors.alone()]);
+  expect(stdout).toMatch(/list_cursor_and_flag +GET, POST +- +cursor \(start_cursor\)\n/);
+  expect(stdout).toMatch(/list_changes +GET, POST +- +-\n/);
+});
