@@ -86,9 +86,10 @@ test('for any split into pages and any kills, --resume gives the rows once each 
     counts: fc.array(fc.integer({ min: 2, max: 9 }), { minLength: 1, maxLength: 2 }),
     size: fc.integer({ min: 1, max: 3 }),
     parallel: fc.constantFrom('1', '3'),
+    door: fc.constantFrom(...Object.keys(doors)),
     killAtCalls: fc.array(fc.integer({ min: 2, max: 5 }), { minLength: 1, maxLength: 2 }),
   });
-  const isExact = async ({ tool, counts, size, parallel, killAtCalls }) => {
+  const isExact = async ({ tool, counts, size, parallel, door, killAtCalls }) => {
     const cwd = scratchFolder();
     let onCall = () => {};
     const pulled = counts.map((count) => ({ all: customers(count), size, intercept: () => void onCall() }));
@@ -96,7 +97,7 @@ test('for any split into pages and any kills, --resume gives the rows once each 
     const what = counts.length > 1 ? ['--input', 'in.ndjson'] : [argsFor(pulled[0])];
     const args = [...what, '--output', 'out.ndjson', '--resume', '--parallel', parallel];
     for (let calls of killAtCalls) {
-      const run = spawnCli(['pull', '--gateway', gateway.url, 's', `list_${tool}`, ...args], { cwd });
+      const run = spawnCli(['pull', ...doors[door](), 's', `list_${tool}`, ...args], { cwd });
       onCall = () => --calls === 0 && run.stop('SIGKILL');
       await run.exited;
       // A kill can also come in the middle of a write.
@@ -104,8 +105,9 @@ test('for any split into pages and any kills, --resume gives the rows once each 
         writeFileSync(join(cwd, name), '{"torn', { flag: 'a' });
     }
     onCall = () => {};
-    expect((await pull(tool, args, { cwd })).code).toBe(0);
-    expect(readFileSync(join(cwd, 'out.ndjson'), 'utf8')).toBe(ndjson(pulled.flatMap(({ all }) => all)));
+    expect((await pull(tool, args, { cwd }, door)).code).toBe(0);
+    const lines = readFileSync(join(cwd, 'out.ndjson'), 'utf8').trim().split('\n');
+    expect(lines.map(JSON.parse)).toEqual(pulled.flatMap(({ all }) => all));
   };
   await fc.assert(fc.asyncProperty(runs, isExact), {
     seed: 1,
@@ -126,7 +128,7 @@ test('--parallel asks for numbered pages before their turn, and keeps their orde
         })
       : undefined;
   const { stdout } = await pull('pages_with_no_end_mark', [argsFor({ all, size: 2, intercept }), '--parallel', '4']);
-  expect(stdout).toBe(ndjson(all));
+  expect(stdout.trim().split('\n').map(JSON.parse)).toEqual(all);
 });
 
 test('--since appends what is new, compares instants, and keeps its mark through an empty pull', async () => {
