@@ -119,7 +119,7 @@ export async function withRecordedOutcome(
 
 function repeat(ending: StoredOutcome): CallResult {
   try {
-    return { ...replay(ending), replayed: true };
+    return { replayed: true, ...replay(ending) };
   } catch (caught) {
     const error = GatewayError.from(caught);
     throw error.with({ headers: { ...error.facts.headers, 'idempotency-replayed': 'true' } });
@@ -138,7 +138,7 @@ export const idempotency: Layer = (next, { store: { records } }) => {
     const [key, account] = [recordKey('idempotency', call.request, call.upstream.config), accountOf(call)];
     await records.assertRoom(account);
     const lease = await liveness.retain();
-    const record: IdempotencyRecord = { ...fingerprintOf(call), run: lease.id, attempt: randomUUID() };
+    const record: IdempotencyRecord = { run: lease.id, attempt: randomUUID(), ...fingerprintOf(call) };
     const running = JSON.stringify(record);
     const swap = (expected?: string, text?: string) => records.swap(key, expected, text, IDEMPOTENCY_MS, account);
     let outcome: CallResult | GatewayError;
@@ -150,7 +150,7 @@ export const idempotency: Layer = (next, { store: { records } }) => {
       outcome = GatewayError.from(error);
     }
     const notRun = outcome instanceof GatewayError && outcome.outcome === 'not-run';
-    const ended = notRun ? undefined : JSON.stringify({ ...record, ending: toStoredOutcome(outcome) });
+    const ended = notRun ? undefined : JSON.stringify({ ending: toStoredOutcome(outcome), ...record });
     // The second swap is for a Redis that has restarted empty during the call.
     await writeWithRetries(
       async () => (await swap(running, ended)) || (ended && swap(undefined, ended)),

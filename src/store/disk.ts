@@ -57,10 +57,8 @@ export function diskStore(stateDir: string, limits: StoreLimits & { diskCacheSiz
     return more.includes(true);
   };
   const sweep = singleFlight(async () => {
-    recordsDatabase.check();
-    cacheDatabase.check();
-    await cache.retryDrops();
-    while (!closing && (await sweepOnce()));
+    await Promise.all([recordsDatabase.check(), cacheDatabase.check(), cache.retryDrops()]);
+    while ((await sweepOnce()) && !closing);
   });
   const sweeper = setInterval(() => sweep().catch(ignore), SWEEP_MS).unref();
   // A command may end before the timer fires, and a user who runs only commands needs expired data removed too.

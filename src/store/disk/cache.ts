@@ -3,6 +3,7 @@
 // refresh in one process is seen by the next call in any other.
 import { randomUUID } from 'node:crypto';
 import type { Database as Lmdb, RootDatabase } from 'lmdb';
+import { LRUCache } from 'lru-cache';
 import { ignore } from '../../async/promises.js';
 import { digest } from '../../base/digest.js';
 import { EntryCache, isNewer, OWN_BUFFER_BYTES } from '../entries.js';
@@ -57,23 +58,29 @@ function stampIn({ counters, denials }: CacheTables, scope: CacheScope): string 
   return (denial ? [...drops, denial] : drops).join('.');
 }
 
-/** A row is a line of JSON with the entry's other fields and the body's length, then the body, then the result. */
-function encode({ body, result, ...fields }: CacheEntry): (string | Buffer)[] {
-  return [`${JSON.stringify({ ...fields, bodyBytes: Buffer.byteLength(body) })}\n`, body, result];
+/** A row is a line of JSON with these fields, then the body, then the result. */
+type Fields = [
+  stamp: string,
+  askedAt: number,
+  storedAt: number,
+  etag: string,
+  omitted: string | null,
+  bodyBytes: number,
+];
+
+function encode({ stamp, askedAt, storedAt, etag, omitted, body, result }: CacheEntry): (string | Buffer)[] {
+  const fields: Fields = [stamp, askedAt, storedAt, etag, omitted ?? null, Buffer.byteLength(body)];
+  return [`${JSON.stringify(fields)}\n`, body, result];
 }
 
-function decodeFields(row: Buffer): { fields: CacheEntry & { bodyBytes: number }; bodyAt: number } {
+/** A large body is left as a view of the row, which is valid only until the next read. */
+function decode(row: Buffer, serial: number): Copy {
   const bodyAt = row.indexOf(10) + 1;
-  return { fields: JSON.parse(row.toString('utf8', 0, bodyAt)), bodyAt };
-}
-
-function decode(row: Buffer): CacheEntry {
-  const { fields, bodyAt } = decodeFields(row);
-  const resultAt = bodyAt + fields.bodyBytes;
-  const isSmall = fields.bodyBytes < OWN_BUFFER_BYTES;
-  fields.body = isSmall ? row.toString('utf8', bodyAt, resultAt) : Buffer.from(row.subarray(bodyAt, resultAt));
-  fields.result = row.toString('utf8', resultAt);
-  return fields;
+  const [stamp, askedAt, storedAt, etag, omitted, bodyBytes]: Fields = JSON.parse(row.toString('utf8', 0, bodyAt));
+  const resultAt = bodyAt + bodyBytes;
+  const body = bodyBytes < OWN_BUFFER_BYTES ? row.toString('utf8', bodyAt, resultAt) : row.subarray(bodyAt, resultAt);
+  const result = row.toString('utf8', resultAt);
+  return { stamp, askedAt, storedAt, etag, omitted: omitted ?? undefined, body, result, serial, checkedAt: -1 };
 }
 
 export class DiskCache implements CacheStore {
@@ -81,6 +88,8 @@ export class DiskCache implements CacheStore {
   #stamps = { changes: -1, byScope: new WeakMap<CacheScope, string>() };
   /** Drops that the disk has refused. Until it takes them, this process does not use the cache. */
   #unsavedDrops = new Map<string, (tables: CacheTables) => void>();
+  /** Large bodies that may still be on their way to a caller, by serial. Hits share one even if it is too large for a copy. */
+  #largeBodies = new LRUCache<number, WeakRef<Buffer>>({ max: 64 });
   #cachedServers = new Set<string>();
 
   constructor(
@@ -119,9 +128,8 @@ export class DiskCache implements CacheStore {
       const id = digest(key);
       const serial = tables.entries.serialOf(id);
       if (serial === undefined) return { stamp, entry: undefined };
-      const entry = copy?.serial === serial ? copy : (decode(tables.entries.contentOf(id, serial)) as Copy);
+      const entry = copy?.serial === serial ? copy : this.#load(tables, id, serial);
       if (entry.stamp !== stamp) return { stamp, entry: undefined };
-      entry.serial = serial;
       entry.checkedAt = changes;
       if (entry !== copy) this.#copies.set(key, entry);
       return { stamp, entry };
@@ -136,14 +144,21 @@ export class DiskCache implements CacheStore {
       const [mark] = writeMarks.getKeys({ start: [server, entry.askedAt], end: [server, Number.MAX_VALUE], limit: 1 });
       if (mark || entry.stamp !== stampIn(tables, scope)) return undefined;
       const existing = entries.serialOf(id);
-      if (existing && isNewer(decodeFields(entries.contentOf(id, existing)).fields, entry)) return undefined;
+      if (existing && isNewer(decode(entries.contentOf(id, existing), existing), entry)) return undefined;
       const serial = entries.put(id, encode(entry), Math.max(1, keepMs));
       this.evict(tables);
       raise(tables, CHANGES);
       return serial;
     });
-    if (serial) this.#copies.set(key, { ...entry, serial, checkedAt: -1 });
-    return serial !== undefined;
+    if (serial === undefined) {
+      // A denial that expires changes a stamp without raising CHANGES, so what is remembered of it may be wrong.
+      this.#copies.delete(key);
+      this.#stamps.byScope.delete(scope);
+      return false;
+    }
+    const { stamp, askedAt, storedAt, etag, omitted, body, result } = entry;
+    this.#copies.set(key, { stamp, askedAt, storedAt, etag, omitted, body, result, serial, checkedAt: -1 });
+    return true;
   }
 
   drop(server?: string, tool?: string): Promise<boolean> {
@@ -200,6 +215,15 @@ export class DiskCache implements CacheStore {
       if (!this.database.isAbsent) this.#unsavedDrops.set(name, work);
       return this.database.isAbsent;
     }
+  }
+
+  #load({ entries }: CacheTables, id: string, serial: number): Copy {
+    const copy = decode(entries.contentOf(id, serial), serial);
+    if (typeof copy.body === 'string') return copy;
+    const body = this.#largeBodies.get(serial)?.deref() ?? Buffer.from(copy.body);
+    this.#largeBodies.set(serial, new WeakRef(body));
+    copy.body = body;
+    return copy;
   }
 
   #stampAt(changes: number, tables: CacheTables, scope: CacheScope): string {

@@ -46,7 +46,6 @@ export class Database<Tables> {
   #open: { root: RootDatabase; tables: Tables; inode: number } | undefined;
   #queue: QueuedWrite<Tables>[] = [];
   #committing: Promise<void> | undefined;
-  #durableBytes = 0;
   #space = { free: 0, total: 0, checkedAt: -Infinity };
   #wasFull = false;
 
@@ -99,21 +98,30 @@ export class Database<Tables> {
     return done.promise as Promise<Value>;
   }
 
-  /** Notices a folder that was removed under this process, which would otherwise go on with a file that nobody shares. */
-  check(): void {
+  /**
+   * Records the file's size, and notices a folder that was removed under this process, which would otherwise go on with
+   * a file that nobody shares.
+   */
+  async check(): Promise<void> {
     if (this.failure) return;
     try {
-      if (statSync(this.#folder.dataFile, { throwIfNoEntry: false })?.ino !== this.#open?.inode) throw new Replaced();
-      if (!this.#isFull()) this.#folder.recordSize(this.#durableBytes);
-    } catch (error) {
-      if (error instanceof Replaced) this.#fail(error);
+      const file = statSync(this.#folder.dataFile, { throwIfNoEntry: false });
+      if (!file || file.ino !== this.#open?.inode) return void this.#fail(new Replaced());
+      if (file.size <= this.#folder.recordedBytes || this.#isFull()) return;
+      // While this process has the lock, no other is halfway through a commit, so all of the file is on the disk.
+      this.#folder.recordSize(
+        await this.write(() => statSync(this.#folder.dataFile, { throwIfNoEntry: false })?.size ?? 0),
+      );
+    } catch {
+      // The next check tries again.
     }
   }
 
   async close(): Promise<void> {
     await this.#committing;
-    this.check();
+    await this.check();
     this.failure ??= 'The gateway is shutting down.';
+    await this.#committing;
     if (this.#open) await settlesWithin(this.#open.root.close(), 1000);
   }
 
@@ -135,12 +143,8 @@ export class Database<Tables> {
       overlappingSync: false,
       eventTurnBatching: false,
     } as RootDatabaseOptionsWithPath);
-    const tables = root.transactionSync(() => {
-      this.#durableBytes = statSync(this.#folder.dataFile).size;
-      return openTables(root);
-    });
+    const tables = root.transactionSync(() => openTables(root));
     this.#open = { root, tables, inode: statSync(this.#folder.dataFile).ino };
-    this.check();
   }
 
   /** One commit is in flight at a time. It takes every write that was queued by the time it has the lock. */
@@ -150,11 +154,7 @@ export class Database<Tables> {
       let batch: QueuedWrite<Tables>[] | undefined;
       const takeBatch = () => (batch ??= this.#queue.splice(0));
       let givenUp = false;
-      const commit = root.childTransaction(() => {
-        if (givenUp) return [];
-        this.#durableBytes = statSync(this.#folder.dataFile, { throwIfNoEntry: false })?.size ?? 0;
-        return takeBatch().map(({ work }) => work(tables));
-      });
+      const commit = root.childTransaction(() => (givenUp ? [] : takeBatch().map(({ work }) => work(tables))));
       try {
         givenUp = !(await settlesWithin(commit, WRITE_TIMEOUT_MS));
         if (givenUp)

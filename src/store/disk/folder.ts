@@ -13,8 +13,8 @@ export class LaterFormat extends Error {}
 
 export class Folder {
   readonly dataFile: string;
+  recordedBytes = 0;
   #formatFile: string;
-  #recordedBytes = 0;
 
   constructor(readonly path: string) {
     this.dataFile = join(path, 'data.mdb');
@@ -32,7 +32,7 @@ export class Folder {
     if (version !== VERSION) throw new LaterFormat(`has format ${version}, and this release reads format ${VERSION}`);
     const size = statSync(this.dataFile, { throwIfNoEntry: false })?.size ?? 0;
     if (size < bytes) throw new Damage(`data.mdb has ${size} bytes, and had ${bytes}`);
-    this.#recordedBytes = bytes;
+    this.recordedBytes = bytes;
   }
 
   /** Whether it is certain that nothing has been stored here. A folder that may not be searched leaves that open. */
@@ -48,11 +48,11 @@ export class Folder {
 
   /** The data file never shrinks. `bytes` is a size that it had when all of it was on the disk. */
   recordSize(bytes: number): void {
-    if (bytes <= this.#recordedBytes) return;
+    if (bytes <= this.recordedBytes) return;
     const draft = `${this.#formatFile}.${process.pid}`;
     writeFileSync(draft, JSON.stringify({ version: VERSION, bytes }), { mode: 0o600, flush: true });
     renameSync(draft, this.#formatFile);
-    this.#recordedBytes = bytes;
+    this.recordedBytes = bytes;
   }
 
   space(): { free: number; total: number } {
