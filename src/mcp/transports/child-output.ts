@@ -1,10 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { ignore } from '../../async/promises.js';
+import { deferred, ignore } from '../../async/promises.js';
 import { LineSplitter } from '../../base/line-splitter.js';
 import { clip } from '../../base/text.js';
 import type { Json } from '../../json/json.js';
+import { ReadAhead } from '../../memory/read-ahead.js';
 import type { ConnectionHost } from '../connection.js';
 import { oversized } from '../failures.js';
 import { type MessageHandler, MessageReader } from './message-reader.js';
@@ -45,16 +46,10 @@ function noiseThrottle(pipe: Readable): (bytes: number) => void {
   };
 }
 
-function consume(pipe: Readable, lines: LineSplitter): Promise<void> {
-  pipe.on('data', (chunk) => lines.push(chunk));
-  return finished(pipe).then(() => lines.end(), ignore);
-}
-
 /** Reads a child's two pipes, whatever it writes to them. */
 export class ChildOutput {
-  messages: MessageReader | undefined;
-  /** What is left in the pipe by then is small, and must be read before the child's end is reported. */
-  childExited = false;
+  #messages: MessageReader | undefined;
+  #stdoutEnded = deferred();
   #recentLog: Buffer[] = [];
   #logged = { second: 0, lines: 0 };
 
@@ -68,14 +63,29 @@ export class ChildOutput {
     return lines.length > 0 ? `${STDERR_LEAD} ${lines.join(' | ')}` : undefined;
   }
 
-  readMessages(stdout: Readable): Promise<void> {
+  get isPaused(): boolean {
+    return this.#messages?.isPaused === true;
+  }
+
+  /** Treats stdout as ended. A descendant of the child may hold the pipe open for ever. */
+  stopReading(): void {
+    this.#stdoutEnded.resolve();
+  }
+
+  /** Resolves when stdout has ended and all of its messages have been handled. */
+  async readMessages(stdout: Readable): Promise<void> {
     const { listener, host } = this;
     const countNoise = noiseThrottle(stdout);
-    const messages = new MessageReader(host.memory, {
-      pause: () => this.childExited || stdout.pause(),
-      resume: () => stdout.resume(),
+    const caughtUp = deferred();
+    const readAhead = new ReadAhead(host.memory, stdout, {
+      data: (chunk) => {
+        lines.push(chunk);
+        messages.holding(lines.heldBytes);
+      },
+      end: () => caughtUp.resolve(),
     });
-    this.messages = messages;
+    const messages = new MessageReader(host.memory, readAhead);
+    this.#messages = messages;
     const handle: MessageHandler = (message, bytes) => {
       if (message && listener.message(message)) return;
       countNoise(bytes.length);
@@ -96,12 +106,14 @@ export class ChildOutput {
         if (endless) stdout.destroy();
       },
     });
-    const consumed = consume(stdout, lines);
-    stdout.on('data', () => messages.holding(lines.heldBytes));
-    return consumed.then(() => {
-      messages.holding(0);
-      return messages.reading;
-    });
+    const write = (chunk: Buffer) => readAhead.write(chunk);
+    await Promise.race([finished(stdout.on('data', write)).catch(ignore), this.#stdoutEnded.promise]);
+    stdout.off('data', write);
+    readAhead.end();
+    await caughtUp.promise;
+    lines.end();
+    messages.holding(0);
+    await messages.reading;
   }
 
   #skip(bytes: Buffer): void {
@@ -127,7 +139,8 @@ export class ChildOutput {
       if (this.#mayLog()) this.host.notice('debug', `stderr: ${this.#clean(bytes)}`);
     };
     const discarded = (piece: Buffer) => countNoise(piece.length);
-    return consume(stderr, new LineSplitter(STDERR.lineBytes, { line: keep, overflow: keep, discarded }));
+    const lines = new LineSplitter(STDERR.lineBytes, { line: keep, overflow: keep, discarded });
+    return finished(stderr.on('data', (chunk) => lines.push(chunk))).then(() => lines.end(), ignore);
   }
 
   #clean(bytes: Buffer): string {

@@ -81,15 +81,13 @@ export class Child {
     child.stdin.on('error', () => this.stop());
     // A wrapper such as npx has started the real server by now. Once the wrapper dies, we may not be able to find it.
     child.stdout.once('data', () => this.#tree?.findMembers());
-    const drained = Promise.all([
-      output.readMessages(child.stdout).then(() => void this.stop()),
-      output.readLog(child.stderr),
-    ]);
+    const messagesRead = output.readMessages(child.stdout).then(() => void this.stop());
+    const drained = Promise.all([messagesRead, output.readLog(child.stderr)]);
     child.on('exit', async (code, signal) => {
-      output.childExited = true;
       // Its last output may still be in the pipes. The wait is bounded, since a descendant may hold them open for ever.
       await settlesWithin(drained, 100);
-      await output.messages?.reading;
+      output.stopReading();
+      await messagesRead;
       end(signal ? `was ended by ${signal}` : `exited with code ${code}`);
     });
   }

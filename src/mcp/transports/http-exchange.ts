@@ -4,13 +4,14 @@ import type { Transform } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import type { Dispatcher } from 'undici';
 import { ByteCollector } from '../../base/byte-collector.js';
-import { type GatewayError, messageOf } from '../../base/errors.js';
+import { GatewayError, messageOf } from '../../base/errors.js';
 import { quote } from '../../base/text.js';
 import type { Json } from '../../json/json.js';
+import { type Pausable, ReadAhead } from '../../memory/read-ahead.js';
 import type { ConnectionHost } from '../connection.js';
 import { brokenReply, descriptorShortage, linkFailure, oversized } from '../failures.js';
 import { type EventListener, EventReader } from './event-reader.js';
-import { MessageReader, type Pausable } from './message-reader.js';
+import { MessageReader } from './message-reader.js';
 
 const ERROR_BODY_BYTES = 65_536;
 const ABORTED = new Error('the request was given up');
@@ -57,6 +58,9 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
   #body: ByteCollector;
   #messages: MessageReader;
   #decoder: Transform | undefined;
+  /** It exists once the response has had to wait for memory. */
+  #readAhead: ReadAhead | undefined;
+  #linkFailure: GatewayError | undefined;
   #controller: Dispatcher.DispatchController | undefined;
 
   constructor(
@@ -95,11 +99,17 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
   }
 
   pause(): void {
-    (this.#decoder ?? this.#controller)?.pause();
+    const source = this.#decoder ?? this.#controller;
+    if (!source) return;
+    this.#readAhead ??= new ReadAhead(this.host.memory, source, {
+      data: (chunk) => this.#read(chunk),
+      end: (error) => (error ? this.abort(GatewayError.from(error)) : this.#finish()),
+    });
+    this.#readAhead.pause();
   }
 
   resume(): void {
-    if (!this.ended) (this.#decoder ?? this.#controller)?.resume();
+    this.#readAhead?.resume();
   }
 
   onRequestStart(controller: Dispatcher.DispatchController): void {
@@ -123,19 +133,22 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
   }
 
   onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
-    if (!this.#decoder) this.#read(chunk);
+    if (!this.#decoder) this.#decoded(chunk);
     else if (!this.#decoder.write(chunk)) this.#controller?.pause();
   }
 
   onResponseEnd(): void {
     if (this.#decoder) this.#decoder.end();
-    else this.#finish();
+    else this.#allDecoded();
   }
 
   onResponseError(_: Dispatcher.DispatchController, error: Error): void {
     const what = this.sent ? 'The connection to the upstream broke' : 'The upstream cannot be reached';
     const shortage = this.sent ? undefined : descriptorShortage(error);
-    this.#end(shortage ?? linkFailure(`${what}: ${messageOf(error)}.`, this.sent));
+    this.#linkFailure = shortage ?? linkFailure(`${what}: ${messageOf(error)}.`, this.sent);
+    // What has arrived may hold the result, so it is read first.
+    this.#decoder?.destroy();
+    this.#allDecoded();
   }
 
   event(data: Buffer, name: string | undefined): void {
@@ -158,13 +171,23 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
     // A value that names no compression, such as "identity" or a mistaken "utf-8", leaves the body as it is.
     if (!create) return;
     this.#decoder = create()
-      .on('data', (chunk) => this.#read(chunk))
+      .on('data', (chunk) => this.#decoded(chunk))
       .on('drain', () => this.#controller?.resume())
-      .on('end', () => this.#finish())
+      .on('end', () => this.#allDecoded())
       .on('error', () => {
         if (this.ok && this.status !== 202) this.abort(brokenReply(`a reply that is not valid ${quote(encoding)}`));
         else this.#stopReading();
       });
+  }
+
+  #decoded(chunk: Buffer): void {
+    if (this.#readAhead) this.#readAhead.write(chunk);
+    else this.#read(chunk);
+  }
+
+  #allDecoded(): void {
+    if (this.#readAhead) this.#readAhead.end();
+    else this.#finish();
   }
 
   #read(chunk: Buffer): void {
@@ -177,9 +200,7 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
     else this.#body.add(chunk);
     if (this.#body.length > this.host.limits.resultSize) this.tooLarge();
     else if (!this.ok && this.#body.length > ERROR_BODY_BYTES) this.#stopReading();
-    // A body that is whole is not paused, or it would be lost if the server closed the socket meanwhile.
-    else if (!this.ended && this.#body.length !== this.#body.expectedBytes)
-      this.#messages.holding(this.#events?.heldBytes ?? this.#body.length);
+    else if (!this.ended) this.#messages.holding(this.#events?.heldBytes ?? this.#body.length);
   }
 
   #readMessage(bytes: Buffer): void {
@@ -197,6 +218,7 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
 
   #finish(): void {
     if (this.ended) return;
+    if (this.#linkFailure) return this.#end(this.#linkFailure);
     if (this.#events) this.#events.end();
     else if (this.ok) this.#readMessage(this.#body.take());
     else this.errorText = this.#body.take().toString();
@@ -208,6 +230,7 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
     this.ended = true;
     this.failure = failure;
     this.#decoder?.destroy();
+    this.#readAhead?.destroy();
     this.#messages.holding(0);
     const { reading } = this.#messages;
     if (reading) reading.then(() => this.owner.ended(this));

@@ -4,11 +4,7 @@ import { Json } from '../../json/json.js';
 import { LARGE_BYTES, readLargeJson } from '../../json/large.js';
 import { opensContainer } from '../../json/scan.js';
 import type { Arrival, MemoryBudget } from '../../memory/budget.js';
-
-export interface Pausable {
-  pause(): void;
-  resume(): void;
-}
+import type { Pausable } from '../../memory/read-ahead.js';
 
 /** Receives a message, or `undefined` for bytes that are not a JSON object or array in UTF-8. */
 export type MessageHandler = (message: Json | undefined, bytes: Buffer) => void;

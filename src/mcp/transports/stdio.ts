@@ -42,7 +42,7 @@ export class StdioTransport implements Transport {
   }
 
   get isPaused(): boolean {
-    return this.#child.output.messages?.isPaused === true;
+    return this.#child.output.isPaused;
   }
 
   request(pending: PendingRequest): void {
