@@ -8,6 +8,7 @@ import type { Cancellation } from '../async/cancellation.js';
 import { type Awaitable, ignore } from '../async/promises.js';
 import { type ErrorCode, type ErrorFacts, GatewayError } from '../base/errors.js';
 import type { Operation } from '../catalog/operation.js';
+import type { Limits } from '../config/schema.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { Json } from '../json/json.js';
 import { withPage } from '../results/page.js';
@@ -25,6 +26,8 @@ export interface Order extends Omit<ArgumentRules, 'input'> {
   inputSchema: string | undefined;
   pathValues: string[];
   maxDepth: number;
+  /** How much memory the parsed values may take. */
+  maxParsedBytes: number;
   needsCanonical: boolean;
 }
 
@@ -78,8 +81,7 @@ async function askWorker(order: Order): Promise<Reply> {
     return (await once(worker, 'message'))[0];
   } catch (error) {
     worker = undefined;
-    if ((error as NodeJS.ErrnoException).code !== 'ERR_WORKER_OUT_OF_MEMORY') throw error;
-    throw new GatewayError('too-large', 'The arguments hold too many values to be read in the memory that is allowed.');
+    throw error;
   }
 }
 
@@ -104,7 +106,8 @@ async function readOnWorker(order: Order, cancellation: Cancellation): Promise<J
 }
 
 /** Reads and checks the arguments of a request. It returns a promise only for those that are read on the thread. */
-export function argumentsOf(request: CallRequest, operation: Operation, maxDepth: number): Awaitable<Json> {
+export function argumentsOf(request: CallRequest, operation: Operation, limits: Limits | number): Awaitable<Json> {
+  const { nesting: maxDepth, memory } = typeof limits === 'number' ? { nesting: limits, memory: Infinity } : limits;
   const { input, page, address } = request;
   const { tool, route } = operation;
   if (page && tool)
@@ -120,6 +123,7 @@ export function argumentsOf(request: CallRequest, operation: Operation, maxDepth
     route,
     pathValues: address.pathValues ?? [],
     maxDepth,
+    maxParsedBytes: memory / 2,
     needsCanonical: tool?.cache !== undefined || request.idempotencyKey !== undefined,
   };
   return readOnWorker(order, request.cancellation);

@@ -1,6 +1,7 @@
 // A contract is a saved document that is in force. The gateway then serves only the tools and routes in it, publishes
 // its result types, and fails a call whose result would break a consumer that was written against it. It is applied to
 // the final body of every call, cached or not, so a new contract holds at once.
+import { LRUCache } from 'lru-cache';
 import { violationError } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
 import type { Catalog } from '../catalog/catalog.js';
@@ -39,8 +40,22 @@ function isLoneRow(value: unknown, { allowedTypes }: SchemaNode, entry: Entry, {
   return !isPartOfData && (isObject(value) || entry.resultType?.[BLOCK_PER_ROW] === true);
 }
 
+/** Throws if the body breaks the contract, and otherwise says whether it must be put into a list. */
+function check({ body }: CallResult, root: SchemaNode, entry: Entry, target: Target): boolean {
+  const value = JSON.parse(body.toString());
+  const needsList = isLoneRow(value, root, entry, target);
+  const mismatch = findMismatch(needsList ? [value] : value, root, entry.resultType?.[LEARNT] === true);
+  if (!mismatch) return needsList;
+  const { pointer, field, fault, hint = '' } = mismatch;
+  entry.mismatch = `a result broke the contract: ${field || 'its body'} ${fault}`;
+  const lead = 'The result does not fit the contract';
+  throw violationError('invalid-result', lead, [{ pointer, detail: fault + hint }], 'ran');
+}
+
 export class Contract {
   #entries = new Map<string, Entry>();
+  /** What `check` said of the cache entries that have passed, so that a hit is not parsed again. */
+  #passed = new LRUCache<string, boolean>({ max: 10_000 });
   #comparison: { catalogs: string; changes: Promise<Change[]> } | undefined;
 
   private constructor(
@@ -76,15 +91,11 @@ export class Contract {
   enforce(target: Target, result: CallResult): CallResult {
     const entry = this.#entryOf(target);
     const root = entry?.root();
-    if (!entry?.resultType || !root) return result;
-    const value = JSON.parse(result.body.toString());
-    const needsList = isLoneRow(value, root, entry, target);
-    const mismatch = findMismatch(needsList ? [value] : value, root, entry.resultType[LEARNT] === true);
-    if (!mismatch) return needsList ? { ...result, body: `[${result.body}]` } : result;
-    const { pointer, field, fault, hint = '' } = mismatch;
-    entry.mismatch = `a result broke the contract: ${field || 'its body'} ${fault}`;
-    const lead = 'The result does not fit the contract';
-    throw violationError('invalid-result', lead, [{ pointer, detail: fault + hint }], 'ran');
+    if (!entry || !root) return result;
+    const version = result.cache?.entry && `${entry.label} ${result.cache.entry.etag}`;
+    const needsList = (version ? this.#passed.get(version) : undefined) ?? check(result, root, entry, target);
+    if (version) this.#passed.set(version, needsList);
+    return needsList ? { ...result, body: `[${result.body}]` } : result;
   }
 
   /** The breaking changes since the contract was saved, and what is withheld. Servers with no catalog are passed over. */

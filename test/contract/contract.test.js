@@ -32,7 +32,7 @@ beforeAll(async () => {
   upstream = await startHttpUpstream({ tools });
   config = {
     routes: { 'GET /customers/{id}': { tool: 'crm/get_customer', name: 'getCustomer', result: { pick: '/customer' } } },
-    mcpServers: { crm: { url: upstream.url } },
+    mcpServers: { crm: { url: upstream.url, tools: { list_blocks: { cache: { ttl: '5m' } } } } },
   };
   const recorder = await startGateway({ config, args: ['--record', recordings] });
   await recorder.get('/customers/1');
@@ -83,8 +83,8 @@ test.each([
   ['list_blocks', [ADA]],
   ['list_blocks', [ADA, ADA]],
   ['list_words', ['east']],
-])('%s gives %j as a list', async (tool, rows) => {
-  expect((await gateway.post(`/crm/${tool}`, { rows })).body).toEqual(rows);
+])('%s gives %j as a list, from the cache too', async (tool, rows) => {
+  for (let time = 0; time < 2; time++) expect((await gateway.post(`/crm/${tool}`, { rows })).body).toEqual(rows);
 });
 
 describe('a result', () => {

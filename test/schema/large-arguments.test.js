@@ -22,7 +22,7 @@ beforeAll(async () => {
     routes: { 'POST /counts/{key}': { tool: 's/get_count', arguments: { key: 'id' } } },
     mcpServers: { s: { url: upstream.url, cache: { ttl: '5m' }, tools: { get_count: { fixed: { owner: 'acme' } } } } },
   };
-  gateway = await startGateway({ config });
+  gateway = await startGateway({ config, nodeArgs: ['--max-old-space-size=128'] });
 });
 
 test('they arrive with every digit, their fixed arguments and their defaults, and are cached by value', async () => {
@@ -31,6 +31,15 @@ test('they arrive with every digit, their fixed arguments and their defaults, an
   expect(upstream.calls.at(-1).raw.includes(expected)).toBe(true);
   const again = await gateway.post('/counts/9007199254740993', `{"labels": {${NAMES}}}`);
   expect([again.status, upstream.calls.length]).toEqual([200, 1]);
+});
+
+test('values that would not fit in the heap are refused, though the same characters in a string pass', async () => {
+  const empties = `[${'{},'.repeat(1_500_000)}{}]`;
+  expect((await gateway.post('/s/get_count', `{"labels":${empties}}`)).body).toMatchObject({
+    status: 413,
+    outcome: 'not-run',
+  });
+  expect((await gateway.post('/s/get_count', { mode: empties })).status).toBe(200);
 });
 
 test.each([
