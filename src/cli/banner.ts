@@ -34,7 +34,10 @@ function describeCache({ allTools, config }: Catalog): string {
 
 export function describeServer({ name, state, catalog, lastError }: Upstream): string {
   if (state === 'per-caller') return `${name}: reachable; it lists its tools only for a caller's credential`;
-  if (state !== 'up' || !catalog) return `${name}: ${state}, 0 tools${lastError ? `. ${lastError.error.message}` : ''}`;
+  if (state !== 'up' || !catalog) {
+    const tools = catalog ? `${plural(catalog.allTools.size, 'tool')} known from before` : '0 tools';
+    return `${name}: ${state}, ${tools}${lastError ? `. ${lastError.error.message}` : ''}`;
+  }
   const { transport, revision = 'no revision' } = catalog.info;
   return `${name}: up, ${plural(catalog.allTools.size, 'tool')} (${transport}, ${revision})${describeCache(catalog)}`;
 }

@@ -11,7 +11,7 @@ import { lazyRequire } from '../base/lazy.js';
 import { percentEncode, utf8 } from '../base/text.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { isObject, Json, withMembers } from '../json/json.js';
-import type { ServerInfo } from '../mcp/connection.js';
+import type { Connection, ServerInfo } from '../mcp/connection.js';
 
 const jsonc = lazyRequire<typeof import('jsonc-parser')>('jsonc-parser');
 
@@ -70,8 +70,8 @@ export function layOut(text: string, indent: string, rewrite = (token: string) =
   return parts.join('');
 }
 
-export function encodeTools(server: string, info: ServerInfo, tools: Json[]): string {
-  return withMembers({ version: FORMAT, server, info }, { tools: `[${tools.map(({ text }) => text)}]` });
+export function encodeTools(server: string, { info, stateful }: Connection, tools: Json[]): string {
+  return withMembers({ version: FORMAT, server, info, stateful }, { tools: `[${tools.map(({ text }) => text)}]` });
 }
 
 export function encodeCall({ server, method, tool, args, responses }: RecordedCall): string {
@@ -133,11 +133,15 @@ function readFile(file: string): Json {
   return json;
 }
 
-export function readTools(file: string): { info: ServerInfo; tools: Json[] } {
+export function readTools(file: string): { info: ServerInfo; stateful: boolean; tools: Json[] } {
   const json = readFile(file);
-  const { info, tools } = json.fields;
+  const { info, stateful, tools } = json.fields;
   if (!isObject(info) || !Array.isArray(tools)) throw unreadable(file, 'it needs "info" and a list of "tools"');
-  return { info: info as unknown as ServerInfo, tools: json.member('tools')?.items() ?? [] };
+  return {
+    info: info as unknown as ServerInfo,
+    stateful: stateful === true,
+    tools: json.member('tools')?.items() ?? [],
+  };
 }
 
 export function readCall(file: string): RecordedCall {

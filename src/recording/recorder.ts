@@ -78,7 +78,6 @@ export class Recorder {
       get stateful() {
         return inner.stateful;
       },
-      asksWithoutNamingCall: false,
       isCleanFor: (owner) => inner.isCleanFor(owner),
       watchTools: () => inner.watchTools(),
       close: () => inner.close(),
@@ -105,7 +104,7 @@ export class Recorder {
         const tools = [...this.#tools.values()].sort((one, other) =>
           `${one.fields.name}` < `${other.fields.name}` ? -1 : 1,
         );
-        const list = withoutSecrets(Json.parse(encodeTools(this.server, inner.info, tools)), session);
+        const list = withoutSecrets(Json.parse(encodeTools(this.server, inner, tools)), session);
         await this.#write(toolsFile(this.folder, this.server), () => list.text);
         return listing;
       },

@@ -53,8 +53,8 @@ function notRecorded({ method, tool }: Request, wanted: string, recorded: Iterab
 export class Replayer implements Connection {
   readonly info: ServerInfo;
   readonly announcesChanges = false;
-  readonly stateful = false;
-  readonly asksWithoutNamingCall = false;
+  /** It is as recorded, so that callers get the same sessions, and the cache the same hits, as they did then. */
+  readonly stateful: boolean;
   #tools: Json[];
   /** The calls of each tool that has been asked for, by their arguments. Responses are used up as they are served. */
   #calls = new Map<string, Map<string, RecordedCall>>();
@@ -63,8 +63,9 @@ export class Replayer implements Connection {
     private readonly folder: string,
     private readonly server: string,
   ) {
-    const { info, tools } = readTools(toolsFile(folder, server));
+    const { info, stateful, tools } = readTools(toolsFile(folder, server));
     this.info = info;
+    this.stateful = stateful;
     this.#tools = tools;
   }
 
