@@ -2,8 +2,9 @@
 //
 // Every row that is read gets exactly one line, and the summary is always last. A row starts only when the reader keeps
 // up and the memory budget has room, so a batch of any length takes a bounded amount of memory.
-import { setImmediate as nextTurn } from 'node:timers/promises';
+
 import { Cancellation } from '../async/cancellation.js';
+import { pace } from '../async/pacing.js';
 import { type Awaitable, type Deferred, deferred } from '../async/promises.js';
 import type { Caller } from '../auth/caller.js';
 import { forwardedCredential, forwardedHeaders } from '../auth/passthrough.js';
@@ -45,8 +46,11 @@ export interface BatchOutput {
   off(event: 'drain', listener: () => void): unknown;
 }
 
-/** Rows that are invalid or cached wait for nothing, so without a pause they would keep every other caller waiting. */
-const ROWS_PER_TURN = 128;
+/**
+ * Rows that are invalid or cached wait for nothing, so they are paced or they would keep every other caller waiting. A
+ * row takes about as long as this many bytes of a large message.
+ */
+const ROW_COST_BYTES = 16_384;
 /** A body of this size is written by itself, and is not copied into the text of the lines around it. */
 const LARGE_BODY_BYTES = 16_384;
 
@@ -119,7 +123,7 @@ export class Batch {
     const { limits, memory } = this.gateway;
     const { cancellation } = this.request;
     const bytes = row instanceof GatewayError ? 0 : row.length;
-    if (this.#summary.total % ROWS_PER_TURN === ROWS_PER_TURN - 1) await nextTurn();
+    await pace(ROW_COST_BYTES);
     if (this.#nextReservation) this.#nextReservation.resize(bytes);
     else {
       await this.#vacancy();

@@ -2,6 +2,7 @@
 import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import Fastify, { type FastifyInstance, type FastifyServerOptions } from 'fastify';
+import { noteNewConnection } from '../async/pacing.js';
 import { GatewayError } from '../base/errors.js';
 import { readText } from '../config/source.js';
 import type { Gateway } from '../gateway.js';
@@ -9,7 +10,6 @@ import { problemText } from '../results/problem.js';
 import { errorHandler, gatewayRoutes } from './plugin.js';
 import { requestId } from './request.js';
 import { isStreamingTo } from './responder.js';
-import { noteNewConnection } from './turns.js';
 
 const noCompiler = (): never => {
   throw new Error('The plugin sets its own schema compilers.');

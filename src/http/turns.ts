@@ -2,25 +2,19 @@
 //
 // The responses of one turn leave together, because waking a reader on the same machine once for each of them can cost a
 // third of a call. But each response brings its client's next request, so the number that leave sets the length of the
-// next turn. Node accepts only one new connection in each turn, and so turns are kept very short while connections are
-// arriving. Otherwise a health probe would wait for seconds behind a crowd of new connections.
+// next turn. While new connections are arriving, turns must be very short (see async/pacing.ts).
 import type { onSendHookHandler } from 'fastify';
+import { isAccepting } from '../async/pacing.js';
 
 const RESPONSES_PER_TURN = 256;
 const RESPONSES_PER_TURN_WHILE_ACCEPTING = 2;
 
 const held: (() => void)[] = [];
-let isAccepting = false;
 
 function releaseSome(): void {
-  const leaving = held.splice(0, isAccepting ? RESPONSES_PER_TURN_WHILE_ACCEPTING : RESPONSES_PER_TURN);
-  isAccepting = false;
+  const leaving = held.splice(0, isAccepting() ? RESPONSES_PER_TURN_WHILE_ACCEPTING : RESPONSES_PER_TURN);
   if (held.length > 0) setImmediate(releaseSome);
   for (const send of leaving) send();
-}
-
-export function noteNewConnection(): void {
-  isAccepting = true;
 }
 
 export const sendAtEndOfTurn: onSendHookHandler = (_request, { statusCode }, _payload, done) => {

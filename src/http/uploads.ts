@@ -4,6 +4,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import type { Cancellation } from '../async/cancellation.js';
+import { pace } from '../async/pacing.js';
 import { GatewayError } from '../base/errors.js';
 import { formatDuration, formatSize } from '../base/units.js';
 import type { Gateway } from '../gateway.js';
@@ -49,6 +50,7 @@ export async function spoolUpload(body: Readable, spool: Spool, upload: Upload):
       length += chunk.length;
       check(length, chunk);
       spool.write(chunk);
+      if (length > SMALL_REQUEST_BYTES) await pace(chunk.length);
       await spool.flushed();
       if (memory.isCongested) await memory.uncongested(cancellation);
     }

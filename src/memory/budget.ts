@@ -17,6 +17,8 @@ import { GatewayError } from '../base/errors.js';
 export const SMALL_REQUEST_BYTES = 16_384;
 /** A message from an upstream is never paused before it has this many bytes, so small results always get through. */
 const SMALL_RESULT_BYTES = 131_072;
+/** Messages that are larger than this leave an eighth of the budget free, so that smaller ones need not queue behind them. */
+const MEDIUM_RESULT_BYTES = 2 ** 21;
 /** A request is held as bytes, as text, as a parsed value, and as the text and bytes of the message to the upstream. */
 const REQUEST_COPIES = 5;
 /** A result is held as it arrived, and as the body that is made from it. */
@@ -78,8 +80,8 @@ export class MemoryBudget {
   #claimed = 0;
   /** Each tries to go on, and leaves the set if it can. */
   readonly #waiting = new Set<() => void>();
-  /** Each resumes an arrival. The one that has been paused longest is first. */
-  readonly #paused = new Map<Arrival, () => void>();
+  /** The one that has been paused longest is first. */
+  readonly #paused = new Map<Arrival, { size: number; resume(): void }>();
   #overdrawn: Arrival | undefined;
 
   constructor(private readonly limits: MemoryLimits) {
@@ -130,8 +132,8 @@ export class MemoryBudget {
         size += bytes;
         this.held.results += bytes * RESULT_COPIES;
         if (this.#paused.has(arrival)) return false;
-        if (size <= SMALL_RESULT_BYTES || this.#mayRead(arrival)) return true;
-        this.#paused.set(arrival, resume);
+        if (size <= SMALL_RESULT_BYTES || this.#mayRead(arrival, size)) return true;
+        this.#paused.set(arrival, { size, resume });
         return false;
       },
       end: () => {
@@ -158,8 +160,8 @@ export class MemoryBudget {
     if (bytes < 0 && this.waiting > 0) this.#wake();
   }
 
-  #mayRead(arrival: Arrival): boolean {
-    if (this.used <= this.capacity) return true;
+  #mayRead(arrival: Arrival, size: number): boolean {
+    if (this.used <= this.capacity * (size > MEDIUM_RESULT_BYTES ? 7 / 8 : 1)) return true;
     if (!this.isCongested) this.#overdrawn ??= arrival;
     return this.#overdrawn === arrival;
   }
@@ -194,8 +196,8 @@ export class MemoryBudget {
   }
 
   #wake(): void {
-    for (const [arrival, resume] of this.#paused) {
-      if (!this.#mayRead(arrival)) continue;
+    for (const [arrival, { size, resume }] of this.#paused) {
+      if (!this.#mayRead(arrival, size)) continue;
       this.#paused.delete(arrival);
       resume();
     }

@@ -1,8 +1,13 @@
 // Stands between an upstream's stream and its reader. While the reader is paused for want of memory, the stream is still
 // read, into a temporary file. Otherwise results from a slow vendor would have to arrive one after another, and most
-// would time out after they had been paid for. The stream itself is paused only if the file cannot keep up.
+// would time out after they had been paid for. The stream itself is paused only briefly, to let other work go on, or if
+// the file cannot keep up.
+import { pace } from '../async/pacing.js';
 import type { MemoryBudget } from './budget.js';
 import { Spool } from './spool.js';
+
+/** A socket gives chunks of this size only in the middle of a large message. */
+const LARGE_CHUNK_BYTES = 32_768;
 
 export interface Pausable {
   pause(): void;
@@ -28,14 +33,10 @@ export class ReadAhead implements Pausable {
   write(chunk: Buffer): void {
     if (this.#spool?.isEmpty && !this.#spool.isPaused()) this.destroy();
     const spool = this.#spool;
-    if (!spool) return this.reader.data(chunk);
-    spool.write(chunk);
-    if (!spool.isCrowded) return;
-    this.source.pause();
-    spool.flushed().then(() => {
-      if (spool.isCrowded) spool.once('drain', () => this.source.resume());
-      else this.source.resume();
-    });
+    if (spool) spool.write(chunk);
+    else this.reader.data(chunk);
+    const turn = chunk.length >= LARGE_CHUNK_BYTES ? pace(chunk.length) : undefined;
+    if (turn || spool?.isCrowded) this.#holdSource(turn, spool);
   }
 
   /** The reader gets its `end` after the last chunk. */
@@ -60,5 +61,14 @@ export class ReadAhead implements Pausable {
   destroy(): void {
     this.#spool?.destroy();
     this.#spool = undefined;
+  }
+
+  async #holdSource(turn: Promise<void> | undefined, spool: Spool | undefined): Promise<void> {
+    this.source.pause();
+    await turn;
+    if (spool?.isCrowded) await spool.flushed();
+    // The file could not take the bytes, so only the reader can make room.
+    if (spool?.isCrowded) spool.once('drain', () => this.source.resume());
+    else this.source.resume();
   }
 }

@@ -7,10 +7,11 @@ import { type FileHandle, open, unlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
+import { pace } from '../async/pacing.js';
 import { ignore } from '../async/promises.js';
 import type { MemoryBudget } from './budget.js';
 
-/** This much is read from the file at a time, and this much may stay in memory even when the budget has no room. */
+/** This much may stay in memory even when the budget has no room, and twice this is read from the file at a time. */
 const PIECE_BYTES = 131_072;
 /** What a Buffer takes besides its bytes. It keeps the count true when a stream arrives a few bytes at a time. */
 const CHUNK_OVERHEAD = 256;
@@ -138,8 +139,9 @@ export class Spool extends Readable {
 
   async #readFile(): Promise<void> {
     this.#isWanted = false;
+    const length = Math.min(2 * PIECE_BYTES, this.#fileWritten - this.#fileRead);
+    await pace(length);
     const file = (await this.#file) as FileHandle;
-    const length = Math.min(PIECE_BYTES, this.#fileWritten - this.#fileRead);
     const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, this.#fileRead);
     if (this.destroyed) return;
     this.#fileRead += bytesRead;

@@ -24,7 +24,8 @@ async function startOverloadedGateway() {
   await until(() => fetch(url).catch(() => {}));
   const config = {
     logLevel: 'warn',
-    limits: { memory: `${LIMIT_MIB}MiB`, jobRetention: '1m' },
+    // The load is more than the machine can carry, so how long it waits depends on the machine.
+    limits: { memory: `${LIMIT_MIB}MiB`, jobRetention: '5m', timeout: '5m' },
     callers: { keys: Object.fromEntries(CALLERS.map((name) => [name, { key: keyOf(name), admin: name === 'admin' }])) },
     mcpServers: {
       remote: { url, tools: { get_kept: { cache: { ttl: '1h' } } } },
