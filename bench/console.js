@@ -5,13 +5,13 @@ import { median, send } from './measure.js';
 import { startContender, upstreamEntry } from './processes.js';
 
 const ROUNDS = 3;
-/** The tools that the benchmark's upstream has anyway. */
-const OWN_TOOLS = 5;
+
 /** A response within this time feels instant. */
 const INSTANT_MS = 100;
 
 async function gatewayWith(tools) {
-  const config = { mcpServers: { bench: await upstreamEntry('http', tools - OWN_TOOLS) } };
+  // The upstream has a few tools of its own besides.
+  const config = { limits: { tools: 2 * tools }, mcpServers: { bench: await upstreamEntry('http', tools) } };
   const { url } = await startContender('gateway', { config }, (address) => send(address, small));
   // The document is built once and then kept, so neither page is charged for building it.
   await (await fetch(`${url}/openapi.json`)).text();
