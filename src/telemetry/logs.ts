@@ -62,7 +62,10 @@ export function logEvents(events: Events, log: Logger): void {
   });
   events.on('server', ({ server, state, error }) => {
     const reason = error && state !== 'per-caller' ? `. ${error.message}` : '';
-    log[reason ? 'warn' : 'info']({ server, state }, printable(`${server}: ${state}${reason}`));
+    log[reason ? 'warn' : 'info'](
+      { server, state, diagnosis: error?.facts.diagnosis },
+      printable(`${server}: ${state}${reason}`),
+    );
   });
   events.on('notice', ({ level, message, server }) => {
     log[level]({ server }, printable(server === undefined ? message : `${server}: ${message}`));
