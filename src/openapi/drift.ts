@@ -16,8 +16,6 @@ export interface Change {
 
 type Finding = Pick<Change, 'breaking' | 'what'>;
 
-const BODY = '/requestBody/content/application~1json/schema';
-
 const breaks = (what: string): Finding => ({ breaking: true, what });
 const safe = (what: string): Finding => ({ breaking: false, what });
 const propertiesOf = (variant: JsonObject) => new Map(Object.entries(variant.properties ?? {}));
@@ -200,17 +198,23 @@ function resultChanges(was: SavedOperation, now: SavedOperation, comparison: Com
 
 function operationChanges(was: SavedOperation, now: SavedOperation, saved: JsonObject, current: JsonObject): Finding[] {
   const [before, after] = [was.operation, now.operation];
-  /** All that callers may notice. It leaves out what differs only by the form of the document or by the cache. */
-  const essenceOf = ({ operation, resultType }: SavedOperation, document: JsonObject) => {
-    const { responses, parameters, 'x-cache-ttl': _, ...rest } = operation;
-    return withReferenced([rest, parametersOf(operation), isComparable(was, now) && resultType], document);
+  /** All that the server says of the tool, without what depends on the form of the document or the gateway's release. */
+  const essenceOf = ({ operation, requestType, resultType }: SavedOperation, document: JsonObject) => {
+    const described = Object.entries(operation).filter(([name]) =>
+      /^(summary|description|x-read-only|x-mcp-.*)$/.test(name),
+    );
+    const { [EXTRA_BLOCKS]: _, ...properties } = (resultType?.properties ?? {}) as JsonObject;
+    const result = isComparable(was, now) && { ...resultType, properties };
+    return withReferenced([Object.fromEntries(described), parametersOf(operation), requestType, result], document);
   };
   const findings = resultChanges(was, now, new Comparison(saved, current));
+  if (before.operationId !== after.operationId && before['x-route'])
+    findings.push(breaks(`the route is renamed from ${before.operationId} to ${after.operationId}`));
   if (essenceOf(was, saved) === essenceOf(now, current)) return findings;
   const comparison = new Comparison(saved, current);
   findings.push(
     ...comparison.arguments(parametersOf(before), parametersOf(after), ''),
-    ...comparison.arguments(valueAt(before, BODY), valueAt(after, BODY), ''),
+    ...comparison.arguments(was.requestType, now.requestType, ''),
   );
   if (before['x-read-only'] && !after['x-read-only'])
     findings.push(breaks('the tool is no longer read-only, so GET is gone'));

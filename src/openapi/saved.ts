@@ -13,7 +13,8 @@ export interface SavedOperation {
   label: string;
   server: string;
   operation: JsonObject;
-  /** The schema of its response, unless that says nothing. */
+  /** The schemas of its two bodies. One that says nothing is absent. */
+  requestType: JsonObject | undefined;
   resultType: JsonObject | undefined;
 }
 
@@ -34,8 +35,9 @@ export function readDocument(file: string, what: string): JsonObject {
   return exactValue(saved) as JsonObject;
 }
 
-function resultTypeOf(operation: JsonObject, document: JsonObject): JsonObject | undefined {
-  const schema = valueAt(operation, '/responses/200/content/application~1json/schema');
+/** The schema of a JSON body, which is a named type unless the document is from release 0.1. */
+function bodyType(body: unknown, document: JsonObject): JsonObject | undefined {
+  const schema = valueAt(body, '/content/application~1json/schema');
   const isNamed = isObject(schema) && Object.keys(schema).join() === '$ref' && String(schema.$ref).startsWith(SCHEMAS);
   const type = isNamed ? valueAt(document, String(schema.$ref).slice(1)) : schema;
   return saysNothing(type) ? undefined : (type as JsonObject);
@@ -53,8 +55,13 @@ export function indexDocument(document: JsonObject, servers: string[]): SavedDoc
       if (!isObject(operation) || typeof operation['x-mcp-name'] !== 'string') continue;
       const server = soleServer ?? String(valueAt(operation, '/tags/0'));
       const route = operation['x-route'] ? routeKey({ method, path }) : undefined;
-      const saved = { label: route ?? path, server, operation, resultType: resultTypeOf(operation, document) };
-      operations.set(route ?? toolKey(server, operation['x-mcp-name']), saved);
+      operations.set(route ?? toolKey(server, operation['x-mcp-name']), {
+        label: route ?? path,
+        server,
+        operation,
+        requestType: bodyType(operation.requestBody, document),
+        resultType: bodyType(valueAt(operation, '/responses/200'), document),
+      });
     }
   }
   return { document, operations };
