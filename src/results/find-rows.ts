@@ -191,26 +191,33 @@ export function requireReadable({ kind, json, prose }: Data, hasPointer: boolean
 const NO_ROWS: FoundRows = { texts: [], pointer: undefined, envelopes: [] };
 const oneRow = (json: Outline): FoundRows => ({ ...NO_ROWS, texts: [json.text] });
 
-/** `earlier` is where the rows of an earlier page of the same pull were. */
-export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier?: string): FoundRows {
+/** What the earlier pages of a pull have shown of their rows. */
+export interface EarlierRows {
+  rowsAt?: string | undefined;
+  /** Whether each row was a block of its own. */
+  wereBlocks?: boolean | undefined;
+}
+
+export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: EarlierRows = {}): FoundRows {
   const { json, kind } = data;
   const configured = tool.settings.rows;
   requireReadable(data, configured !== undefined, '"rows"');
-  const prose = data.prose.join(' ');
-  if (kind === 'prose' && saysNoRows(prose, tool.name)) return NO_ROWS;
+  const prose =
+    kind === 'prose' ? data.prose.join(' ') : json.members.size === 1 ? json.at('/message')?.string : undefined;
+  if (prose !== undefined && (kind === 'prose' || prose !== '') && saysNoRows(prose, tool.name)) return NO_ROWS;
   if (kind === 'prose' && configured !== '')
     throw invalidResult(
-      `The result is text and holds no rows: ${quote(prose)}. If each text block is a row, set "rows": "" on the tool.`,
+      `The result is text and holds no rows: ${quote(prose as string)}. If each text block is a row, set "rows": "" on the tool.`,
     );
 
-  const known = configured ?? earlier;
+  const known = configured ?? earlier.rowsAt;
   const atKnown = known === undefined ? undefined : rowsAt(json, known);
   if (atKnown) return atKnown;
   if (json.text === '[]' || json.text === 'null') return NO_ROWS;
   if (configured === '') return oneRow(json);
   if (isEmptyEnvelope(json, isPaged || known !== undefined)) return { ...NO_ROWS, envelopes: [json] };
   // A tool that sends a block for each row sends no list when there is one row.
-  if (known === '' && ![...json.members.keys()].some(provesEnvelope)) return oneRow(json);
+  if (earlier.wereBlocks && ![...json.members.keys()].some(provesEnvelope)) return oneRow(json);
   if (known) {
     const why = configured ? 'which "rows" names' : 'where the first page had its rows';
     throw invalidResult(`The result has no list at ${quote(known)}, ${why}. It is ${clip(json.text, 200)}`);
@@ -224,6 +231,9 @@ export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier?: str
   }
   const candidates = candidatesIn(json, '', tool.name, 1);
   const [only] = candidates;
+  // Some tools give a bare list at first, and an envelope once they are asked for a page.
+  if (!only && known === '')
+    throw invalidResult(`The first page was a list, but a later one holds none. It is ${clip(json.text, 200)}`);
   if (!only) return oneRow(json);
   if (candidates.length > 1 || only.isDoubtful) throw unclear([...candidates.map(({ pointer }) => pointer), '']);
   return rowsAt(json, intoResultSets(json, only.pointer)) as FoundRows;

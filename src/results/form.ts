@@ -50,7 +50,8 @@ function formed(result: CallResult, tool: Tool, form: Exclude<ResultForm, 'list'
 /** Returns the result as the caller gets it, and checks that against the `outputSchema` of the config. */
 export function applyResultForm(result: CallResult, tool: Tool, form: ResultForm, args: Json): CallResult {
   const final = form === 'default' || form === 'list' ? result : formed(result, tool, form, args);
-  // The schema describes the body under the tool's own setting. A route with another setting has another body.
+  // The schema describes the body under the tool's own setting, so that body is checked even where a route has another.
+  if (tool.bodySchema && form !== tool.settings.result) applyResultForm(result, tool, tool.settings.result, args);
   if (tool.bodySchema && tool.config.validateOutput && form === tool.settings.result) {
     const { value, text } = Json.parse(final.body.toString());
     delete (value as { _content?: unknown } | null)?._content;

@@ -6,16 +6,14 @@ import { Json } from '../json/json.js';
 import { Outline } from '../json/outline.js';
 import { type Data, dataOf } from './data.js';
 import { mayBeError } from './error-rules.js';
-import { findRows } from './find-rows.js';
+import { type EarlierRows, findRows } from './find-rows.js';
 import { incomplete, isFull, type Next, type PageFacts, whatFollows } from './next-page.js';
 import { type NextMark, pageMarks } from './page-marks.js';
 import { asArgument, isPaged, pagingOf, valueIn } from './paging.js';
 import type { CallResult } from './result.js';
 
 /** What the earlier pages of a pull have shown. */
-export interface Earlier {
-  /** Where their rows were. */
-  rowsAt?: string | undefined;
+export interface Earlier extends EarlierRows {
   /** The name under which they gave their cursor. */
   cursorName?: string | undefined;
   /** How many of them in a row have been empty. */
@@ -56,7 +54,7 @@ export function readPage(tool: Tool, args: Json, result: CallResult, before: Ear
   const doubt = doubtAbout(data, tool);
   if (doubt) return { rows: [], earlier: before, incomplete: doubt };
   const paging = pagingOf(tool);
-  const found = findRows(data, tool, isPaged(tool), before.rowsAt);
+  const found = findRows(data, tool, isPaged(tool), before);
   const marks = pageMarks(data, found);
   const emptyPages = found.texts.length > 0 ? 0 : (before.emptyPages ?? 0) + 1;
   const facts: PageFacts = {
@@ -73,6 +71,7 @@ export function readPage(tool: Tool, args: Json, result: CallResult, before: Ear
     const next = whatFollows(facts);
     const earlier = {
       rowsAt: before.rowsAt ?? (rows.length > 0 ? found.pointer : undefined),
+      wereBlocks: before.wereBlocks || (data.kind === 'blocks' && rows.length > 0),
       cursorName: next?.cursorName,
       emptyPages,
     };

@@ -12,6 +12,7 @@ import { PullCache } from '../call/layers/pull-cache.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import type { Tool } from '../catalog/tool.js';
+import { invalidResult } from '../results/find-rows.js';
 import { incomplete, type Next } from '../results/next-page.js';
 import { type Earlier, type Page, type PageRequest, readPage } from '../results/page.js';
 import { pagingOf } from '../results/paging.js';
@@ -182,8 +183,11 @@ class RepeatGuard {
   /** The last row of a short page that moved an offset. */
   #rowBeforeOffset: string | undefined;
 
+  /** The id of the page before, if that page was one record. */
+  #recordId: string | undefined;
+
   /** Throws if the page, or the way to the next one, has come before. */
-  check({ rows, next, isFull }: Page, fingerprint: string | undefined, asked: PageRequest): void {
+  check({ rows, next, isFull, earlier }: Page, fingerprint: string | undefined, asked: PageRequest): void {
     const remedy = 'Set "paging" on the tool to say how it pages, or to false if it does not.';
     if (fingerprint && this.#seen.has(fingerprint))
       throw incomplete(`The tool answered ${clip(keyOf(asked), 200)} with a page that it had given before. ${remedy}`);
@@ -191,6 +195,12 @@ class RepeatGuard {
       const advice = 'If it filters each page after cutting it, set "step" and "emptyPages" under "paging" on it.';
       throw incomplete(`The tool answered ${keyOf(asked)} with a row of the page before. ${advice}`);
     }
+    const recordId = earlier.rowsAt === undefined ? /"id"\s*:\s*("[^"]*"|\d+)/.exec(rows[0] ?? '')?.[1] : undefined;
+    if (recordId && recordId === this.#recordId)
+      throw invalidResult(
+        'Each page is the same record, so the tool pages a list inside it. Set "rows" on the tool to the pointer of that list.',
+      );
+    this.#recordId = recordId;
     this.remember(fingerprint);
     this.remember(digest(keyOf(asked)));
     if (next && this.#seen.has(digest(keyOf(next))))

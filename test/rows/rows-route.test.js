@@ -184,6 +184,11 @@ describe('a pull that may be short is incomplete', () => {
     expect(body).toMatchObject({ status: 502, code: 'incomplete', detail: expect.stringContaining(cause) });
   });
 
+  test('and one that pages a list inside a record is an invalid-result', async () => {
+    const results = [1, 2].map((n) => blocks({ id: 'report', suites: [{ n }] }));
+    expect((await script('/s/list_numbered/rows.csv', results)).body.detail).toContain('Each page is the same record');
+  });
+
   test('for a tool that may write, which is called only once', async () => {
     const results = [page(1, { nextCursor: 'a' }), page(2), page(3)];
     expect((await script('/s/archive/rows', results)).body.code).toBe('incomplete');

@@ -58,6 +58,20 @@ export const PAGED = {
       return blocks({ items: rows, pagination: { page, next_page: next ? page + 1 : null } });
     },
   ],
+  bare_until_a_page_is_named: [
+    { page: described(integer, 'Page number from 1'), page_token: string },
+    (table, { page }) => {
+      const { rows, next } = numbered(table, page);
+      return blocks(page ? { items: rows, next_page: next && `${page + 1}`, note: 'Pass next_page as page.' } : rows);
+    },
+  ],
+  pages_that_end_with_a_message: [
+    { page: { ...integer, default: 1 } },
+    (table, { page }) => {
+      const { rows } = numbered(table, page);
+      return blocks(rows.length > 0 ? rows : { message: 'No results found.' });
+    },
+  ],
   pages_with_a_total_of_this_page: [
     { page: { ...integer, minimum: 1 }, limit: integer },
     (table, { page }) => {
