@@ -8,9 +8,9 @@ import { digest } from '../base/digest.js';
 import { GatewayError, messageOf } from '../base/errors.js';
 import { boundedFetch } from '../base/network.js';
 import type { CallerSettings } from '../config/schema.js';
-import type { JsonObject } from '../json/json.js';
 import { type Caller, callerWith, unauthenticated } from './caller.js';
 import { isSameIssuer } from './oauth/discovery.js';
+import { fetchIssuerDocument } from './oauth/metadata.js';
 
 type Jose = typeof import('jose');
 type JwtSettings = NonNullable<CallerSettings['jwt']>;
@@ -24,21 +24,15 @@ const CLOCK_SKEW_SECONDS = 60;
 
 async function findJwksUri({ issuer, jwksUri }: JwtSettings): Promise<URL> {
   if (jwksUri) return new URL(jwksUri);
-  const { origin, pathname } = new URL(issuer);
-  const path = pathname.replace(/\/$/, '');
-  for (const place of [`${path}/.well-known/openid-configuration`, `/.well-known/oauth-authorization-server${path}`]) {
-    const response = await boundedFetch(origin + place);
-    const metadata = (await response.json().catch(() => undefined)) as JsonObject | undefined;
-    if (!response.ok || typeof metadata?.jwks_uri !== 'string') continue;
-    // RFC 8414 §3.3: the keys of another issuer must not vouch for this one's tokens.
-    if (typeof metadata.issuer === 'string' && !isSameIssuer(metadata.issuer, issuer)) {
-      throw new Error(
-        `its metadata names another issuer, ${metadata.issuer}; correct callers.jwt.issuer, or set jwksUri`,
-      );
-    }
-    return new URL(metadata.jwks_uri);
+  const metadata = await fetchIssuerDocument(issuer, 'jwks_uri');
+  if (!metadata) throw new Error('its metadata names no jwks_uri; set callers.jwt.jwksUri');
+  // RFC 8414 §3.3: the keys of another issuer must not vouch for this one's tokens.
+  if (!isSameIssuer(String(metadata.issuer ?? issuer), issuer)) {
+    throw new Error(
+      `its metadata names another issuer, ${metadata.issuer}; correct callers.jwt.issuer, or set jwksUri`,
+    );
   }
-  throw new Error('its metadata names no jwks_uri; set callers.jwt.jwksUri');
+  return new URL(String(metadata.jwks_uri));
 }
 
 /** Entra and others give an application roles where a person has scopes. */

@@ -50,54 +50,54 @@ export const FLAGS = {
   'ssl-certfile': { type: 'string', value: 'file', help: 'Serve HTTPS with this certificate' },
   'ssl-keyfile': { type: 'string', value: 'file', help: "The certificate's private key" },
   'log-level': { type: 'string', value: 'level', help: 'trace, debug, info, warn, error, fatal or silent' },
-  json: { type: 'boolean', only: ['tools', 'usage'], help: 'print JSON' },
+  json: { type: 'boolean', only: ['tools', 'usage'], help: 'Print JSON' },
   input: {
     type: 'string',
     only: ['call', 'pull'],
     value: 'file',
-    help: 'rows of arguments as NDJSON, JSON or CSV; - is stdin',
+    help: 'Rows of arguments as NDJSON, JSON or CSV; - is stdin',
   },
   gateway: {
     type: 'string',
     only: ['call', 'pull', 'usage', 'purge'],
     value: 'url',
-    help: 'go through a running gateway',
+    help: 'Go through a running gateway',
   },
   output: {
     type: 'string',
     short: 'o',
     only: ['pull'],
     value: 'file',
-    help: 'write the rows to a .ndjson, .json or .csv file',
+    help: 'Write the rows to a .ndjson, .json or .csv file',
   },
   format: {
     type: 'string',
     only: ['pull', 'usage'],
     value: 'format',
-    help: 'print json or csv; also ndjson for pull, and table for usage',
+    help: 'Print json or csv; also ndjson for pull, and table for usage',
   },
-  resume: { type: 'boolean', only: ['pull'], help: 'go on from where a failed run stopped' },
-  parallel: { type: 'string', only: ['pull'], value: 'n', help: 'fetch this many numbered pages at once' },
+  resume: { type: 'boolean', only: ['pull'], help: 'Go on from where a failed run stopped' },
+  parallel: { type: 'string', only: ['pull'], value: 'n', help: 'Fetch this many numbered pages at once' },
   since: {
     type: 'string',
     only: ['pull'],
     value: 'argument=pointer',
-    help: 'pass the greatest value that earlier pulls saw',
+    help: 'Pass the greatest value that earlier pulls saw',
   },
-  state: { type: 'string', only: ['pull'], value: 'file', help: 'where --since keeps that value (beside the output)' },
+  state: { type: 'string', only: ['pull'], value: 'file', help: 'Where --since keeps that value (beside the output)' },
   map: {
     type: 'string',
     multiple: true,
     only: ['pull'],
     value: 'argument=pointer',
-    help: 'take this argument from each row of --input',
+    help: 'Take this argument from each row of --input',
   },
-  check: { type: 'string', only: ['openapi'], value: 'file', help: 'compare with a saved document' },
+  check: { type: 'string', only: ['openapi'], value: 'file', help: 'Compare with a saved document' },
   learn: {
     type: 'string',
     only: ['openapi'],
     value: 'folder',
-    help: 'add the result types that these recordings show',
+    help: 'Add the result types that these recordings show',
   },
   'openapi-version': {
     type: 'string',
@@ -106,11 +106,11 @@ export const FLAGS = {
     choices: ['3.1', '3.0'],
     help: '3.1, or 3.0 for older importers',
   },
-  full: { type: 'boolean', only: ['openapi'], help: 'add GET operations, rows, request headers and jobs' },
-  by: { type: 'string', only: ['usage'], value: 'fields', help: 'group by some of caller,server,tool,day' },
-  from: { type: 'string', only: ['usage'], value: 'day', help: 'the first day, such as 2027-01-01' },
-  to: { type: 'string', only: ['usage'], value: 'day', help: 'the last day' },
-  'no-browser': { type: 'boolean', only: ['login'], help: 'only print the address' },
+  full: { type: 'boolean', only: ['openapi'], help: 'Add GET operations, rows, request headers and jobs' },
+  by: { type: 'string', only: ['usage'], value: 'fields', help: 'Group by some of caller,server,tool,day' },
+  from: { type: 'string', only: ['usage'], value: 'day', help: 'The first day, such as 2027-01-01' },
+  to: { type: 'string', only: ['usage'], value: 'day', help: 'The last day' },
+  'no-browser': { type: 'boolean', only: ['login'], help: 'Only print the address' },
   help: { type: 'boolean', short: 'h', help: 'Print this text' },
   version: { type: 'boolean', help: 'Print the version' },
 } as const satisfies Record<
@@ -118,10 +118,16 @@ export const FLAGS = {
   Option & { help: string; value?: string; only?: readonly string[]; choices?: readonly string[] }
 >;
 
-const flagLines = Object.entries(FLAGS).map(
-  ([name, flag]) =>
-    `  ${`--${name}${'value' in flag ? ` <${flag.value}>` : ''}`.padEnd(32)}${'only' in flag ? `${flag.only.join(', ')}: ` : ''}${flag.help}`,
-);
+/** Lists the flags under a heading for each set of subcommands that takes them. */
+function flagSections(): string {
+  const sections = new Map<string, string>();
+  for (const [name, flag] of Object.entries(FLAGS)) {
+    const heading = 'only' in flag ? `Flags of ${flag.only.join(', ')}:` : 'Flags:';
+    const usage = `--${name}${'value' in flag ? ` <${flag.value}>` : ''}`;
+    sections.set(heading, `${sections.get(heading) ?? heading}\n  ${usage.padEnd(32)}${flag.help}`);
+  }
+  return [...sections.values()].join('\n\n');
+}
 
 export const HELP = `Makes any MCP server an ordinary REST API.
 
@@ -141,8 +147,7 @@ Usage:
 
 Subcommands take the same --config, <url> or -- <command>. With the last two, leave <server> out.
 
-Flags:
-${flagLines.join('\n')}
+${flagSections()}
 
 Environment:
   MCP_REST_CONFIG, MCP_REST_HOST, MCP_REST_PORT, MCP_REST_API_KEY, MCP_REST_STORE, MCP_REST_REDIS_URL,

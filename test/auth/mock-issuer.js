@@ -5,10 +5,19 @@ import { READ_ONLY, startHttpUpstream, textResult } from '../support/http-upstre
 import { sendJson, serveOnLoopback } from '../support/loopback-server.js';
 
 /**
- * The issuer lives at `path`. `metadata(origin)` adds to its metadata. `authorize(query)` returns what to add to the
+ * The issuer lives at `path`, and answers any unknown path with a page. `register(client)` returns the registered client.
+ * `metadata(origin)` adds to its metadata. `authorize(query)` returns what to add to the
  * redirect, and `token(form)` returns the members to add to the tokens, or an error with its `status`.
  */
-export async function startMockVendor({ path = '', metadata, authorize, token, registered } = {}) {
+export async function startMockVendor({
+  path = '',
+  metadata,
+  authorize,
+  token,
+  register,
+  wellKnown,
+  listsResources,
+} = {}) {
   const accounts = new Map();
   const whoami = { ...READ_ONLY, run: (_, call) => textResult(accounts.get(tokenOf(call))) };
   const vendor = await startHttpUpstream({ tools: { whoami }, sessions: true });
@@ -17,7 +26,7 @@ export async function startMockVendor({ path = '', metadata, authorize, token, r
   const origin = await serveOnLoopback(async (request, response) => {
     const { pathname, searchParams } = new URL(request.url, origin);
     const body = await text(request);
-    if (pathname === `/.well-known/oauth-authorization-server${path}`) {
+    if (pathname === (wellKnown ?? `/.well-known/oauth-authorization-server${path}`)) {
       return sendJson(response, 200, {
         issuer: vendor.issuerUrl,
         authorization_endpoint: `${origin}/authorize`,
@@ -27,8 +36,10 @@ export async function startMockVendor({ path = '', metadata, authorize, token, r
         ...metadata?.(origin),
       });
     }
-    if (pathname === '/register')
-      return sendJson(response, 201, registered ?? { ...JSON.parse(body), client_id: 'new' });
+    if (pathname === '/register') {
+      const client = register?.(JSON.parse(body)) ?? { ...JSON.parse(body), client_id: 'new' };
+      return sendJson(response, client.error ? 400 : 201, client);
+    }
     if (pathname === '/authorize') {
       vendor.query = Object.fromEntries(searchParams);
       const result = new URLSearchParams({
@@ -37,7 +48,7 @@ export async function startMockVendor({ path = '', metadata, authorize, token, r
       });
       return response.writeHead(302, { location: `${vendor.query.redirect_uri}?${result}` }).end();
     }
-    if (pathname !== '/token') return sendJson(response, 404, {});
+    if (pathname !== '/token') return response.writeHead(200, { 'content-type': 'text/html' }).end('<!doctype html>');
     const form = Object.fromEntries(new URLSearchParams(body));
     const access_token = `access-token-${vendor.forms.push(form)}`;
     const { status = 400, account = 'ada', ...members } = (await token?.(form)) ?? {};
@@ -51,6 +62,7 @@ export async function startMockVendor({ path = '', metadata, authorize, token, r
     if (vendor.watch?.(call)) return true;
     if (call.request.url === '/.well-known/oauth-protected-resource/mcp') {
       const about = { resource: vendor.url, authorization_servers: [vendor.issuerUrl], scopes_supported: ['read'] };
+      if (listsResources) about.resource = [`${origin}/other`, vendor.url];
       return sendJson(call.response, 200, { ...about, resource_documentation: null });
     }
     if (call.request.url !== '/mcp') return sendJson(call.response, 404, {});

@@ -49,8 +49,16 @@ const WORKING = {
   nulls: {
     issuer: {
       metadata: () => ({ service_documentation: null, revocation_endpoint: '' }),
-      registered: { client_id: 'new', client_secret: null, logo_uri: '' },
+      register: () => ({ client_id: 'new', client_secret: null, logo_uri: '' }),
       token: () => ({ id_token: null, expires_in: null, token_type: null, scope: ['read'] }),
+    },
+  },
+  sloppyMetadata: {
+    issuer: {
+      wellKnown: '/.well-known/openid-configuration',
+      listsResources: true,
+      metadata: () => ({ response_types_supported: undefined }),
+      register: ({ scope }) => scope && { error: 'invalid_client_metadata' },
     },
   },
   noScopeInRefresh: { issuer: { token: (form) => isRefresh(form) && form.scope && { error: 'invalid_request' } } },

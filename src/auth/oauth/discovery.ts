@@ -3,8 +3,8 @@
 // an error, and only metadata that is known to be absent leads to a fallback.
 
 import type { AuthorizationServerMetadata } from '@modelcontextprotocol/client';
-import { isOutage, lenientFetch } from './oauth-fetch.js';
-import { describeFailure, oauthHelpers, readChallenge } from './tokens.js';
+import { fetchIssuerMetadata, fetchResourceMetadata, type ResourceMetadata } from './metadata.js';
+import { oauthHelpers, readChallenge } from './tokens.js';
 
 /** Who issues a server's tokens, and what to ask them for. */
 export interface AuthorizationServer {
@@ -39,61 +39,35 @@ export const isSameIssuer = (one: string, other: string): boolean =>
 export const resourceFor = ({ resource }: DiscoverySettings, discovered: string | undefined): string | undefined =>
   (resource ?? discovered) || undefined;
 
-/** Runs a helper that tries several well-known URLs. If it finds nothing and one of them had an outage, that is thrown. */
-async function lookUp<Found>(find: (fetchFn: ReturnType<typeof lenientFetch>) => Promise<Found | undefined>) {
-  let outage: unknown;
-  const found = await find(async (url, init) => {
-    const response = await lenientFetch()(url, init).catch((error) => {
-      outage = error;
-      throw error;
-    });
-    if (isOutage(response.status)) outage = new Error(`${url} answered HTTP ${response.status}`);
-    return response;
+async function resourceMetadataOf(serverUrl: string, named: URL | undefined, settings: DiscoverySettings) {
+  const knowsIssuer = Boolean(settings.issuer || settings.tokenUrl);
+  const metadata = await fetchResourceMetadata(serverUrl, named).catch((error) => {
+    // Some servers answer every unknown path with a 500. The config can say all that their metadata would.
+    if (knowsIssuer && settings.resource !== undefined) return undefined;
+    throw error;
   });
-  if (!found && outage) throw outage;
-  return found;
-}
-
-async function resourceMetadataOf(
-  serverUrl: string,
-  resourceMetadataUrl: URL | undefined,
-  settings: DiscoverySettings,
-) {
-  const helpers = await oauthHelpers();
-  // The helper throws alike for metadata that is absent and for an outage. `lookUp` tells the two apart.
-  const metadata = await lookUp((fetchFn) =>
-    helpers.discoverOAuthProtectedResourceMetadata(serverUrl, { resourceMetadataUrl }, fetchFn).catch(() => undefined),
-  );
-  if (!metadata && resourceMetadataUrl && !settings.issuer && !settings.tokenUrl) {
-    throw new Error(`the metadata that the server names, ${resourceMetadataUrl}, cannot be read. Set auth.issuer`);
-  }
-  const requestedResource = helpers.resourceUrlFromServerUrl(serverUrl);
-  const configuredResource = metadata?.resource;
-  // A configured `resource` replaces the server's name for itself, so that name is then never sent.
-  if (
-    configuredResource &&
-    !settings.resource &&
-    !helpers.checkResourceAllowed({ requestedResource, configuredResource })
-  ) {
-    throw new MetadataMismatch(
-      `the server's metadata describes another resource, ${configuredResource}. If that is this server, set auth.resource to it`,
-    );
+  if (!metadata && named && !knowsIssuer) {
+    throw new Error(`the metadata that the server names, ${named}, cannot be read. Set auth.issuer`);
   }
   return metadata;
 }
 
-async function issuerMetadataAt(url: string): Promise<AuthorizationServerMetadata | undefined> {
-  const { discoverAuthorizationServerMetadata } = await oauthHelpers();
-  return lookUp((fetchFn) => discoverAuthorizationServerMetadata(url, { fetchFn, skipIssuerValidation: true })).catch(
-    (error) => {
-      throw new Error(`the metadata of ${url} cannot be read: ${describeFailure(error)}`);
-    },
+/** A server that could name any resource could have a token made for another server, and then use it there. */
+async function checkedResource(serverUrl: string, { resources }: ResourceMetadata): Promise<string> {
+  const { checkResourceAllowed, resourceUrlFromServerUrl } = await oauthHelpers();
+  const requestedResource = resourceUrlFromServerUrl(serverUrl);
+  const isThisServer = (name: string) =>
+    URL.canParse(name) && checkResourceAllowed({ requestedResource, configuredResource: name });
+  const resource = resources.find(isThisServer);
+  if (resource) return resource;
+  throw new MetadataMismatch(
+    `the server's metadata describes another resource, ${resources[0]}. If that is this server, set auth.resource to it`,
   );
 }
 
 /** RFC 8414 §3.3 says that metadata must name the URL it was found at as its issuer. `pinned` can allow another. */
 async function checkedIssuer(url: string, pinned: string | undefined): Promise<Omit<AuthorizationServer, 'resource'>> {
-  const metadata = await issuerMetadataAt(url);
+  const metadata = await fetchIssuerMetadata(url);
   const issuer = metadata?.issuer ?? url;
   if (pinned && !isSameIssuer(pinned, issuer)) {
     throw new MetadataMismatch(`the server names the issuer ${issuer}, and auth.issuer allows only ${pinned}`);
@@ -122,14 +96,15 @@ export async function discover(
   const { issuer, tokenUrl, authorizationUrl, scopes } = settings;
   const { resourceMetadataUrl, scope: challenged } = await readChallenge(challenge);
   const ofResource = await resourceMetadataOf(serverUrl, resourceMetadataUrl, settings);
-  const named = ofResource?.authorization_servers?.[0];
+  // A configured `resource` is the user's word on what this server is, so the server's own is then not needed.
+  const resource = ofResource && !settings.resource ? await checkedResource(serverUrl, ofResource) : undefined;
+  const named = ofResource?.issuers.find((one) => issuer && isSameIssuer(one, issuer)) ?? ofResource?.issuers[0];
   // Before revision 2025-06-18, a server published no such metadata and was its own issuer.
   const found = tokenUrl
     ? configuredIssuer(issuer ?? named ?? new URL(tokenUrl).origin, tokenUrl, authorizationUrl)
     : await checkedIssuer(named ?? issuer ?? new URL('/', serverUrl).href, issuer);
   // If neither the challenge nor the config names a scope, the specification says to ask for all that are listed.
   const scope =
-    (await oauthHelpers()).computeScopeUnion(challenged, ...scopes) ??
-    (ofResource?.scopes_supported?.join(' ') || undefined);
-  return { authority: { ...found, resource: resourceFor(settings, ofResource?.resource) }, scope };
+    (await oauthHelpers()).computeScopeUnion(challenged, ...scopes) ?? (ofResource?.scopes.join(' ') || undefined);
+  return { authority: { ...found, resource: resourceFor(settings, resource) }, scope };
 }

@@ -10,7 +10,7 @@ import type { OAuthConfig } from '../../config/config.js';
 import { type AuthorizationServer, discover, isSameIssuer } from './discovery.js';
 import type { Grant } from './grant.js';
 import type { GrantStore } from './grant-store.js';
-import { lenientFetch, tokenFetch } from './oauth-fetch.js';
+import { registrationFetch, tokenFetch } from './oauth-fetch.js';
 import { describeFailure, oauthHelpers, tokenFrom } from './tokens.js';
 
 /** A client that was registered beforehand has a fixed redirect; one that registers itself takes any free port. */
@@ -51,15 +51,26 @@ async function clientFor({ auth, redirectUri }: Login, authority: AuthorizationS
     token_endpoint_auth_method: method,
   };
   const { registerClient } = await oauthHelpers();
-  // Some issuers answer with the client's id alone, where they should repeat what was registered.
-  const fetchFn = lenientFetch({ redirect_uris: [redirectUri] });
-  return registerClient(authority.url, { metadata, clientMetadata, scope, fetchFn }).catch((error) => {
-    if (!metadata)
+  const register = (withScope?: string) =>
+    registerClient(authority.url, {
+      metadata,
+      clientMetadata,
+      scope: withScope,
+      fetchFn: registrationFetch(redirectUri),
+    });
+  try {
+    // Some issuers let a client ask for scopes that they do not let it register.
+    return await register(scope).catch((error) => (scope && error.status < 500 ? register() : Promise.reject(error)));
+  } catch (error) {
+    if (!metadata) {
       throw new Error(
         'the server publishes no OAuth metadata. If it takes a token, give that in "headers". Otherwise set auth.issuer',
       );
-    throw unregistered(`would not register the gateway (${describeFailure(error)})`);
-  });
+    }
+    throw unregistered(
+      `would not register the gateway (${describeFailure(error)}). If it refuses the redirect, set auth.redirectUri`,
+    );
+  }
 }
 
 /** A grant that cannot be read is replaced, unless a later release wrote it. */
@@ -86,6 +97,9 @@ export async function logIn(login: Login): Promise<Grant> {
   const helpers = await oauthHelpers();
   const { authority, scope: needed } = await discover(serverUrl, challenge, auth);
   const { metadata } = authority;
+  if (metadata && !metadata.authorization_endpoint) {
+    throw new Error(`${authority.issuer} has no sign-in page. Use an auth of the type client_credentials`);
+  }
   const earlier = await store.read().catch(ignoreDamagedGrant);
   const sameIssuer = earlier && isSameIssuer(earlier.authority.issuer, authority.issuer);
   // A configured client, and above all its secret, belongs to the issuer that it was registered with.

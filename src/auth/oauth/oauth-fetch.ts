@@ -5,7 +5,7 @@
 import { boundedFetch } from '../../base/network.js';
 import { redact } from '../../base/secrets.js';
 import { clip } from '../../base/text.js';
-import { isObject, Json, type JsonObject } from '../../json/json.js';
+import { Json, type JsonObject } from '../../json/json.js';
 
 interface Client {
   client_id: string;
@@ -42,15 +42,16 @@ export class TokenDenied extends Error {
 export const isOutage = (status: number): boolean =>
   status === 408 || status === 429 || (status >= 500 && status !== 501);
 
-const filledMembers = (object: JsonObject): JsonObject =>
+export const filledMembers = (object: JsonObject): JsonObject =>
   Object.fromEntries(Object.entries(object).filter(([, value]) => value !== null && value !== ''));
 
-/** Returns a fetch whose JSON responses lack their empty members, and have the members of `defaults` at least. */
-export function lenientFetch(defaults: JsonObject = {}): typeof boundedFetch {
+/** Some issuers answer a registration with the client's id alone, where they should repeat what was registered. */
+export function registrationFetch(redirectUri: string): typeof boundedFetch {
   return async (url, init) => {
     const response = await boundedFetch(url, init);
-    const body = response.ok ? Json.tryParse(await response.clone().text())?.value : undefined;
-    return isObject(body) ? Response.json({ ...defaults, ...filledMembers(body) }) : response;
+    if (!response.ok) return response;
+    const client = filledMembers(Json.tryParse(await response.text())?.fields ?? {});
+    return Response.json({ ...client, redirect_uris: [redirectUri] });
   };
 }
 
