@@ -25,7 +25,7 @@ beforeAll(async () => {
   const { url } = upstream;
   const mapped = { 'PRIVATE-TOKEN': 'x-gitlab-token', 'X-Api-Key': 'x-api-key', Authorization: 'authorization' };
   const mcpServers = {
-    vendor: { url, resources: true, cache: { ttl: '1h' } },
+    vendor: { url, resources: true, cache: { ttl: '1h', tools: ['*'] } },
     humanresources: { url, auth: { type: 'passthrough', headers: mapped } },
   };
   config = { callers: { keys }, mcpServers };

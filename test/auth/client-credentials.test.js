@@ -1,6 +1,6 @@
 import { generateKeyPairSync } from 'node:crypto';
-import { existsSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
+import { storedText } from '../support/credentials.js';
 import { startGateway } from '../support/gateway.js';
 import { account, setUp, startOAuthVendor } from '../support/oauth-vendor.js';
 
@@ -83,12 +83,14 @@ test.each([
   expect((await gateway.post(`/${name}/whoami`)).body.detail).toContain(detail);
 });
 
-test('metadata that only the 401 names is found, a short token is renewed, and nothing is stored', async () => {
+test('metadata that only the 401 names is found, a short token is renewed, and no credential is stored', async () => {
   const hidden = Object.assign(await startOAuthVendor({ clients, seconds: 2 }), { metadataPath: '/elsewhere.json' });
   const user = setUp(hidden, { auth: authFor('plain') });
   const own = await user.serve();
   while (hidden.issuer.granted.length < 2) expect(await account(own)).toBe('plain');
-  expect(existsSync(user.stateDir)).toBe(false);
+  await own.stop();
+  const stored = storedText(user.stateDir);
+  expect([SECRET, ...hidden.issuer.tokens.keys()].filter((secret) => stored.includes(secret))).toEqual([]);
 });
 
 test('an issuer that cannot be reached is no reason to call without a token', async () => {

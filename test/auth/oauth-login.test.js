@@ -24,7 +24,7 @@ async function configuredClient() {
 
 test('a gateway names the command to run, picks the login up, and never serves one account the cache of another', async () => {
   const vendor = await startOAuthVendor();
-  const user = setUp(vendor, { cache: { ttl: '1h' } });
+  const user = setUp(vendor, { cache: { ttl: '1h', tools: ['whoami'] } });
   const gateway = await user.serve();
   expect(await gateway.post('/vendor/whoami')).toMatchObject({
     status: 503,

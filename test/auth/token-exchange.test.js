@@ -1,11 +1,13 @@
 import { decodeJwt, exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { beforeAll, expect, test } from 'vitest';
-import { bearer, toolPaths } from '../support/credentials.js';
+import { scratchFolder } from '../support/cleanup.js';
+import { bearer, storedText, toolPaths } from '../support/credentials.js';
 import { startGateway } from '../support/gateway.js';
 import { sendJson, serveOnLoopback } from '../support/loopback-server.js';
 import { startMockVendor } from './mock-issuer.js';
 
 const { privateKey, publicKey } = await generateKeyPair('ES256');
+const stateDir = scratchFolder();
 let issuer;
 let vendor;
 let gateway;
@@ -32,6 +34,7 @@ beforeAll(async () => {
   const jwt = { issuer, audience: 'mcp-rest', jwksUri: `${issuer}/keys`, scopes: { use: {} } };
   const cache = { ttl: '1h', tools: ['whoami'] };
   gateway = await startGateway({
+    env: { MCP_REST_STATE_DIR: stateDir },
     config: {
       callers: { jwt, keys: { script: { key: 'a-plain-key' } } },
       mcpServers: { vendor: { url: vendor.url, auth }, cached: { url: vendor.url, auth, cache } },
@@ -93,4 +96,13 @@ test('a caller with a key has no name at the vendor', async () => {
 
 test("the server's document is listed with the caller's token", async () => {
   expect(toolPaths(await gateway.get('/vendor/openapi.json', bearer(await sign('ada'))))).toHaveLength(1);
+});
+
+test("neither a JWT nor a vendor's token is stored with a job or a keyed call", async () => {
+  const token = await sign('stored');
+  await gateway.post('/cached/whoami', {}, { ...bearer(token), 'idempotency-key': 'k', prefer: 'respond-async' });
+  await gateway.stop();
+  const stored = storedText(stateDir);
+  expect(stored).toContain('whoami');
+  expect([token, 'access-token-', 'gateway-secret'].filter((secret) => stored.includes(secret))).toEqual([]);
 });

@@ -1,4 +1,6 @@
 // Upstreams that show whose credential they saw.
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { inProject } from './gateway.js';
 import { READ_ONLY, textResult } from './http-upstream.js';
 import { sendJson } from './loopback-server.js';
@@ -18,6 +20,13 @@ export const refuse = ({ response }, challenge = 'Bearer realm="vendor"', status
   sendJson(response, status, { error: 'refused' }, { 'www-authenticate': challenge });
 
 export const toolPaths = ({ body }) => Object.keys(body.paths).sort();
+
+/** All the bytes in a state folder, to be searched for credentials. */
+export const storedText = (folder) =>
+  readdirSync(folder, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map(({ parentPath, name }) => readFileSync(join(parentPath, name), 'latin1'))
+    .join('');
 
 /** A command with one child for each caller's token. */
 export const childPerToken = {
