@@ -25,7 +25,7 @@ function readRequest(
   const operation = findOperation(catalog, request.address, request.caller, contract);
   scope.tool = operation.tool?.name ?? operation.name;
   requireMethod(operation, request.method);
-  const args = argumentsOf(request, operation, limits.nesting);
+  const args = argumentsOf(request, operation, limits);
   return args instanceof Promise ? args.then((read) => ({ operation, args: read })) : { operation, args };
 }
 
