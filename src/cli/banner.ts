@@ -6,8 +6,7 @@ import { formatDuration } from '../base/units.js';
 import type { Catalog } from '../catalog/catalog.js';
 import type { Tool } from '../catalog/tool.js';
 import type { Gateway } from '../gateway.js';
-import { isObject } from '../json/json.js';
-import { exampleFor } from '../openapi/example.js';
+import { RequestType } from '../openapi/request-type.js';
 import type { Upstream } from '../upstream/upstream.js';
 
 const MAX_NAMED = 50;
@@ -34,12 +33,13 @@ function describeCache({ allTools, config }: Catalog): string {
 
 export function describeServer({ name, state, catalog, lastError }: Upstream): string {
   if (state === 'per-caller') return `${name}: reachable; it lists its tools only for a caller's credential`;
-  if (state !== 'up' || !catalog) {
-    const tools = catalog ? `${plural(catalog.allTools.size, 'tool')} known from before` : '0 tools';
-    return `${name}: ${state}, ${tools}${lastError ? `. ${lastError.error.message}` : ''}`;
-  }
+  const reason = lastError ? `. ${lastError.error.message}` : '';
+  if (!catalog) return `${name}: ${state}, 0 tools${reason}`;
+  const tools = plural(catalog.allTools.size, 'tool');
+  if (state === 'starting') return `${name}: starting, ${tools} known from before${describeCache(catalog)}`;
+  if (state !== 'up') return `${name}: ${state}, ${tools} known from before${reason}`;
   const { transport, revision = 'no revision' } = catalog.info;
-  return `${name}: up, ${plural(catalog.allTools.size, 'tool')} (${transport}, ${revision})${describeCache(catalog)}`;
+  return `${name}: up, ${tools} (${transport}, ${revision})${describeCache(catalog)}`;
 }
 
 const needsArguments = ({ input }: Tool) =>
@@ -49,21 +49,18 @@ const needsArguments = ({ input }: Tool) =>
 function curlLine(gateway: Gateway, url: string): string {
   const key = gateway.callers.settings ? ' -H "X-API-Key: $MCP_REST_API_KEY"' : '';
   const readers = [...gateway.upstreams.values()]
-    .filter(({ state }) => state === 'up')
+    .filter(({ state }) => state === 'up' || state === 'starting')
     .flatMap(({ catalog }) => [...(catalog?.tools.values() ?? [])])
-    .filter(
-      ({ readOnly, requiresTask, name }) => readOnly && !requiresTask && !/^(docs|openapi\.json)$|env/i.test(name),
-    );
+    .filter(({ readOnly, hiddenWrite, requiresTask }) => readOnly && !hiddenWrite && !requiresTask)
+    .filter((tool) => !/^(docs|openapi\.json)$|env/i.test(tool.name) && gateway.contract?.serves({ tool }) !== false);
   const tool = readers.find((one) => !needsArguments(one)) ?? readers[0];
   if (!tool) return `curl${key} ${shellQuote(`${url}/openapi.json`)}`;
   const address = `${url}${gateway.soleServer ? '' : `/${percentEncode(tool.server)}`}/${percentEncode(tool.name)}`;
   const tokens = forwardedHeaders(tool.config).map(
     (header) => ` -H "${header}: ${header === 'authorization' ? 'Bearer ' : ''}$TOKEN"`,
   );
-  const example = tool.input && needsArguments(tool) ? exampleFor(tool.input.bundle()) : undefined;
-  const body = isObject(example)
-    ? ` -H 'Content-Type: application/json' -d ${shellQuote(JSON.stringify(example))}`
-    : '';
+  const example = needsArguments(tool) && new RequestType({ key: '', tool }).body().example;
+  const body = example ? ` -H 'Content-Type: application/json' -d ${shellQuote(JSON.stringify(example))}` : '';
   return `curl${key}${tokens.join('')} ${shellQuote(address)}${body}`;
 }
 

@@ -9,7 +9,9 @@ import type { Store } from '../store/store.js';
 /** A list of another format is not found, and is simply read from the server again. */
 const FORMAT = 1;
 const MAX_CREDENTIALS = 20_000;
-const MAX_LIST_CHARACTERS = 8_000_000;
+/** Each list in memory keeps its catalog alive, with the validators compiled for it. */
+const MAX_LISTS = 64;
+const MAX_LIST_CHARACTERS = 4_000_000;
 /** The store forgets a list in time, so one that is still in use is saved again this often. */
 const RESAVE_MS = 86_400_000;
 
@@ -30,6 +32,7 @@ export class KeptLists {
     sizeCalculation: () => 1,
   });
   #lists = new LRUCache<string, ToolList>({
+    max: MAX_LISTS,
     maxSize: MAX_LIST_CHARACTERS,
     sizeCalculation: ({ items }) =>
       Math.min(

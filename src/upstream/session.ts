@@ -69,7 +69,7 @@ export class Session {
         const working = this.use(cancellation, (connection) => work(connection, cancellation));
         await cancellation.within(host.config.timeout, timedOut, working);
       },
-      intern: (list) => host.keptLists.intern(list),
+      intern: (list) => host.catalogs.kept.intern(list),
       listed: (isNew) => options.listed?.(isNew),
       failed: (error) =>
         host.notice('warn', `The tools could not be listed again. ${GatewayError.from(error).message}`),

@@ -1,9 +1,7 @@
-// One server: the session that its callers share, their own sessions, and the catalog that each of them sees. A catalog
-// comes from an open session where there is one, and otherwise from the last list that the credential was given.
+// One server, for as long as the way to reach it stays the same: its sessions, its catalogs, its limits and its state.
 import type { Cancellation } from '../async/cancellation.js';
-import { type Awaitable, settlesWithin } from '../async/promises.js';
+import { settlesWithin } from '../async/promises.js';
 import { RefCount } from '../async/ref-count.js';
-import { ANYONE } from '../auth/caller.js';
 import type { Callers } from '../auth/callers.js';
 import { TokenExchange } from '../auth/oauth/token-exchange.js';
 import type { OwnCredential } from '../auth/own-credential.js';
@@ -11,12 +9,11 @@ import { type Credential, isPerCaller } from '../auth/passthrough.js';
 import { GatewayError } from '../base/errors.js';
 import type { Events, Notice, ServerState } from '../base/events.js';
 import { lazy } from '../base/lazy.js';
-import type { Catalog, ToolList } from '../catalog/catalog.js';
+import type { Catalog } from '../catalog/catalog.js';
 import { routeFindings } from '../catalog/routes.js';
 import { longestKeptMs } from '../catalog/tool.js';
 import type { Config, ServerConfig } from '../config/config.js';
 import type { Limits } from '../config/schema.js';
-import { canonicalText } from '../json/exact.js';
 import { MemoryBudget } from '../memory/budget.js';
 import { Recorder } from '../recording/recorder.js';
 import { Replayer } from '../recording/replayer.js';
@@ -25,14 +22,10 @@ import type { Store } from '../store/store.js';
 import { Catalogs } from './catalogs.js';
 import { KeptLists } from './kept-lists.js';
 import { Pauses } from './pauses.js';
+import { linkSettings } from './reload.js';
 import { Session } from './session.js';
-import { Sessions, type SessionUser } from './sessions.js';
+import { Sessions } from './sessions.js';
 import { Slots } from './slots.js';
-
-/** A server that is slow to list again is served from its last list. */
-const RELIST_WAIT_MS = 2000;
-/** Where a list is kept, start-up and documents wait only this long for the server's own. */
-const KEPT_LIST_WAIT_MS = 500;
 
 /** What a server needs of a running gateway. A sign-in, which only connects, has none. */
 export interface UpstreamServices {
@@ -42,27 +35,7 @@ export interface UpstreamServices {
   readonly memory: MemoryBudget;
 }
 
-/** Takes over the hold on a session that was opened to list the tools, and must release it. */
-type KeepSession = (refs: RefCount) => void;
-
-/** The settings that take effect only on a new connection. A `lines` server's list comes from its `tools` setting. */
-const linkSettings = ({ endpoint, auth, tools }: ServerConfig) =>
-  canonicalText([endpoint, auth, endpoint.type === 'lines' && tools]);
-
-/** The settings that decide which calls count as writes. */
-const writeSettings = ({ caches, cache, invalidateOnWrite, tools }: ServerConfig) =>
-  canonicalText([
-    caches && [(cache || undefined)?.tools, invalidateOnWrite],
-    Object.entries(tools).flatMap(([name, { readOnly, cache, invalidateOnWrite }]) =>
-      (readOnly ?? cache ?? invalidateOnWrite) === undefined ? [] : [name, readOnly, Boolean(cache), invalidateOnWrite],
-    ),
-  ]);
-
-/** Whether a reload may keep the server's entries. If it changes what counts as a write, one may have been missed. */
-export const keepsEntries = (before: ServerConfig | undefined, after: ServerConfig): boolean =>
-  before !== undefined &&
-  linkSettings(before) === linkSettings(after) &&
-  writeSettings(before) === writeSettings(after);
+export { keepsEntries } from './reload.js';
 
 export class Upstream {
   readonly slots: Slots;
@@ -72,7 +45,6 @@ export class Upstream {
   readonly own: Session;
   readonly sessions: Sessions;
   readonly catalogs: Catalogs;
-  readonly keptLists: KeptLists;
   /** This process's writes: how many are running, and until when one whose outcome is unknown may still take effect. */
   readonly writes = { running: 0, unsettledUntil: 0 };
   readonly tokenExchange: TokenExchange | undefined;
@@ -97,27 +69,29 @@ export class Upstream {
     this.recorder = recording?.mode === 'record' ? new Recorder(recording.folder, name) : undefined;
     this.replayer = recording?.mode === 'replay' ? lazy(() => new Replayer(recording.folder, name)) : undefined;
     this.tokenExchange = TokenExchange.for(config);
-    this.catalogs = new Catalogs(config, limits);
     // A recording must hold the list that the server really gave.
-    this.keptLists = new KeptLists(endpointId(config), recording ? undefined : services?.store.toolLists);
+    this.catalogs = new Catalogs(
+      this,
+      new KeptLists(endpointId(config), recording ? undefined : services?.store.toolLists),
+    );
     this.slots = new Slots(
       config.concurrency,
       limits.queue,
       () => this.hasSeveralCallers || this.takesCallerCredentials,
     );
     this.own = new Session(this, {
-      discovery: this.#discovery,
+      discovery: this.catalogs.discovery,
       lists: true,
       retriesInBackground: (failure) => !failure || !this.#listsOnlyForCallers(failure),
       changed: (error) => this.#report(error),
       listed: (isNew) => {
-        this.#keepList(this.own);
+        this.catalogs.keep(this.own);
         if (isNew) this.#reportFindings();
       },
     });
     this.sessions = new Sessions(this, (options, onIdle) => {
-      const lists = !options.credential || this.#listsFor(options.credential);
-      const listed = () => this.#keepList(session);
+      const lists = !options.credential || this.catalogs.listsFor(options.credential);
+      const listed = () => this.catalogs.keep(session);
       const session: Session = new Session(
         this,
         { ...options, lists, listed, retriesInBackground: () => false },
@@ -153,13 +127,11 @@ export class Upstream {
     return this.slots.waiting + this.sessions.pool.waiting;
   }
 
-  /** The catalog that the gateway could list without a caller's credential, now or before it was restarted. */
   get catalog(): Catalog | undefined {
-    const list = this.own.tools.list ?? this.keptLists.peek(this.#listOwnerOf(undefined));
-    return list && this.catalogs.of(list);
+    return this.catalogs.shared;
   }
 
-  /** What that catalog shows to be wrong with the server's list, its settings and the routes that lead to it. */
+  /** What the shared catalog shows to be wrong with the server's list, its settings and the routes that lead to it. */
   get findings(): Notice[] {
     const { catalog } = this;
     return catalog ? [...catalog.findings, ...routeFindings(this.services?.config.routes ?? [], catalog)] : [];
@@ -174,14 +146,16 @@ export class Upstream {
   /** Like `start`, but resolves soon where the tools are known from before, since hits and documents need no more. */
   async startServing(): Promise<void> {
     const starting = this.start();
-    await ((await this.#loadKept(undefined)) ? settlesWithin(starting, KEPT_LIST_WAIT_MS) : starting);
+    await ((await this.catalogs.loadKept(undefined))
+      ? settlesWithin(starting, this.catalogs.keptListWaitMs)
+      : starting);
   }
 
   /** For a command that the cache may serve. Where the tools are known from before, only a call connects. */
   async startOnDemand(): Promise<void> {
     this.own.link.waitsForSlowStart = true;
     this.#watchLogins();
-    if (!this.takesCallerCredentials && !(await this.#loadKept(undefined))) await this.start();
+    if (!this.takesCallerCredentials && !(await this.catalogs.loadKept(undefined))) await this.start();
   }
 
   /** Whether this config can take effect without a new connection. */
@@ -191,7 +165,6 @@ export class Upstream {
 
   adopt(config: ServerConfig): void {
     this.config = config;
-    this.catalogs.adopt(config);
     this.slots.resize(config.concurrency);
     this.#reportFindings();
   }
@@ -206,76 +179,21 @@ export class Upstream {
     return endpointId(this.config) + id;
   }
 
-  /**
-   * The catalog for a call to the tool `wanted`, where it can be had at once. A list that no open session vouches for is
-   * trusted only for a cached tool, because any other call opens a session anyway.
-   */
-  catalogAtHand(user: SessionUser, wanted: string): Catalog | undefined {
-    const session = this.listerOf(user);
-    const list = session?.tools.list ?? this.keptLists.peek(this.#listOwnerOf(user.credential));
-    const catalog = list && this.catalogs.of(list);
-    const tool = catalog?.allTools.get(wanted);
-    if (!tool || !(session?.tools.list || tool.cache)) return undefined;
-    if (session?.tools.stale && session.link.current) session.tools.refresh();
-    return catalog;
-  }
-
-  /**
-   * The catalog for a call to the tool `wanted`. During an outage it comes from the kept list, so that the call can still
-   * be served from an entry or a record. If finding it takes a session, `keep` is given the hold on that.
-   */
-  findCatalog(user: SessionUser, wanted: string, cancellation: Cancellation, keep: KeepSession): Awaitable<Catalog> {
-    return (
-      this.catalogAtHand(user, wanted) ??
-      this.#loadKept(user.credential).then(
-        (kept) => this.catalogAtHand(user, wanted) ?? this.#orKept(this.currentCatalog(user, cancellation, keep), kept),
-      )
-    );
-  }
-
-  /** The catalog that the server vouches for now. If that takes a session, `keep` is given the hold on it. */
-  async currentCatalog(user: SessionUser, cancellation: Cancellation, keep: KeepSession): Promise<Catalog> {
-    let session = this.listerOf(user);
-    if (session !== this.own && !session?.tools.list) {
-      const held = await this.sessions.holdPooled(user, cancellation);
-      keep(held.refs);
-      session = held.options.lists ? held : this.own;
-    }
-    const { tools, link } = session as Session;
-    if (!tools.list) {
-      await link.acquire(cancellation).catch((error) => this.rethrow(error, user.credential));
-      // Only now can we know that the server's list is private, and that this caller needs its own.
-      if (!this.listerOf(user)) return this.currentCatalog(user, cancellation, keep);
-    } else if (tools.stale && link.current) await cancellation.race(settlesWithin(tools.refresh(), RELIST_WAIT_MS));
-    return this.catalogs.of(tools.list as ToolList);
-  }
-
   /** The server's present catalog, for someone who is looking rather than calling. */
-  async browse(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
-    const list = async (credential: Credential | undefined) => {
-      let held: RefCount | undefined;
-      const user = { request: { caller: ANYONE, headers: {} }, credential };
-      return this.currentCatalog(user, cancellation, (refs) => (held = refs)).finally(() => held?.release());
-    };
-    const needsCaller = () => credential && this.state === 'per-caller';
-    if (credential?.id || needsCaller()) return list(credential);
-    return list(undefined).catch((error) => (needsCaller() ? list(credential) : Promise.reject(error)));
+  browse(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
+    return this.catalogs.browse(credential, cancellation);
   }
 
   /** Like `browse`, but with the kept list while the server is down or slow to start. */
-  async browseKept(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
-    const kept = await this.#loadKept(credential?.id ? credential : undefined);
-    const browsing = this.#orKept(this.browse(credential, cancellation), kept);
-    const isListed = this.own.tools.list && !credential?.id;
-    return !kept || isListed || (await settlesWithin(browsing, KEPT_LIST_WAIT_MS)) ? browsing : this.catalogs.of(kept);
+  browseKept(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
+    return this.catalogs.browseKept(credential, cancellation);
   }
 
-  /** The session whose list holds for this user. It is undefined for a credential that needs its own and has none. */
-  listerOf(user: SessionUser): Session | undefined {
-    const session = this.sessions.find(user);
-    if (session?.options.lists) return session;
-    return user.credential && this.#listsFor(user.credential) ? undefined : this.own;
-  }
+  // SHIM
+  findCatalog: Catalogs['find'] = (...args) => this.catalogs.find(...args);
+  currentCatalog: Catalogs['current'] = (...args) => this.catalogs.current(...args);
+  listerOf: Catalogs['listerOf'] = (...args) => this.catalogs.listerOf(...args);
+  // END SHIM
 
   /** Throws the error of a request. If the upstream denied the credential, its entries are dropped first. */
   async rethrow(error: unknown, credential: Credential | undefined): Promise<never> {
@@ -293,46 +211,12 @@ export class Upstream {
     await this.#stopWatching?.();
   }
 
-  get #discovery(): Record<string, string> | undefined {
-    return this.config.auth?.type === 'passthrough' ? this.config.auth.discovery : undefined;
-  }
-
-  /** Whether a credential reads a list of its own, in place of the one that the discovery credential reads for all. */
-  #listsFor({ id }: Credential): boolean {
-    if (!this.#discovery) return true;
-    return id !== '' && (this.own.tools.list ?? this.keptLists.peek(this.#listOwnerOf(undefined)))?.isPrivate === true;
-  }
-
-  #listOwnerOf(credential: Credential | undefined): string {
-    return credential && this.#listsFor(credential) ? `caller ${credential.id}` : `own ${this.identityOf(undefined)}`;
-  }
-
-  /** A list that a session's state may have shaped would be wrong for the next session, so it is not kept. */
-  #keepList(session: Session): void {
-    const { credential } = session.options;
-    if (session.mayHoldState || !(credential || session === this.own)) return;
-    this.keptLists.save(this.#listOwnerOf(credential), session.tools.list as ToolList);
-  }
-
-  async #loadKept(credential: Credential | undefined): Promise<ToolList | undefined> {
-    await this.ownCredential?.load?.();
-    const own = credential && !this.#discovery ? undefined : await this.keptLists.load(this.#listOwnerOf(undefined));
-    return credential ? this.keptLists.load(this.#listOwnerOf(credential)) : own;
-  }
-
-  #orKept(listing: Promise<Catalog>, kept: ToolList | undefined): Promise<Catalog> {
-    return listing.catch((error: GatewayError) => {
-      if (!kept || error.code !== 'upstream-unavailable') throw error;
-      return this.catalogs.of(kept);
-    });
-  }
-
   async #dropIfDenied({ code, facts }: GatewayError, credential: Credential | undefined): Promise<void> {
     const cache = this.services?.store.cache;
     if (!cache || !this.config.caches || (code !== 'login-required' && facts.upstream?.status !== 401)) return;
     if (!credential) await cache.drop(serverId(this.config));
     // A credential that was never given a list has no entries, and anyone can make up any number of those.
-    else if (await this.#loadKept(credential))
+    else if (await this.catalogs.loadKept(credential))
       await cache.dropCredential(this.credentialScope(credential), longestKeptMs(this.config));
   }
 
@@ -346,7 +230,7 @@ export class Upstream {
 
   /** Whether the failure shows a server that is running, but lists its tools only for a caller's credential. */
   #listsOnlyForCallers({ facts, message }: GatewayError): boolean {
-    if (!this.takesCallerCredentials || this.#discovery) return false;
+    if (!this.takesCallerCredentials || this.catalogs.discovery) return false;
     const { status = 0, code } = facts.upstream ?? {};
     return (
       [400, 401, 403].includes(status) || (code !== undefined && status < 500) || message.includes('exited with code')

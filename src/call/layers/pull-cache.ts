@@ -81,6 +81,8 @@ export class PullCache {
   }
 
   async #decide(call: ToolCall, { policy, place, entries }: PageContext): Promise<Plan> {
+    // With an Idempotency-Key, some pages may come from their records and never reach the cache.
+    if (call.request.idempotencyKey !== undefined) return { kind: 'bypass' };
     const indexPlace = place && { ...place, key: `pull ${place.key}` };
     const found = indexPlace && (await entries.lookup(call, indexPlace));
     if (!indexPlace || !found) return { kind: 'bypass' };

@@ -7,10 +7,10 @@ import type { Layer, SessionCall } from '../call.js';
 /** A server that finds the wrong `Mcp-Param-*` headers has changed its tool. The specification has us list it again. */
 async function withCurrentHeaders(call: SessionCall): Promise<SessionCall | undefined> {
   const { upstream, operation, cancellation } = call;
-  const lister = upstream.listerOf(call);
+  const lister = upstream.catalogs.listerOf(call);
   if (!operation.tool || !lister) return undefined;
   await cancellation.race(lister.tools.refresh());
-  const tool = upstream.catalogAtHand(call, operation.tool.name)?.allTools.get(operation.tool.name);
+  const tool = upstream.catalogs.atHand(call, operation.tool.name)?.allTools.get(operation.tool.name);
   if (!tool || isDeepStrictEqual(tool.paramHeaders, operation.tool.paramHeaders)) return undefined;
   return { ...call, operation: { ...operation, tool } };
 }
