@@ -106,6 +106,7 @@ export async function buildDocument(plan: DocumentPlan): Promise<JsonObject> {
     yieldAt = performance.now() + TURN_MS;
   }
 
+  const withOwnPaths = new Set(endpoints.filter(({ route }) => !route).map(({ tool }) => tool.server));
   const hasOperations = endpoints.length > 0;
   const ownSchemas = hasOperations && { Problem: problemSchema, ...(full && { Job: jobSchema }) };
   const document = {
@@ -118,7 +119,8 @@ export async function buildDocument(plan: DocumentPlan): Promise<JsonObject> {
     tags: catalogs.map(({ config, info }) => ({
       name: merged ? config.name : 'tools',
       description: merged ? info.name : undefined,
-      'x-mcp-instructions': info.instructions,
+      // A server's instructions speak of its tools, so they are not for a reader who has only routes.
+      'x-mcp-instructions': withOwnPaths.has(config.name) ? info.instructions : undefined,
     })),
     paths,
     components: {

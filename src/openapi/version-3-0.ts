@@ -1,5 +1,5 @@
 // Rewrites a document as OpenAPI 3.0, for importers that cannot read 3.1. The two differ in their schemas. A rule that
-// 3.0 cannot express is dropped, so a schema here may accept more than the gateway does, but never less.
+// 3.0 cannot express is dropped, so a schema here may accept a value that the gateway refuses.
 import { isObject, type JsonObject } from '../json/json.js';
 import { mapKeyword, type Schema } from '../schema/keywords.js';
 

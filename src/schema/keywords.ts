@@ -69,7 +69,11 @@ export function mapKeyword(keyword: string, value: unknown, map: Visit<Schema>):
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, one(item, name)]));
 }
 
-export function eachSubschema(schema: Schema, visit: Visit<unknown>): void {
-  if (typeof schema === 'boolean') return;
-  for (const keyword in schema) mapKeyword(keyword, schema[keyword], visit as Visit<Schema>);
+export function eachSubschema(schema: Schema, visit: Visit<void>): void {
+  for (const [keyword, value] of Object.entries(schema)) {
+    mapKeyword(keyword, value, (inner, _, name) => {
+      visit(inner, keyword, name);
+      return inner;
+    });
+  }
 }
