@@ -130,7 +130,10 @@ describe("a client's secret", () => {
     impostor = await startMockVendor({ metadata: () => ({ issuer: real.issuerUrl }) });
     flaky.watch = ({ request, response }) =>
       outage && request.url.includes('.well-known') && sendJson(response, 503, {});
+    const metadata = (origin) => ({ issuer: origin, token_endpoint: `${impostor.origin}/token` });
+    const hosted = await startMockVendor({ path: '/files/of/anyone', metadata });
     const mcpServers = {
+      hosted: { url: hosted.url, auth: { ...credentials, issuer: hosted.origin } },
       flaky: { url: flaky.url, auth: credentials },
       impostor: { url: impostor.url, auth: { ...credentials, issuer: real.issuerUrl } },
     };
@@ -152,8 +155,8 @@ describe("a client's secret", () => {
     expect(other.forms).toEqual([]);
   });
 
-  test("does not go to another origin whose metadata bears the pinned issuer's name", async () => {
-    await own.post('/impostor/whoami');
+  test("does not go to another origin, whichever metadata bears the pinned issuer's name", async () => {
+    await Promise.all([own.post('/impostor/whoami'), own.post('/hosted/whoami')]);
     expect(real.forms).not.toEqual([]);
     expect(impostor.forms).toEqual([]);
   });

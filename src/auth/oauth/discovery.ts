@@ -78,8 +78,12 @@ async function checkedIssuer(url: string, pinned: string | undefined): Promise<O
       `the metadata of ${url} names another issuer, ${issuer}. If you trust that issuer, set auth.issuer to it`,
     );
   }
-  // Anyone can write the pinned issuer's name above endpoints of their own, so only its own origin is believed.
-  return new URL(url).origin === new URL(pinned).origin ? { issuer, url, metadata } : checkedIssuer(pinned, pinned);
+  // Anyone can write the pinned issuer's name above endpoints of their own, and some issuers host their users' files.
+  // So the document is believed only if it and its token endpoint are both on the pinned issuer's origin.
+  const isAtPinned = (one = '') => URL.parse(one)?.origin === new URL(pinned).origin;
+  return isAtPinned(url) && isAtPinned(metadata?.token_endpoint)
+    ? { issuer, url, metadata }
+    : checkedIssuer(pinned, pinned);
 }
 
 /** Stands in for the metadata of an issuer whose endpoints are in the config. */
@@ -96,8 +100,9 @@ export async function discover(
   const { issuer, tokenUrl, authorizationUrl, scopes } = settings;
   const { resourceMetadataUrl, scope: challenged } = await readChallenge(challenge);
   const ofResource = await resourceMetadataOf(serverUrl, resourceMetadataUrl, settings);
-  // A configured `resource` is the user's word on what this server is, so the server's own is then not needed.
-  const resource = ofResource && !settings.resource ? await checkedResource(serverUrl, ofResource) : undefined;
+  // Where the config sets `resource`, the server's name for itself is not sent, and so needs no check.
+  const resource =
+    ofResource && settings.resource === undefined ? await checkedResource(serverUrl, ofResource) : undefined;
   const named = ofResource?.issuers.find((one) => issuer && isSameIssuer(one, issuer)) ?? ofResource?.issuers[0];
   // Before revision 2025-06-18, a server published no such metadata and was its own issuer.
   const found = tokenUrl
