@@ -5,6 +5,7 @@ import { backoffMs } from '../async/promises.js';
 import type { GatewayError } from '../base/errors.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
+import { isPaged } from '../results/paging.js';
 import type { CallResult } from '../results/result.js';
 
 const LONGEST_RATE_LIMIT_MS = 60_000;
@@ -87,8 +88,9 @@ export async function callWithRetries(
   // Preparing runs no tool, so it is always safe to repeat.
   const call = await retrying(() => pipeline.prepare(scope), { cancellation, server, outages, isHarmless: true });
   const { tool } = call.operation;
-  // A pull calls its tool again and again anyway, so there a name that plainly reads is enough.
-  const isHarmless = tool?.readOnly === true || (scope.request.page !== undefined && tool?.plainRead === true);
+  // A pull calls a paged tool again and again anyway, so there a name that reads is enough.
+  const isPullOfRead = scope.request.page && tool && (tool.plainRead || (tool.hasReadingVerb && isPaged(tool)));
+  const isHarmless = Boolean(tool?.readOnly || isPullOfRead);
   const result = await retrying(() => pipeline.run(scope, call), { cancellation, server, outages, isHarmless });
   // A hit says nothing of the server.
   if (result.cache?.result !== 'hit' && result.cache?.result !== 'stale') outages.delete(server);
