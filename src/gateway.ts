@@ -22,7 +22,8 @@ import { AuditTrail } from './telemetry/audit.js';
 import type { Tracing } from './telemetry/tracing.js';
 import { tracingIfConfigured } from './telemetry/tracing-loader.js';
 import { STARTING_MS } from './upstream/link.js';
-import { keepsEntries, Upstream } from './upstream/upstream.js';
+import { keepsEntries } from './upstream/reload.js';
+import { Upstream } from './upstream/upstream.js';
 import { Usage } from './usage/usage.js';
 
 /** Settings that a running process cannot change. */

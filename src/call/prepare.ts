@@ -53,18 +53,18 @@ export async function prepare(scope: CallScope, services: Services): Promise<Cal
     const user = { request, credential };
     const keepSession = (refs: RefCount) => scope.keepSession(refs);
     // The catalog is nearly always at hand, and an `await` would add to the cost of every call.
-    const finding = upstream.findCatalog(user, toolName, cancellation, keepSession);
+    const finding = upstream.catalogs.find(user, toolName, cancellation, keepSession);
     const catalog = finding instanceof Promise ? await finding : finding;
     let read: Pick<Call, 'operation' | 'args'>;
     try {
       const reading = readRequest(scope, catalog, services);
       read = reading instanceof Promise ? await reading : reading;
     } catch (error) {
-      if (upstream.listerOf(user)?.tools.list) throw error;
+      if (upstream.catalogs.listerOf(user)?.tools.list) throw error;
       // That catalog was kept from an earlier run, and must not refuse what the server has begun to accept since.
       read = await readRequest(
         scope,
-        await upstream.currentCatalog(user, cancellation, keepSession).catch(() => catalog),
+        await upstream.catalogs.current(user, cancellation, keepSession).catch(() => catalog),
         services,
       );
     }
