@@ -106,8 +106,8 @@ async function readOnWorker(order: Order, cancellation: Cancellation): Promise<J
 }
 
 /** Reads and checks the arguments of a request. It returns a promise only for those that are read on the thread. */
-export function argumentsOf(request: CallRequest, operation: Operation, limits: Limits | number): Awaitable<Json> {
-  const { nesting: maxDepth, memory } = typeof limits === 'number' ? { nesting: limits, memory: Infinity } : limits;
+export function argumentsOf(request: CallRequest, operation: Operation, limits: Limits): Awaitable<Json> {
+  const { nesting: maxDepth, memory } = limits;
   const { input, page, address } = request;
   const { tool, route } = operation;
   if (page && tool)

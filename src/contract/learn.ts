@@ -4,7 +4,14 @@ import { GatewayError } from '../base/errors.js';
 import type { Catalog } from '../catalog/catalog.js';
 import { isObject, type Json } from '../json/json.js';
 import type { Endpoint } from '../openapi/endpoint.js';
-import { BLOCK_PER_ROW, declaredType, EXTRA_BLOCKS, LEARNT, withExtraBlocks } from '../openapi/result-type.js';
+import {
+  BLOCK_PER_ROW,
+  declaredType,
+  EXTRA_BLOCKS,
+  LEARNT,
+  saysAtMostList,
+  withExtraBlocks,
+} from '../openapi/result-type.js';
 import { applyResultForm } from '../results/form.js';
 import { routeResult } from '../results/route-result.js';
 import { shapeResult } from '../results/shape.js';
@@ -65,12 +72,6 @@ function learnType(samples: Sample[]): Bundle {
   return hasExtraBlocks ? withExtraBlocks(type) : type;
 }
 
-/** Under `result: list` and `rows` a result is known to be a list, but not of what. */
-function lacksType(endpoint: Endpoint): boolean {
-  const root = declaredType(endpoint)?.root;
-  return !root || JSON.stringify(root) === '{"type":"array","items":{}}';
-}
-
 /** Gives a type to each endpoint that declares none and has recorded results. */
 export async function learnTypes(
   catalogs: readonly Catalog[],
@@ -79,7 +80,7 @@ export async function learnTypes(
   maxDepth: number,
 ): Promise<Map<Endpoint, Bundle>> {
   const types = new Map<Endpoint, Bundle>();
-  for (const endpoint of endpoints.filter(lacksType)) {
+  for (const endpoint of endpoints.filter((one) => saysAtMostList(declaredType(one)?.root))) {
     const { server, name } = endpoint.tool;
     const catalog = catalogs.find(({ config }) => config.name === server) as Catalog;
     const own = calls.filter((call) => call.server === server && call.tool === name);

@@ -2,7 +2,7 @@
 import { canonicalText, exactText } from '../json/exact.js';
 import { isObject, type JsonObject, valueAt } from '../json/json.js';
 import { narrowedRules } from './narrowing.js';
-import { EXTRA_BLOCKS, LEARNT } from './result-type.js';
+import { EXTRA_BLOCKS, LEARNT, saysAtMostList } from './result-type.js';
 import type { SavedDocument, SavedOperation } from './saved.js';
 import { same, typeCovers, variantsOf } from './variants.js';
 
@@ -187,7 +187,7 @@ function parametersOf({ parameters }: JsonObject): JsonObject {
 
 /** A learnt type can be compared only with one that is learnt or declared today. */
 const isComparable = ({ resultType: was }: SavedOperation, { resultType: now }: SavedOperation) =>
-  was !== undefined && (now !== undefined || !was[LEARNT]);
+  was !== undefined && !(was[LEARNT] && saysAtMostList(now));
 
 function resultChanges(was: SavedOperation, now: SavedOperation, comparison: Comparison): Finding[] {
   if (isComparable(was, now)) return comparison.result(was.resultType, now.resultType ?? {}, '');

@@ -1,6 +1,7 @@
 // The type of an endpoint's response, as far as the tool or the config declares it. It must be true of every body that
 // the gateway sends, so wherever the schema cannot show what a setting makes of a result, there is no type.
 import type { Tool } from '../catalog/tool.js';
+import { canonicalText } from '../json/exact.js';
 import { isObject, type JsonObject, pointerPath } from '../json/json.js';
 import { isWrapperSchema } from '../results/data.js';
 import { type Bundle, bundle, withInlineRoot } from '../schema/bundle.js';
@@ -22,6 +23,10 @@ const EXTRA_BLOCKS_SCHEMA = {
 
 export const saysNothing = (schema: unknown): boolean => !isObject(schema) || Object.keys(schema).length === 0;
 
+/** Under `result: list` and `rows` a body is known to be a list, but often not of what. */
+export const saysAtMostList = (schema: unknown): boolean =>
+  saysNothing(schema) || canonicalText(schema) === '{"items":{},"type":"array"}';
+
 /** Declares the member in which the gateway puts the blocks that stood beside a structured result. */
 export function withExtraBlocks(type: Bundle): Bundle {
   const inlined = withInlineRoot(type);
@@ -29,7 +34,15 @@ export function withExtraBlocks(type: Bundle): Bundle {
   if (!isObject(root) || saysNothing(root) || !SchemaNode.rootOf(inlined).allowedTypes.has('object')) return type;
   const add = (schema: Schema): Schema => {
     if (!isObject(schema)) return schema;
-    return { ...schema, properties: { [EXTRA_BLOCKS]: EXTRA_BLOCKS_SCHEMA, ...(schema.properties as object) } };
+    // Without this, generators would take an object of any members for one that has only this member.
+    const open = schema.type === 'object' &&
+      !schema.properties &&
+      schema.unevaluatedProperties === undefined && { additionalProperties: true };
+    return {
+      ...open,
+      ...schema,
+      properties: { [EXTRA_BLOCKS]: EXTRA_BLOCKS_SCHEMA, ...(schema.properties as object) },
+    };
   };
   // A branch that forbids other members must list this one too.
   const addIfClosed = (branch: Schema) => {

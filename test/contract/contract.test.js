@@ -15,7 +15,7 @@ const typed = (v) => ({ outputSchema: taking(v), run: (args) => ({ content: [], 
 let customer = ADA;
 const tools = {
   get_customer: { ...READ_ONLY, inputSchema: object({ id: integer }), run: () => textResult({ customer }) },
-  list_blocks: { run: ({ rows }) => blocks(rows) },
+  list_blocks: { ...READ_ONLY, run: ({ rows }) => blocks(rows) },
   list_words: { run: ({ rows }) => blocks(rows) },
   get_typed: typed(integer),
   get_unrecorded: {},
@@ -31,7 +31,10 @@ beforeAll(async () => {
   const recordings = join(folder, 'recordings');
   upstream = await startHttpUpstream({ tools });
   config = {
-    routes: { 'GET /customers/{id}': { tool: 'crm/get_customer', name: 'getCustomer', result: { pick: '/customer' } } },
+    routes: {
+      'GET /blocks': { tool: 'crm/list_blocks', name: 'listBlocks', result: { rows: true } },
+      'GET /customers/{id}': { tool: 'crm/get_customer', name: 'getCustomer', result: { pick: '/customer' } },
+    },
     mcpServers: { crm: { url: upstream.url, tools: { list_blocks: { cache: { ttl: '5m' } } } } },
   };
   const recorder = await startGateway({ config, args: ['--record', recordings] });
@@ -53,6 +56,7 @@ test('learning gives marked types to untyped tools and routes, and publishes no 
   const row = object({ id: { type: 'number' }, name: string, state: string });
   expect(responseOf(document, '/customers/{id}', 'get')).toMatchObject({ ...row, 'x-learnt': true });
   expect(responseOf(document, '/crm/list_blocks')).toMatchObject({ type: 'array', items: row, 'x-learnt': true });
+  expect(responseOf(document, '/blocks', 'get')).toMatchObject({ type: 'array', items: row, 'x-learnt': true });
   expect(responseOf(document, '/crm/get_typed')).not.toHaveProperty('x-learnt');
   expect(responseOf(document, '/crm/get_unrecorded')).toEqual({});
   expect(saved).not.toMatch(/Lovelace|"open"|north/);
@@ -128,6 +132,7 @@ test('drift shows in check, status and metrics', async () => {
   for (const text of [check.stdout + check.stderr, (await gateway.get('/-/status')).text]) {
     expect(text).toContain('result field /v is retyped from integer to string');
     expect(text).toMatch(/delete_all.*withheld/);
+    expect(text).not.toContain('GET /blocks');
   }
   expect((await gateway.get('/-/status')).text).toContain('a result broke the contract: /id has the type string');
   expect((await gateway.get('/-/metrics')).text).toMatch(/^mcp_rest_contract_changes\{.*breaking="true".*\} [1-9]/m);
