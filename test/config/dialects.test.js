@@ -40,6 +40,10 @@ describe("opencode's file", () => {
     });
   });
 
+  test("is not mistaken for another program's that has the same block", () => {
+    expect(() => load('a.json', { mcp: { a: { type: 'http', url, timeout: 120 } } })).toThrow('with a unit');
+  });
+
   test.each([
     [{ tools: { crm_delete: false, bash: false, 'local_*': false } }, undefined, ['delete']],
     [{ tools: { 'cr*': false } }, [], []],

@@ -109,7 +109,8 @@ export const PROGRAMS: Program[] = [
   {
     name: 'opencode',
     serversAt: ['mcp'],
-    shape: (file) => !('mcpServers' in file) && rewrite.holdsServers(file.mcp),
+    // Other programs use `mcp` too, with other names for the types and another unit of time.
+    shape: (file) => Object.values(file.mcp ?? {}).some((server) => /^(local|remote)$/.test(server?.type)),
     timeoutUnit: 'ms',
     variable: /(?<!\$)\{((?:env|file):[^}]+)\}/g,
     topKeys: ['logLevel'],
@@ -142,7 +143,7 @@ export const PROGRAMS: Program[] = [
     name: 'Continue',
     shape: (file) => Array.isArray(file.mcpServers),
     variable: /\$\{\{\s*(?:secrets|inputs)\.(\w+)\s*\}\}/g,
-    ignored: ['serverName', 'faviconUrl', 'connectionTimeout'],
+    ignored: ['serverName', 'faviconUrl', 'sourceFile', 'connectionTimeout'],
     keys: { requestOptions: rewrite.requestOptions },
   },
   {
