@@ -36,7 +36,12 @@ const SWAGGER: Page = {
 };
 
 /** `root` leads from the page to the gateway's root. It is relative, so that the page works under any host and prefix. */
-function sendPage(reply: FastifyReply, { title, policy, files }: Page, root: './' | '../'): FastifyReply {
+function sendPage(
+  reply: FastifyReply,
+  { soleServer }: Gateway,
+  { title, policy, files }: Page,
+  root: './' | '../',
+): FastifyReply {
   const tags = files.map((file) =>
     file.endsWith('.css')
       ? `<link rel="stylesheet" href="${root}-/${file}">`
@@ -54,7 +59,7 @@ function sendPage(reply: FastifyReply, { title, policy, files }: Page, root: './
 <link rel="icon" href="${root}-/console/icon.svg">
 ${tags.join('\n')}
 </head>
-<body data-root="${root}"><noscript>This page needs JavaScript. The same is in ${root}openapi.json.</noscript></body>
+<body data-root="${root}" data-sole-server="${soleServer}"><noscript>This page needs JavaScript. The same is in ${root}openapi.json.</noscript></body>
 </html>`);
 }
 
@@ -67,7 +72,7 @@ export function leadBrowsersToConsole(app: FastifyInstance, gateway: Gateway): v
   app.addHook('onRequest', (request, reply, done) => {
     if (request.method !== 'GET' || !request.headers.accept?.startsWith('text/html')) return done();
     const path = pathOf(request);
-    if (path === '/-/status') return void sendPage(reply, CONSOLE, '../');
+    if (path === '/-/status') return void sendPage(reply, gateway, CONSOLE, '../');
     const isCall =
       gateway.soleServer ||
       !request.routeOptions.config.forTool ||
@@ -114,15 +119,15 @@ export function consoleRoutes(app: FastifyInstance, gateway: Gateway): void {
       handler: whoami,
     },
   });
-  ownRoute(app, '/-/docs', { GET: (_, reply) => sendPage(reply, SWAGGER, '../') }, PAGE);
+  ownRoute(app, '/-/docs', { GET: (_, reply) => sendPage(reply, gateway, SWAGGER, '../') }, PAGE);
   app.get('/', linkable, (_, reply) => reply.redirect(`${basePath(app, gateway) || '.'}/docs`));
-  app.get('/docs', linkable, (_, reply) => sendPage(reply, CONSOLE, './'));
+  app.get('/docs', linkable, (_, reply) => sendPage(reply, gateway, CONSOLE, './'));
   app.get('/docs/', linkable, (_, reply) => reply.redirect('../docs'));
   if (gateway.soleServer) return;
   app.get('/:server/docs/', linkable, (_, reply) => reply.redirect('../docs'));
   app.get<{ Params: { server: string } }>('/:server/docs', linkable, ({ params }, reply) => {
     // With keys, the page must not tell a stranger which servers exist.
     if (!gateway.callers.settings) findUpstream(gateway.upstreams, params.server, ANYONE);
-    return sendPage(reply, CONSOLE, '../');
+    return sendPage(reply, gateway, CONSOLE, '../');
   });
 }

@@ -190,7 +190,36 @@ describe.skipIf(!chromiumPath || !nginxPath)('the console, with keys and behind 
       .click();
     await press(page, 'Run');
     await page.getByText('length: 17').waitFor();
+    await page.getByRole('link', { name: 'Status' }).click();
+    await page.getByRole('rowheader', { name: 'whoami' }).waitFor();
     expect(page.errors).toEqual([]);
+  });
+
+  test('purges a sole server, whose routes leave its name out, and lets anyone browse public docs', async () => {
+    const config = { callers: { keys: KEYS, publicDocs: true }, mcpServers: { crm: { url: crm.url } } };
+    const [sole, open] = await Promise.all([
+      startGateway({ args: ['--cache-ttl', '5m', crm.url] }),
+      startGateway({ config }),
+    ]);
+    const cacheStatus = async () => (await sole.post('/get_customer', { id: 1 })).headers['cache-status'];
+    await cacheStatus();
+    const page = await openPage(`${sole.url}/-/status`);
+    await page
+      .getByRole('row', { name: /get_customer/ })
+      .getByRole('button')
+      .click();
+    await page.getByText('Purged').waitFor();
+    expect(await cacheStatus()).toContain('fwd=miss');
+
+    await page.goto(`${open.url}/docs#/crm/get_customer`);
+    await enter(page, /^id$/, '5');
+    await page.getByText('401 unauthenticated').waitFor();
+    await press(page, 'Sign in');
+    await enter(page, 'Key or JWT', 'a-wrong-key');
+    await page.getByText('The gateway does not accept this key.').waitFor();
+    await enter(page, 'Key or JWT', KEYS.billing.key);
+    await press(page, 'Run');
+    await page.getByText('"Leeds"').waitFor();
   });
 
   test('says that its figures are old while the gateway hangs or is gone, and recovers by itself', async () => {

@@ -8,8 +8,8 @@ import type { JsonObject } from '../model/json.js';
 import { serverScreen } from '../model/location.js';
 import {
   argumentsShape,
-  missingFromPath,
   type Operation,
+  pathErrorsIn,
   requestFor,
   resultShape,
   vendorHeadersOf,
@@ -50,9 +50,9 @@ export function OperationPage({ operation }: { operation: Operation }) {
   const isRunning = state?.is === 'running';
 
   function run() {
-    const missing = missingFromPath(operation, draft.values);
-    setPathErrors(missing.map((parameter) => ({ pointer: `/${parameter}`, detail: 'is required' })));
-    if (missing.length > 0 || isRunning) return;
+    const errors = pathErrorsIn(operation, draft.values);
+    setPathErrors(errors);
+    if (errors.length > 0 || isRunning) return;
     const request = requestFor(operation, draft.values);
     // Typed JSON goes as it is, so that the gateway can refuse what parsing would hide, such as a name given twice.
     if (draft.text !== undefined && !isRoute) request.body = draft.text;

@@ -7,6 +7,7 @@ import { parseJson } from './json.js';
 import { serverScreen } from './location.js';
 import type { OpenApiDocument } from './openapi.js';
 import { type Operation, operationsOf } from './operation.js';
+import { soleServer } from './root.js';
 
 export interface Server {
   /** The empty string on a gateway that has one server and no config. */
@@ -54,8 +55,8 @@ function serverFrom(document: OpenApiDocument, name: string): Server {
 }
 
 function serversFrom(document: OpenApiDocument): Server[] {
-  const names = document['x-servers'];
-  if (!names) return [serverFrom(document, '')];
+  const names = document['x-servers'] ?? [];
+  if (soleServer) return [serverFrom(document, '')];
   const operations = Map.groupBy(operationsOf(document, undefined, ''), ({ server }) => server);
   return [...new Set([...names, ...operations.keys()])].map((name) => {
     const tag = document.tags?.find((candidate) => candidate.name === name);
@@ -80,9 +81,9 @@ export async function loadCatalog(): Promise<void> {
     for (const { name } of servers) if (name !== '' && hasVendorToken(name)) loadServer(name);
   } catch (error) {
     const problem = toProblem(error);
-    // Only a server's own document says which credentials it takes, so this gateway has that one server.
-    const isServers = problem.securitySchemes !== undefined && problem.code !== 'unauthenticated';
-    catalog.value = isServers
+    // A sole server's page shows the problem, because it may have to ask for the vendor's token.
+    const isAboutServer = soleServer && problem.code !== 'unauthenticated';
+    catalog.value = isAboutServer
       ? { servers: [{ name: '', operations: [], listed: false, problem }] }
       : { servers: [], problem };
     if (problem.status !== 401 && problem.status !== 403) retry = setTimeout(loadCatalog, RETRY_MS);

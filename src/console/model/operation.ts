@@ -1,6 +1,6 @@
 // A tool or a custom route, as a document describes it, and the request that calls it.
 import { BEARER_HEADER, type CredentialHeader } from './credentials.js';
-import type { GatewayRequest } from './gateway.js';
+import type { FieldError, GatewayRequest } from './gateway.js';
 import { asText, type Json, type JsonObject, member } from './json.js';
 import type { OpenApiDocument, OperationObject, Parameter, SecurityScheme } from './openapi.js';
 import { type Shape, shapeOf } from './shape.js';
@@ -15,6 +15,8 @@ export interface Operation {
   /** The fragment that opens it. */
   screen: string;
   isRoute: boolean;
+  /** Its names and description, in lower case. */
+  searchText: string;
   spec: OperationObject;
   document: OpenApiDocument;
 }
@@ -25,9 +27,12 @@ export function operationsOf(document: OpenApiDocument, server: string | undefin
   return Object.entries(document.paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, spec]) => {
       const isRoute = spec['x-route'] === true;
+      const group = server ?? spec['x-mcp-server'] ?? spec.tags?.[0] ?? '';
+      const name = isRoute ? `${method.toUpperCase()} ${path}` : (spec['x-mcp-name'] ?? spec.operationId);
       return {
-        server: server ?? spec['x-mcp-server'] ?? spec.tags?.[0] ?? '',
-        name: isRoute ? `${method.toUpperCase()} ${path}` : (spec['x-mcp-name'] ?? spec.operationId),
+        server: group,
+        name,
+        searchText: [group, name, spec.summary, spec.description].join(' ').toLowerCase(),
         method: method.toUpperCase(),
         path: prefix + path,
         screen: isRoute ? `/-/routes/${encodeURIComponent(spec.operationId)}` : prefix + path,
@@ -75,11 +80,13 @@ export function argumentsShape(operation: Operation): Shape {
 export const resultShape = ({ spec, document }: Operation): Shape =>
   shapeOf(spec.responses['200']?.content?.['application/json']?.schema, document);
 
-/** The path parameters without which a route has no address. */
-export function missingFromPath(operation: Operation, values: JsonObject): string[] {
-  return parametersOf(operation)
-    .filter((parameter) => parameter.in === 'path' && (member(values, parameter.name) ?? '') === '')
-    .map(({ name }) => name);
+/** The gateway cannot check these, because with such a parameter the request would go to another address. */
+export function pathErrorsIn(operation: Operation, values: JsonObject): FieldError[] {
+  return parametersOf(operation).flatMap(({ name, in: place }) => {
+    const text = asText(member(values, name) ?? '');
+    if (place !== 'path' || !/^\.{0,2}$/.test(text)) return [];
+    return { pointer: `/${name}`, detail: text === '' ? 'is required' : 'cannot be part of a path' };
+  });
 }
 
 /** A list of strings repeats its name in a query, and any other value is written once. */

@@ -2,6 +2,7 @@
 import { Check, Trash2 } from 'lucide-preact';
 import { useState } from 'preact/hooks';
 import { send } from '../model/gateway.js';
+import { soleServer } from '../model/root.js';
 import { caller } from '../model/session.js';
 import { Badge, Notice, Scroller, type Tone, useFirst } from '../shared/controls.js';
 import { count, duration, percent, plural, size } from '../shared/format.js';
@@ -22,7 +23,7 @@ function PurgeButton({ names, label = 'Purge' }: { names: string[]; label?: stri
   const { problem, perform } = useAction();
   const [purged, confirm] = useConfirmation();
   if (!caller.value?.admin) return null;
-  const path = ['/-/cache', ...names.map(encodeURIComponent)].join('/');
+  const path = ['/-/cache', ...names.slice(soleServer ? 1 : 0).map(encodeURIComponent)].join('/');
   return (
     <span class="action">
       <button

@@ -56,11 +56,11 @@ export const isServing = ({ state }: ServerStatus): boolean => state === 'up' ||
 function faultOf({ name, state, lastError }: ServerStatus): Fault[] {
   const reason = lastError?.detail;
   if (state === 'login-required') {
-    const remedy = `Run "mcp-rest login ${name}" with this gateway's config. The gateway picks the sign-in up by itself.`;
+    const remedy = 'Run "mcp-rest login" for this server. The gateway picks the sign-in up with no restart.';
     return [{ title: `${name} needs a sign-in`, reason, remedy }];
   }
   const remedy =
-    'Run "mcp-rest check" with this gateway\'s config to see each step that fails. The gateway keeps trying, and reloads the config when you change it.';
+    'Run "mcp-rest check" with the same settings to see each step that fails. The gateway keeps trying, so it needs no restart once the cause is mended.';
   return state === 'down' ? [{ title: `${name} is down`, reason, remedy }] : [];
 }
 

@@ -2,6 +2,7 @@
 
 import { useState } from 'preact/hooks';
 
+import { soleServer } from '../model/root.js';
 import { Notice, Switch } from '../shared/controls.js';
 import { DownloadButton } from '../shared/download-button.js';
 import { count, money } from '../shared/format.js';
@@ -77,7 +78,11 @@ function Report({ rows, days }: { rows: UsageRow[]; days: string[] }) {
         <DayChart measure={measure} bars={days.map((day) => bar([day, byDay.get(day) ?? []]))} />
       </div>
       <div class="columns">
-        <RankChart title="By tool" measure={measure} bars={barsBy(({ server, tool }) => `${server}/${tool}`)} />
+        <RankChart
+          title="By tool"
+          measure={measure}
+          bars={barsBy(({ server, tool }) => (soleServer ? tool : `${server}/${tool}`))}
+        />
         <RankChart
           title="By caller"
           measure={measure}
