@@ -39,7 +39,7 @@ const argumentsOf = (row) => `{"query":"row ${row}","limit":10}`;
 async function addFiller(stateDir, from, to) {
   const store = diskStore(stateDir, { cacheSize: 1, recordsSize: 2 ** 30, diskCacheSize: 2 ** 31 }, new Events());
   const scope = { server: 'filler', name: 'tool' };
-  const { stamp } = store.cache.lookup(scope, '');
+  const { stamp } = await store.cache.lookup(scope, '');
   const entry = { stamp, askedAt: 0, storedAt: Date.now(), etag: 'e', body: small.body, result: small.body };
   for (let start = from; start < to; start += 50_000) {
     const rows = Array.from({ length: Math.min(50_000, to - start) }, (_, index) => String(start + index));

@@ -23,8 +23,8 @@ function open(folder, limits) {
   return Object.assign(store, { notices });
 }
 
-function save({ cache }, key, body, keepMs = HOUR) {
-  const { stamp } = cache.lookup(SCOPE, key);
+async function save({ cache }, key, body, keepMs = HOUR) {
+  const { stamp } = await cache.lookup(SCOPE, key);
   return cache.save(
     SCOPE,
     key,
@@ -32,6 +32,8 @@ function save({ cache }, key, body, keepMs = HOUR) {
     keepMs,
   );
 }
+
+const bodyOf = async ({ cache }, key) => (await cache.lookup(SCOPE, key)).entry?.body;
 
 const bytesOf = (folder, database) => statSync(join(folder, database, 'data.mdb')).size;
 
@@ -52,7 +54,10 @@ test('the cache stays within its size on disk, and evicts the oldest entries', a
     await Promise.all(keys.map((key) => save(store, String(key), 'x'.repeat(sizes[key % 5]))));
   }
   expect(bytesOf(folder, 'cache')).toBeLessThan(1.3 * LIMITS.diskCacheSize);
-  expect(['0', '2800'].map((key) => store.cache.lookup(SCOPE, key).entry !== undefined)).toEqual([false, true]);
+  expect(await Promise.all(['0', '2800'].map(async (key) => (await bodyOf(store, key)) !== undefined))).toEqual([
+    false,
+    true,
+  ]);
 });
 
 test('expired records are removed, which frees their room', async () => {
@@ -100,7 +105,7 @@ describe('a damaged folder', () => {
     await expect(store.records.get('order')).rejects.toThrow(remedy);
     await expect(store.records.set('order', 'again')).rejects.toThrow(join(folder, 'records'));
     expect(store.notices).toEqual([expect.stringContaining(remedy)]);
-    expect(store.cache.lookup(SCOPE, 'row').entry.body).toBe('"cached"');
+    expect(await bodyOf(store, 'row')).toBe('"cached"');
     await store.close();
     expect(content() === before).toBe(true);
   });
@@ -110,7 +115,7 @@ describe('a damaged folder', () => {
     cpSync(sound, folder, { recursive: true });
     truncateSync(join(folder, 'cache', 'data.mdb'), 10_000);
     const store = open(folder);
-    expect([store.cache.lookup(SCOPE, 'row'), await store.records.get('order')]).toEqual([
+    expect([await store.cache.lookup(SCOPE, 'row'), await store.records.get('order')]).toEqual([
       undefined,
       expect.stringMatching(/^paid/),
     ]);
@@ -173,11 +178,11 @@ describe.each(['disk', 'memory'])('when the clock is set back an hour, the store
       spend(24 * HOUR),
       store.records.set('lease:dead', '1', 200),
     ]);
-    const { entry } = store.cache.lookup(SCOPE, 'row');
+    const { entry } = await store.cache.lookup(SCOPE, 'row');
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() - HOUR, shouldAdvanceTime: true });
 
     expect(ageOf(entry)).toBe(Number.POSITIVE_INFINITY);
-    await expect.poll(() => store.cache.lookup(SCOPE, 'row').entry, { timeout: 10_000 }).toBeUndefined();
+    await expect.poll(() => bodyOf(store, 'row'), { timeout: 10_000 }).toBeUndefined();
     await expect.poll(() => mayBeLeased(store.records, 'dead')).toBe(false);
     expect([(await spend(200)).granted, (await spend(24 * HOUR)).granted]).toEqual([true, false]);
   });

@@ -11,8 +11,8 @@ const scope = { server: 's', name: 't' };
 const store = diskStore(folder, { cacheSize: 2 ** 20, recordsSize: 2 ** 30, diskCacheSize: 2 ** 30 }, new Events());
 const { cache, records } = store;
 
-function save(key, body) {
-  const { stamp } = cache.lookup(scope, key);
+async function save(key, body) {
+  const { stamp } = await cache.lookup(scope, key);
   return cache.save(scope, key, { stamp, askedAt: 0, storedAt: Date.now(), etag: '', body, result: '' }, 60_000);
 }
 
@@ -26,13 +26,13 @@ await assert.rejects(records.assertRoom('ann'), /disk that is full/);
 await assert.rejects(store.spend('quota', { calls: 1, windowMs: 86_400_000 }), /disk that is full/);
 await assert.rejects(records.set('result', 'x'.repeat(2 ** 20)), /disk that is full/);
 assert.equal(await save('other', '2'), false);
-assert.deepEqual([cache.lookup(scope, 'row').entry.body, await records.get('order')], ['1', 'paid']);
+assert.deepEqual([(await cache.lookup(scope, 'row')).entry.body, await records.get('order')], ['1', 'paid']);
 await cache.drop('s');
-assert.equal(cache.lookup(scope, 'row')?.entry, undefined);
+assert.equal((await cache.lookup(scope, 'row'))?.entry, undefined);
 
 rmSync(ballast);
-while (store.problem || !cache.lookup(scope, 'row')) await sleep(50);
-assert.equal(cache.lookup(scope, 'row').entry, undefined);
+while (store.problem || !(await cache.lookup(scope, 'row'))) await sleep(50);
+assert.equal((await cache.lookup(scope, 'row')).entry, undefined);
 await records.set('result', 'x'.repeat(2 ** 20));
 assert.equal(await save('other', '2'), true);
 await store.close();

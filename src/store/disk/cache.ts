@@ -2,6 +2,7 @@
 // every lookup reads it. While it stands still, a copy is current and a hit costs that one read. So a write, purge or
 // refresh in one process is seen by the next call in any other.
 import { randomUUID } from 'node:crypto';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Database as Lmdb, RootDatabase } from 'lmdb';
 import { LRUCache } from 'lru-cache';
 import { ignore } from '../../async/promises.js';
@@ -85,6 +86,7 @@ function decode(row: Buffer, serial: number): Copy {
 
 export class DiskCache implements CacheStore {
   #copies: EntryCache<Copy>;
+  #nextChanges: Promise<number | undefined> | undefined;
   #stamps = { changes: -1, byScope: new WeakMap<CacheScope, string>() };
   /** Drops that the disk has refused. Until it takes them, this process does not use the cache. */
   #unsavedDrops = new Map<string, (tables: CacheTables) => void>();
@@ -118,21 +120,17 @@ export class DiskCache implements CacheStore {
     return this.#unsavedDrops.size > 0;
   }
 
-  lookup(scope: CacheScope, key: string): CacheLookup | undefined {
-    if (this.hasUnsavedDrops) return undefined;
-    return this.#tryRead((tables) => {
-      const changes = tables.counters.get(CHANGES) ?? 0;
+  /** The lookups of one turn of the event loop share a read of CHANGES, which is made after the last of them has asked. */
+  lookup(scope: CacheScope, key: string): Promise<CacheLookup | undefined> {
+    this.#nextChanges ??= nextTurn().then(() => {
+      this.#nextChanges = undefined;
+      return this.hasUnsavedDrops ? undefined : this.#tryRead(({ counters }) => counters.get(CHANGES) ?? 0);
+    });
+    return this.#nextChanges.then((changes) => {
+      if (changes === undefined) return undefined;
       const copy = this.#copies.get(key);
       if (copy?.checkedAt === changes) return { stamp: copy.stamp, entry: copy };
-      const stamp = this.#stampAt(changes, tables, scope);
-      const id = digest(key);
-      const serial = tables.entries.serialOf(id);
-      if (serial === undefined) return { stamp, entry: undefined };
-      const entry = copy?.serial === serial ? copy : this.#load(tables, id, serial);
-      if (entry.stamp !== stamp) return { stamp, entry: undefined };
-      entry.checkedAt = changes;
-      if (entry !== copy) this.#copies.set(key, entry);
-      return { stamp, entry };
+      return this.#tryRead((tables) => this.#lookUpOnDisk(tables, scope, key, copy));
     });
   }
 
@@ -215,6 +213,19 @@ export class DiskCache implements CacheStore {
       if (!this.database.isAbsent) this.#unsavedDrops.set(name, work);
       return this.database.isAbsent;
     }
+  }
+
+  #lookUpOnDisk(tables: CacheTables, scope: CacheScope, key: string, copy: Copy | undefined): CacheLookup {
+    const changes = tables.counters.get(CHANGES) ?? 0;
+    const stamp = this.#stampAt(changes, tables, scope);
+    const id = digest(key);
+    const serial = tables.entries.serialOf(id);
+    if (serial === undefined) return { stamp, entry: undefined };
+    const entry = copy?.serial === serial ? copy : this.#load(tables, id, serial);
+    if (entry.stamp !== stamp) return { stamp, entry: undefined };
+    entry.checkedAt = changes;
+    if (entry !== copy) this.#copies.set(key, entry);
+    return { stamp, entry };
   }
 
   #load({ entries }: CacheTables, id: string, serial: number): Copy {
