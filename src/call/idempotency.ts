@@ -16,7 +16,7 @@ import type { Records } from '../store/store.js';
 import { readVersioned } from '../store/versioned.js';
 import { type Call, type CallRequest, type Layer, ownerOf } from './call.js';
 import { canonicalArguments } from './large-arguments.js';
-import { abandonedByItsProcess, replay, type StoredOutcome, toStoredOutcome } from './stored-outcome.js';
+import { abandonedByItsProcess, replay, type StoredOutcome, storeOutcome } from './stored-outcome.js';
 
 const IDEMPOTENCY_MS = 86_400_000;
 
@@ -117,9 +117,9 @@ export async function withRecordedOutcome(
   return mayHaveRun ? error.with({ outcome: 'unknown' }) : error;
 }
 
-function repeat(ending: StoredOutcome): CallResult {
+async function repeat(ending: StoredOutcome, records: Records): Promise<CallResult> {
   try {
-    return { replayed: true, ...replay(ending) };
+    return { replayed: true, ...(await replay(ending, records)) };
   } catch (caught) {
     const error = GatewayError.from(caught);
     throw error.with({ headers: { ...error.facts.headers, 'idempotency-replayed': 'true' } });
@@ -128,7 +128,8 @@ function repeat(ending: StoredOutcome): CallResult {
 
 const accountOf = (call: Call) => `keys:${digest(ownerOf(call) ?? '').slice(0, 16)}`;
 
-export const idempotency: Layer = (next, { store: { records } }) => {
+export const idempotency: Layer = (next, services) => {
+  const { records } = services.store;
   const liveness = new SharedLease(records, 'run');
   const read = ({ request, upstream }: Call) =>
     readRecord<IdempotencyRecord>(records, 'idempotency', request, upstream.config);
@@ -149,12 +150,20 @@ export const idempotency: Layer = (next, { store: { records } }) => {
       // If it was the swap that failed, a slow store may still have made it, and the record is removed below.
       outcome = GatewayError.from(error);
     }
-    const notRun = outcome instanceof GatewayError && outcome.outcome === 'not-run';
-    const ended = notRun ? undefined : JSON.stringify({ ending: toStoredOutcome(outcome), ...record });
-    // The second swap is for a Redis that has restarted empty during the call.
-    await writeWithRetries(
-      async () => (await swap(running, ended)) || (ended && swap(undefined, ended)),
-      lease.release,
+    if (outcome instanceof GatewayError && outcome.outcome === 'not-run') {
+      await writeWithRetries(() => swap(running, undefined), lease.release);
+      throw outcome;
+    }
+    const write = async (ending: StoredOutcome) => {
+      const ended = JSON.stringify({ ending, ...record });
+      // The second swap is for a Redis that has restarted empty during the call.
+      return (await swap(running, ended)) || swap(undefined, ended);
+    };
+    const bodyKey = `${key}:${record.attempt}`;
+    await storeOutcome(
+      outcome,
+      { bodyKey, ttlMs: IDEMPOTENCY_MS, account, write, afterwards: lease.release },
+      services,
     );
     if (outcome instanceof GatewayError) throw outcome;
     return outcome;
@@ -179,7 +188,7 @@ export const idempotency: Layer = (next, { store: { records } }) => {
       const record = await read(call);
       if (record) {
         assertRepeat(call, record);
-        if (record.ending) return repeat(record.ending);
+        if (record.ending) return repeat(record.ending, records);
         await awaitFirstCall(call, record, polls);
       } else {
         const result = await runOnce(call);

@@ -1,4 +1,5 @@
-// The two ways for `usage` and `purge` to reach a store: directly, or through a running gateway.
+// The two ways for a subcommand to reach what a gateway has stored: in the store itself, or through the running gateway.
+import type { Readable } from 'node:stream';
 import { messageOf, UsageError } from '../base/errors.js';
 import { request } from '../base/network.js';
 import { clip } from '../base/text.js';
@@ -16,11 +17,18 @@ export function gatewayClient(address: string, { flags }: CommandLine) {
   const base = URL.parse(address);
   if (!base?.protocol.startsWith('http')) throw new UsageError('--gateway takes a URL, such as http://127.0.0.1:8000.');
   const key = flags['api-key'] ?? process.env.MCP_REST_API_KEY;
-  const headers = { ...headersFrom(flags), ...(key && { 'x-api-key': key }) };
-  return (method: 'GET' | 'DELETE', path: string) =>
-    request(base.origin + base.pathname.replace(/\/$/, '') + path, { method, headers }).catch((error) =>
-      Promise.reject(new Error(`The gateway at ${base.origin} failed: ${messageOf(error)}`)),
-    );
+  const common = { ...headersFrom(flags), ...(key && { 'x-api-key': key }) };
+  return (
+    method: 'GET' | 'POST' | 'DELETE',
+    path: string,
+    headers: Record<string, string> = {},
+    body?: string | Readable,
+  ) =>
+    request(base.origin + base.pathname.replace(/\/$/, '') + path, {
+      method,
+      headers: { ...common, ...headers },
+      body,
+    }).catch((error) => Promise.reject(new Error(`The gateway at ${base.origin} failed: ${messageOf(error)}`)));
 }
 
 export async function askGateway(address: string, line: CommandLine, method: 'GET' | 'DELETE', path: string) {

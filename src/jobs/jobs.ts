@@ -46,7 +46,7 @@ export class Jobs {
 
   /** Prepares the call and puts it on record, and leaves it running. Until then it is refused as a plain call would be. */
   async submit(request: CallRequest): Promise<JobRecord> {
-    const { store, limits } = this.services;
+    const { store, limits, memory } = this.services;
     // The job has a cancellation of its own, because its caller hangs up as soon as it is accepted.
     const cancellation = new Cancellation();
     const scope = this.pipeline.begin({ ...request, cancellation, leastTimeoutMs: limits.jobTimeout });
@@ -62,6 +62,8 @@ export class Jobs {
         scope.end();
         return earlier;
       }
+      // A job that began now would be paid for, and then find no room for its result.
+      if (memory.isCongested) await memory.uncongested(cancellation);
       this.#assertRoom();
       this.#runners.set(accepted.id, runner);
       this.#lastConfigs.set(call.upstream.name, call.upstream.config);
@@ -100,18 +102,19 @@ export class Jobs {
         job.error ? { outcome: job.error.outcome } : { outcome: 'unknown', retryAfterMs: 1000 },
       );
     }
-    const text = await this.services.store.records.get(jobKeys.result(job.id));
+    const { records } = this.services.store;
+    const text = await records.get(jobKeys.result(job.id));
     // A runner sets `expiresAt` when the job ends. Without it, the job failed because its process died.
     if (text === undefined) throw job.expiresAt ? noSuchJob() : abandonedByItsProcess('this job');
     const { ending, cache } = readVersioned<ResultRecord>(text, 2, 'job result');
-    return { ...replay(ending), cache };
+    return { ...(await replay(ending, records)), cache };
   }
 
   /** Cancels a job that is running. One that has ended is deleted with its result, which frees their room. */
   async cancel(job: JobRecord): Promise<JobRecord> {
     if (isFinished(job)) {
       const { records } = this.services.store;
-      await Promise.all([records.remove(jobKeys.result(job.id)), records.remove(jobKeys.record(job.id))]);
+      await Promise.all([jobKeys.body, jobKeys.result, jobKeys.record].map((key) => records.remove(key(job.id))));
       return job;
     }
     await this.services.store.records.set(jobKeys.cancel(job.id), '1', this.services.limits.jobTimeout);

@@ -46,6 +46,7 @@ export const isFinished = ({ status }: JobRecord): boolean => status !== 'workin
 export const jobKeys = {
   record: (id: string) => `job:${id}`,
   result: (id: string) => `job:${id}:result`,
+  body: (id: string) => `job:${id}:body`,
   cancel: (id: string) => `job:${id}:cancel`,
   answer: (id: string, question: number) => `job:${id}:answer:${question}`,
 };

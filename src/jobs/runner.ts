@@ -6,7 +6,7 @@ import { type Deferred, deferred, ignore } from '../async/promises.js';
 import { digest } from '../base/digest.js';
 import { GatewayError } from '../base/errors.js';
 import { type Call, ownerOf, type Services } from '../call/call.js';
-import { toStoredOutcome } from '../call/stored-outcome.js';
+import { type StoredOutcome, storeOutcome } from '../call/stored-outcome.js';
 import type { JsonObject } from '../json/json.js';
 import type { Progress } from '../mcp/connection.js';
 import type { CallResult } from '../results/result.js';
@@ -99,7 +99,6 @@ export class JobRunner {
     const status = !error ? 'completed' : error.code === 'cancelled' ? 'cancelled' : 'failed';
     const expiresAt = new Date(Date.now() + limits.jobRetention).toISOString();
     const cache = outcome instanceof GatewayError ? undefined : outcome.cache;
-    const result = JSON.stringify({ version: 2, ending: toStoredOutcome(outcome), cache } satisfies ResultRecord);
     const ended = {
       ...this.record,
       status,
@@ -110,10 +109,15 @@ export class JobRunner {
     };
     // This ends the wait for the answer to a question that is still open.
     this.#cancellation.cancel(ENDED);
-    await writeWithRetries(async () => {
-      await store.records.set(jobKeys.result(ended.id), result, limits.jobRetention, this.account);
-      await store.records.set(jobKeys.record(ended.id), JSON.stringify(ended), limits.jobRetention, this.account);
-    }, this.#lease?.release);
+    const { account } = this;
+    const ttlMs = limits.jobRetention;
+    const write = async (ending: StoredOutcome) => {
+      const result: ResultRecord = { version: 2, ending, cache };
+      await store.records.set(jobKeys.result(ended.id), JSON.stringify(result), ttlMs, account);
+      await store.records.set(jobKeys.record(ended.id), JSON.stringify(ended), ttlMs, account);
+    };
+    const destination = { bodyKey: jobKeys.body(ended.id), ttlMs, account, write, afterwards: this.#lease?.release };
+    await storeOutcome(outcome, destination, this.services);
   }
 
   /** Undoes `start` for a job that was refused. A slow store may have written its record, which would look like a dead job. */

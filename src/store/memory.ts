@@ -120,10 +120,15 @@ class MemoryRecords implements Records {
   constructor(private readonly maxBytes: number) {}
 
   async get(key: string) {
-    return this.#read(key);
+    return this.#read(key)?.toString();
   }
 
-  async set(key: string, value: string, ttlMs = Number.POSITIVE_INFINITY, account?: string) {
+  async getBytes(key: string) {
+    const value = this.#read(key);
+    return typeof value === 'string' ? Buffer.from(value) : value;
+  }
+
+  async set(key: string, value: string | Buffer, ttlMs = Number.POSITIVE_INFINITY, account?: string) {
     this.#remove(key);
     const bytes = RECORD_OVERHEAD + key.length + Buffer.byteLength(value);
     const record = { value: readyBody(value), bytes, writtenAt: thisMoment(), ttlMs, account };
@@ -132,7 +137,7 @@ class MemoryRecords implements Records {
   }
 
   async swap(key: string, expected: string | undefined, next: string | undefined, ttlMs: number, account?: string) {
-    if (this.#read(key) !== expected) return false;
+    if (this.#read(key)?.toString() !== expected) return false;
     await (next === undefined ? this.remove(key) : this.set(key, next, ttlMs, account));
     return true;
   }
@@ -146,9 +151,9 @@ class MemoryRecords implements Records {
     assertWithinShare(used, this.maxBytes);
   }
 
-  #read(key: string): string | undefined {
+  #read(key: string): string | Buffer | undefined {
     const record = this.#records.get(key);
-    return record && !hasExpired(record) ? record.value.toString() : undefined;
+    return record && !hasExpired(record) ? record.value : undefined;
   }
 
   #remove(key: string): void {

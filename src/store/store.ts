@@ -79,7 +79,9 @@ export const TOOL_LIST_MS = 30 * 86_400_000;
  */
 export interface Records {
   get(key: string): Promise<string | undefined>;
-  set(key: string, value: string, ttlMs?: number, account?: string): Promise<void>;
+  /** For a record with an account, which has about so many bytes. */
+  getBytes(key: string, bytes: number): Promise<Buffer | undefined>;
+  set(key: string, value: string | Buffer, ttlMs?: number, account?: string): Promise<void>;
   /** Replaces `expected` by `next` in one step, where `undefined` means no record. */
   swap(
     key: string,

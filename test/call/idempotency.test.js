@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { textResult } from '../support/http-upstream.js';
 import { MINUTE, movableClock } from '../support/probes.js';
 import {
   ASYNC,
@@ -79,6 +80,18 @@ describe.each(STORES)('Idempotency-Key on %s', (store) => {
     ];
     for (const reuse of await Promise.all(reuses)) expect(gist(reuse)).toBe('409 idempotency-conflict not-run');
     expect((await replica.post('/own/write', JSON.stringify(topic.args, null, 2), headers)).body).toEqual({ run: 1 });
+  });
+
+  test('a large result is replayed whole, to a repeat and as a job', async () => {
+    const { topic, send } = keyed();
+    const value = { text: 'é"'.repeat(100_000) };
+    topic.next(() => textResult(value));
+    const first = await send(gateway);
+    const { location } = (await send(replica, ASYNC)).headers;
+    await jobAt(gateway, location, 'completed', as('ann'));
+    const repeats = [first, await send(replica), await gateway.get(`${location}/result`, as('ann'))];
+    expect(repeats.map(({ text }) => text === JSON.stringify(value))).toEqual([true, true, true]);
+    expect(topic.calls).toHaveLength(1);
   });
 
   test('a retry with a refreshed vendor token is not told that the write did not run', async () => {

@@ -25,6 +25,11 @@ export type RecordTables = ReturnType<typeof openRecordTables>;
 export function diskRecords(database: Database<RecordTables>, maxBytes: number): Records {
   return {
     get: async (key) => (database.isAbsent ? undefined : database.read(({ records }) => records.getText(key))),
+    getBytes: async (key) =>
+      database.read(({ records }) => {
+        const content = records.get(key);
+        return content && Buffer.from(content);
+      }),
     set: (key, value, ttlMs, account) =>
       database.write(({ records }) => void records.put(key, [value], ttlMs, account)),
     async swap(key, expected, next, ttlMs, account) {

@@ -63,9 +63,14 @@ export class Table {
     return row.content;
   }
 
-  getText(key: string): string | undefined {
+  /** The bytes are LMDB's here too. */
+  get(key: string): Buffer | undefined {
     const serial = this.serialOf(key);
-    return serial === undefined ? undefined : this.contentOf(key, serial).toString();
+    return serial === undefined ? undefined : this.contentOf(key, serial);
+  }
+
+  getText(key: string): string | undefined {
+    return this.get(key)?.toString();
   }
 
   /** Only in a write. Returns the row's serial. */

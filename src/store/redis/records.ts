@@ -52,8 +52,11 @@ local function write(key, value, ttl, account)
 end`;
 
 /** Runs a script that may use the functions above. */
-export const evalDurable = (client: RedisClient, script: string, ...args: (string | number)[]): Promise<unknown> =>
-  client.eval(`${DURABLE_FUNCTIONS}\n${script}`, DURABLE_KEYS.length, ...DURABLE_KEYS, ...args);
+export const evalDurable = (
+  client: RedisClient,
+  script: string,
+  ...args: (string | number | Buffer)[]
+): Promise<unknown> => client.eval(`${DURABLE_FUNCTIONS}\n${script}`, DURABLE_KEYS.length, ...DURABLE_KEYS, ...args);
 
 /** In both swaps, an empty string stands for no record. */
 const SWAP_PLAIN = `
@@ -115,6 +118,8 @@ export function redisRecords(redis: RedisConnection, maxBytes: number): Records 
       ]);
       return durable ?? other ?? undefined;
     },
+    getBytes: async (key, bytes) =>
+      (await redis.run((client) => client.hgetBuffer(DURABLE_VALUES, key), bytes)) ?? undefined,
     async set(key, value, ttlMs, account) {
       await redis.run((client) => {
         if (ttlMs === undefined) return client.set(plain(key), value);
