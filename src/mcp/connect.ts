@@ -120,7 +120,10 @@ class Connector {
   #handshakeOrDiscover(open: OpenTransport): Promise<Connection> {
     return this.#handshake(open).catch((error: GatewayError) => {
       if (this.pinned || !wantsStateless(error)) throw error;
-      return this.#discover(open).catch((other) => Promise.reject(other instanceof NoCommonRevision ? other : error));
+      return this.#discover(open).catch((other: GatewayError) => {
+        const isModern = isModernRejection(error) || other instanceof NoCommonRevision || isCredentialDenied(other);
+        throw isModern ? other : error;
+      });
     });
   }
 

@@ -74,7 +74,6 @@ export interface Connection {
   readonly announcesChanges: boolean;
   /** Whether the server can keep anything between two calls on this connection. */
   readonly stateful: boolean;
-  readonly asksWithoutNamingCall?: boolean;
   /** Whether a call of this caller that ran alone from now on would get its questions. See questions.ts. */
   isCleanFor(owner: string | undefined): Promise<boolean>;
   call(tool: CallableTool, args: Json, requester: Requester): Promise<Reply>;

@@ -34,6 +34,7 @@ async function legacyServer({ prefix = '', announced = `${prefix}/messages`, str
       stream = openEvents(response);
       return stream.write(`event: endpoint\ndata: ${announced}\n\n`);
     }
+    if (request.url === '/moved') return response.writeHead(302, { location: '/sse' }).end();
     if (request.url !== `${prefix}/messages`) return response.writeHead(404).end();
     response.writeHead(202).end('Accepted');
     if (id !== undefined) stream.write(sseEvent({ id, result: results[method] }));
@@ -81,6 +82,7 @@ beforeAll(async () => {
     'streams-on-post': await legacyServer({ streamsOnPost: true }),
     'called-http': { ...(await legacyServer({})), type: 'http' },
     'called-sse': { url: remote.stateless.url, type: 'sse' },
+    moved: { url: (await legacyServer({})).url.replace('/sse', '/moved'), type: 'sse' },
     mounted: await legacyServer({ prefix: '/api/v1', announced: '/messages' }),
     internal: await legacyServer({ announced: 'http://127.0.0.1:1/messages' }),
   };
@@ -190,6 +192,7 @@ describe('a lost session', () => {
   test.each([
     [409, 'Stale session'],
     [400, 'Sitzung abgelaufen'],
+    [404, '{"jsonrpc":"2.0","id":1}'],
   ])('that is reported as %i "%s" costs a write nothing', async (status, words) => {
     loseSession(status, words);
     expect((await write()).body).toEqual({ a: 1 });
@@ -219,6 +222,17 @@ describe('a lost session', () => {
   });
 });
 
+test('a session id that the server replaces is followed', async () => {
+  behave = ({ headers, response }) => {
+    remote.vendor.sessions.add('second').delete(headers['mcp-session-id']);
+    return response.setHeader('mcp-session-id', 'second') && textResult('done');
+  };
+  await write();
+  behave = undefined;
+  await write();
+  expect(remote.vendor.requests.map(({ headers }) => headers['mcp-session-id']).slice(1)).toEqual(['second']);
+});
+
 describe('cookies', () => {
   test('are kept for each session, beside those of the config', async () => {
     for (const who of ['ann', 'bob', 'ann']) await gateway.post('/balanced/write', {}, { authorization: who });
@@ -240,6 +254,7 @@ test.each([
   ['called-http', 'sse'],
   ['called-sse', 'http'],
   ['mounted', 'sse'],
+  ['moved', 'sse'],
 ])('the server "%s" is served over %s', async (name, transport) => {
   expect((await write(name)).body).toEqual({ a: 1 });
   expect((await serverStatus(gateway, name)).transport).toBe(transport);

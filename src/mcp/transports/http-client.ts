@@ -14,12 +14,14 @@ export const POST_HEADERS = ['content-type', 'application/json', 'accept', 'appl
 const MAX_REDIRECTS = 5;
 /** The redirects that promise that the request was not acted on. */
 const REDIRECTS = new Set([301, 307, 308]);
+/** These may follow an action, so they are followed only for a GET. */
+const GET_REDIRECTS = new Set([302, 303]);
 const SEND_TIMEOUT_MS = 10_000;
 
 /** Python servers add or drop a final slash with a 307. Any other 307 is temporary, so we do not remember it. */
 function isPermanent(status: number, from: string, to: string): boolean {
   const slashless = (path: string) => path.replace(/\/(?=\?|$)/, '');
-  return status !== 307 || slashless(from) === slashless(to);
+  return status === 301 || status === 308 || slashless(from) === slashless(to);
 }
 
 function redirectAdvice(target: URL, origin: URL): string {
@@ -100,7 +102,8 @@ export class HttpClient {
       const authorization = authorizer && (await authorizer.header());
       const exchange = await this.#exchange(request, path, authorization);
       const { status, headers } = exchange;
-      if (REDIRECTS.has(status) && headers.location && redirects++ < MAX_REDIRECTS) {
+      const isRedirect = REDIRECTS.has(status) || (request.method === 'GET' && GET_REDIRECTS.has(status));
+      if (isRedirect && headers.location && redirects++ < MAX_REDIRECTS) {
         const target = this.pathOf(String(headers.location), 'redirect', path);
         if (path === this.path && isPermanent(status, path, target)) this.path = target;
         path = target;

@@ -14,6 +14,7 @@ import { type EventListener, EventReader } from './event-reader.js';
 import { MessageReader } from './message-reader.js';
 
 const ERROR_BODY_BYTES = 65_536;
+const LARGE_CHUNK_BYTES = 32_768;
 const ABORTED = new Error('the request was given up');
 const OPEN_BRACE = 0x7b;
 const OPENS_EVENT = /^\s*(event|data|id|retry)?:/;
@@ -58,7 +59,7 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
   #body: ByteCollector;
   #messages: MessageReader;
   #decoder: Transform | undefined;
-  /** It exists once the response has had to wait for memory. */
+  /** It paces a large response, and holds one that waits for memory. A small response has none. */
   #readAhead: ReadAhead | undefined;
   #linkFailure: GatewayError | undefined;
   #controller: Dispatcher.DispatchController | undefined;
@@ -99,13 +100,7 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
   }
 
   pause(): void {
-    const source = this.#decoder ?? this.#controller;
-    if (!source) return;
-    this.#readAhead ??= new ReadAhead(this.host.memory, source, {
-      data: (chunk) => this.#read(chunk),
-      end: (error) => (error ? this.abort(GatewayError.from(error)) : this.#finish()),
-    });
-    this.#readAhead.pause();
+    this.#startReadAhead()?.pause();
   }
 
   resume(): void {
@@ -180,7 +175,20 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
       });
   }
 
+  #startReadAhead(): ReadAhead | undefined {
+    const source = this.#decoder ?? this.#controller;
+    this.#readAhead ??=
+      source &&
+      new ReadAhead(this.host.memory, source, {
+        data: (chunk) => this.#read(chunk),
+        end: (error) => (error ? this.abort(GatewayError.from(error)) : this.#finish()),
+      });
+    return this.#readAhead;
+  }
+
   #decoded(chunk: Buffer): void {
+    if (this.ended) return;
+    if (chunk.length >= LARGE_CHUNK_BYTES) this.#startReadAhead();
     if (this.#readAhead) this.#readAhead.write(chunk);
     else this.#read(chunk);
   }

@@ -63,9 +63,9 @@ class RequestPost implements HttpRequest {
 
 export class StreamableHttpTransport implements Transport {
   readonly kind = 'http';
-  stateful = false;
   #http: HttpClient;
   /** The session id and the revision, once the handshake has given them. */
+  #session: Record<string, string> = {};
   #sessionHeaders: string[] = [];
   #postHeaders = POST_HEADERS;
   /** Resolves to whether the server offers a notification stream. */
@@ -80,6 +80,10 @@ export class StreamableHttpTransport implements Transport {
     this.#http = new HttpClient(endpoint, host);
   }
 
+  get stateful(): boolean {
+    return this.#session['mcp-session-id'] !== undefined;
+  }
+
   request(pending: PendingRequest): void {
     this.#deliver(pending).catch((error) => pending.fail(GatewayError.from(error)));
   }
@@ -89,7 +93,7 @@ export class StreamableHttpTransport implements Transport {
   }
 
   agreed(revision: string | undefined): void {
-    if (revision && /^[\w.-]+$/.test(revision)) this.#addSessionHeader('mcp-protocol-version', revision);
+    if (revision && /^[\w.-]+$/.test(revision)) this.#setSessionHeader('mcp-protocol-version', revision);
   }
 
   /** A server with sessions may send a call's question on the notification stream, so that opens before the first call. */
@@ -117,8 +121,9 @@ export class StreamableHttpTransport implements Transport {
     await settlesWithin(ending, END_SESSION_MS);
   }
 
-  #addSessionHeader(name: string, value: string): void {
-    this.#sessionHeaders.push(name, value);
+  #setSessionHeader(name: string, value: string): void {
+    this.#session[name] = value;
+    this.#sessionHeaders = Object.entries(this.#session).flat();
     this.#postHeaders = [...POST_HEADERS, ...this.#sessionHeaders];
   }
 
@@ -132,7 +137,7 @@ export class StreamableHttpTransport implements Transport {
   }
 
   async #deliver(pending: PendingRequest): Promise<void> {
-    const opened = pending.method === 'initialize' ? this.#readSessionId : undefined;
+    const opened = this.stateful || pending.method === 'initialize' ? this.#readSessionId : undefined;
     const dropsCookies = !this.stateful && pending.name !== undefined;
     const post = new RequestPost(pending, this.receiver, this.#headersFor(pending), dropsCookies, opened);
     let exchange = await this.#http.send(post);
@@ -173,10 +178,9 @@ export class StreamableHttpTransport implements Transport {
     return ['accept', 'text/event-stream', ...this.#sessionHeaders, ...resuming];
   }
 
-  #readSessionId = ({ ok, headers }: Exchange): void => {
-    const [id] = [headers['mcp-session-id']].flat();
-    if (!ok || !id || this.stateful) return;
-    this.stateful = true;
-    this.#addSessionHeader('mcp-session-id', id);
+  /** Some servers replace the id in a later response, and the official client follows them. */
+  #readSessionId = ({ ok, headers: { 'mcp-session-id': given } }: Exchange): void => {
+    const id = Array.isArray(given) ? given[0] : given;
+    if (ok && id && id !== this.#session['mcp-session-id']) this.#setSessionHeader('mcp-session-id', id);
   };
 }
