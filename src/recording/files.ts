@@ -7,13 +7,11 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { digest } from '../base/digest.js';
 import { type ErrorCode, type ErrorFacts, errorCatalogue, GatewayError, messageOf } from '../base/errors.js';
-import { lazyRequire } from '../base/lazy.js';
 import { percentEncode, utf8 } from '../base/text.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { isObject, Json, withMembers } from '../json/json.js';
+import { skipSpace, skipValue } from '../json/scan.js';
 import type { Connection, ServerInfo } from '../mcp/connection.js';
-
-const jsonc = lazyRequire<typeof import('jsonc-parser')>('jsonc-parser');
 
 export const FORMAT = 1;
 
@@ -52,22 +50,29 @@ export const callsFolder = (folder: string, server: string, { method, tool }: Re
 export const callFile = (folder: string, server: string, request: Request): string =>
   join(callsFolder(folder, server, request), `${shortDigest(`${request.tool} ${argumentsText(request.args)}`)}.json`);
 
-/** Lays JSON text out anew, with `indent` or on one line. `rewrite` is given each token's text. */
-export function layOut(text: string, indent: string, rewrite = (token: string) => token): string {
-  const scanner = jsonc().createScanner(text, true);
+/** Lays valid JSON text out anew, with `indent` or on one line. `rewrite` is given each string, number and literal. */
+export function layOut(text: string, indent: string, rewrite?: (token: string) => string): string {
   const parts: string[] = [];
+  let copied = 0;
+  const replace = (from: number, to: number, by: string) => {
+    parts.push(text.slice(copied, from), by);
+    copied = to;
+  };
   let depth = 0;
   let last = '';
-  for (scanner.scan(); scanner.getTokenOffset() < text.length; scanner.scan()) {
-    const token = text.slice(scanner.getTokenOffset(), scanner.getPosition());
-    const [opened, closes] = [last === '{' || last === '[', token === '}' || token === ']'];
+  for (let end = 0, at = skipSpace(text, 0); at < text.length; at = skipSpace(text, end)) {
+    const first = text[at] as string;
+    const [opened, closes] = [last === '{' || last === '[', first === '}' || first === ']'];
     depth += Number(opened) - Number(closes);
-    if (indent && (opened !== closes || last === ',')) parts.push(`\n${indent.repeat(depth)}`);
-    if (indent && last === ':') parts.push(' ');
-    parts.push(rewrite(token));
-    last = token;
+    const breaksLine = opened !== closes || last === ',';
+    const space = !indent ? '' : breaksLine ? `\n${indent.repeat(depth)}` : last === ':' ? ' ' : '';
+    if (space || at > end) replace(end, at, space);
+    const isPunctuation = '{}[],:'.includes(first);
+    end = isPunctuation ? at + 1 : skipValue(text, at);
+    if (rewrite && !isPunctuation) replace(at, end, rewrite(text.slice(at, end)));
+    last = first;
   }
-  return parts.join('');
+  return parts.join('') + text.slice(copied).trimEnd();
 }
 
 export function encodeTools(server: string, { info, stateful }: Connection, tools: Json[]): string {
@@ -123,7 +128,6 @@ function readFile(file: string): Json {
   try {
     const text = utf8(readFileSync(file));
     if (text === undefined) throw new Error('it is not UTF-8');
-    // The scanner skips what it cannot read, so the text is first held to be JSON.
     json = new Json(JSON.parse(text), layOut(text, ''));
   } catch (error) {
     throw unreadable(file, messageOf(error));

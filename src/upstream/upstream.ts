@@ -35,8 +35,6 @@ export interface UpstreamServices {
   readonly memory: MemoryBudget;
 }
 
-export { keepsEntries } from './reload.js';
-
 export class Upstream {
   readonly slots: Slots;
   /** Calls that still need this server, even if a reload has replaced it. */
@@ -188,12 +186,6 @@ export class Upstream {
   browseKept(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
     return this.catalogs.browseKept(credential, cancellation);
   }
-
-  // SHIM
-  findCatalog: Catalogs['find'] = (...args) => this.catalogs.find(...args);
-  currentCatalog: Catalogs['current'] = (...args) => this.catalogs.current(...args);
-  listerOf: Catalogs['listerOf'] = (...args) => this.catalogs.listerOf(...args);
-  // END SHIM
 
   /** Throws the error of a request. If the upstream denied the credential, its entries are dropped first. */
   async rethrow(error: unknown, credential: Credential | undefined): Promise<never> {
