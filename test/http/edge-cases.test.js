@@ -42,7 +42,7 @@ test('arguments that name something twice are refused by every way in', async ()
 });
 
 test('a name that is spelt with an escape is checked as the name that it spells', async () => {
-  const inputSchema = { type: 'object', properties: { limit: { maximum: 10 } } };
+  const inputSchema = { type: 'object', properties: { limit: { maximum: 10 } }, additionalProperties: true };
   const upstream = await startHttpUpstream({ tools: { read: { inputSchema } } });
   const gateway = await startGateway({ args: [upstream.url] });
   const codes = [];

@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { beforeAll, expect, test } from 'vitest';
 import { startGateway, until } from '../support/gateway.js';
 import { READ_ONLY, textResult } from '../support/http-upstream.js';
-import { configFor, startVendor } from '../support/vendor.js';
+import { as, configFor, keysFor, startVendor } from '../support/vendor.js';
 
 let vendor, gateway;
 beforeAll(async () => {
@@ -52,4 +52,27 @@ test('a response that waits behind another on a connection that is lost is logge
   await gate.reached;
   socket.destroy();
   expect([await lineOf('first'), await lineOf('second')]).toMatchObject([{ status: 499 }, { status: 499 }]);
+});
+
+test('a monitor reads status and metrics and no more, and each refusal says who asked for what from where', async () => {
+  const own = await startGateway({ config: configFor(vendor, { v: {} }, keysFor({ probe: { monitor: true } })) });
+  const traceId = '4bf92f3577b34da6a3ce929d0e0e4736';
+  const probe = { ...as('probe'), traceparent: `00-${traceId}-00f067aa0ba902b7-01` };
+  const statuses = [
+    await own.get('/-/status', probe),
+    await own.get('/-/metrics', probe),
+    await own.delete('/-/cache', probe),
+    await own.get('/v/read?a=private', probe),
+    await own.get('/v/read?a=private'),
+  ].map(({ status }) => status);
+  expect(statuses).toEqual([200, 200, 403, 403, 401]);
+  const who = { caller: 'key:probe', from: '127.0.0.1', traceId };
+  await expect
+    .poll(() => own.logs().filter(({ status }) => status === 401 || status === 403))
+    .toMatchObject([
+      { ...who, method: 'DELETE', path: '/-/cache' },
+      { ...who, msg: expect.stringContaining('v/read 403') },
+      { from: '127.0.0.1', method: 'GET', path: '/v/read', code: 'unauthenticated' },
+    ]);
+  expect(own.stderr).not.toContain('private');
 });
