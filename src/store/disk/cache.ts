@@ -189,6 +189,8 @@ export class DiskCache implements CacheStore {
   }
 
   isCached(server: string): boolean {
+    // A cache that cannot be read may hold anything.
+    if (this.database.failure) return !this.database.isAbsent;
     return this.#cachedServers.has(server) || !!this.#tryRead(({ counters }) => counters.get(`cached:${server}`));
   }
 

@@ -219,7 +219,7 @@ class NoSpace extends Error {}
 const refusal = (detail: string) => new GatewayError('overloaded', detail, { retryAfterMs: 5000 });
 
 function remedyFor(error: unknown, holds: string): string {
-  const { code } = error as { code?: string | number };
+  const { code, syscall } = error as { code?: string | number; syscall?: string };
   const reason = messageOf(error).split('\n')[0];
   const ELSEWHERE = 'or set store to memory (MCP_REST_STORE=memory).';
   if (error instanceof Replaced) return 'was removed or replaced while the gateway ran. Restart the gateway.';
@@ -229,5 +229,7 @@ function remedyFor(error: unknown, holds: string): string {
   if (error instanceof Damage || code === undefined || (typeof code === 'number' && code < 0)) {
     return `is damaged (${reason}), and has been left as it is. Stop the gateways that use it, and restore it from a backup or move it away, which loses ${holds}.`;
   }
-  return `cannot be written (${reason}). Set stateDir (MCP_REST_STATE_DIR) to a writable folder, such as a volume, ${ELSEWHERE}`;
+  // On a read-only file system, Node's recursive mkdir reports a missing folder, which would mislead.
+  const cause = syscall === 'mkdir' && code === 'ENOENT' ? 'it cannot be created there' : reason;
+  return `cannot be written (${cause}). Set stateDir (MCP_REST_STATE_DIR) to a writable folder, such as a volume, ${ELSEWHERE}`;
 }
