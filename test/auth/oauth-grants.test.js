@@ -7,7 +7,7 @@ import { Redis } from 'ioredis';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { later } from '../support/cleanup.js';
 import { whoami } from '../support/credentials.js';
-import { inProject } from '../support/gateway.js';
+import { inProject, startGateway, writeConfig } from '../support/gateway.js';
 import { startHttpUpstream } from '../support/http-upstream.js';
 import { sendJson, serveOnLoopback } from '../support/loopback-server.js';
 import { account, callAcrossExpiries, setUp, signedIn, startOAuthVendor } from '../support/oauth-vendor.js';
@@ -50,6 +50,19 @@ test('a version 1 file opens and refreshes, and keeps a refresh token that is no
     },
   ]);
   expect(user.grant()).toEqual({ ...JSON.parse(grant), token: { access: 'second-access-token' } });
+});
+
+test('a broken state folder stops only a server that is set to need a login, and callers are not told its path', async () => {
+  const vendor = await startHttpUpstream({ tools: { whoami } });
+  const stateDir = join(writeConfig('a file'), 'state');
+  const [bare, configured] = await Promise.all([
+    startGateway({ args: [vendor.url], env: { MCP_REST_STATE_DIR: stateDir } }),
+    setUp(vendor, {}, {}, stateDir).serve(),
+  ]);
+  expect((await bare.post('/whoami')).status).toBe(200);
+  const { detail } = await account(configured);
+  expect(detail).toContain('grants in stateDir cannot be read');
+  expect(detail).not.toContain(stateDir);
 });
 
 test("a later release's grant is neither misread nor overwritten", async () => {

@@ -9,7 +9,7 @@ import type { OAuthConfig } from '../../config/config.js';
 import type { OwnCredential } from '../own-credential.js';
 import { isSameIssuer, resourceFor } from './discovery.js';
 import type { Grant } from './grant.js';
-import type { GrantStore } from './grant-store.js';
+import { type GrantStore, UnreadableGrants } from './grant-store.js';
 import { TokenDenied, tokenFetch } from './oauth-fetch.js';
 import { Refresher } from './refresher.js';
 import {
@@ -109,7 +109,11 @@ export class GrantCredential implements OwnCredential {
 
   #load = singleFlight(async () => {
     const before = this.#grant;
-    const stored = await this.#read();
+    const stored = await this.#read().catch((error) => {
+      // A server that may need no sign-in is not held up by a broken state folder. If it does need one, it answers 401.
+      if (this.auth.optional && !before && error instanceof UnreadableGrants) return undefined;
+      throw error;
+    });
     // If a refresh ended during the read, its grant is newer than the one that was read.
     if (this.#grant === before) this.#adopt(stored);
   });

@@ -29,6 +29,9 @@ export interface GrantStore {
   exclusively<Value>(work: () => Promise<Value>): Promise<Value>;
 }
 
+/** The folder of grants cannot be read. The message names no path, because callers see it. */
+export class UnreadableGrants extends Error {}
+
 type Unlock = () => Promise<void>;
 
 async function exclusively<Value>(tryLock: () => Promise<Unlock | undefined>, work: () => Promise<Value>) {
@@ -65,7 +68,13 @@ function fileGrantStore(folder: string, name: string): GrantStore {
   };
   return {
     place: file,
-    read: async () => parseGrant(await readFile(file, 'utf8').catch(ignoring('ENOENT'))),
+    async read() {
+      const text = await readFile(file, 'utf8').catch(({ code }: NodeJS.ErrnoException) => {
+        if (code === 'ENOENT') return undefined;
+        throw new UnreadableGrants(`the grants in stateDir cannot be read (${code}). Mend the folder, or set another`);
+      });
+      return parseGrant(text);
+    },
     write: (grant) => writeAtomically()(file, JSON.stringify(grant, null, 2), { mode: 0o600 }),
     exclusively: (work) => exclusively(tryLock, work),
   };
