@@ -29,7 +29,6 @@ export const loads = [
     target: 3,
     ...small,
     drive: driveWithKeys,
-    prepare: () => ({ settings: { stateDir: scratchFolder() } }),
   },
 ];
 
@@ -85,7 +84,9 @@ async function measureSizes() {
   const stateDir = scratchFolder();
   const bench = { ...(await upstreamEntry('http')), cache: { ttl: '1d', tools: ['small'] } };
   const start = () =>
-    startContender('gateway', { config: { stateDir, mcpServers: { bench } } }, (url) => send(url, small));
+    startContender('gateway', { config: { mcpServers: { bench } }, env: { MCP_REST_STATE_DIR: stateDir } }, (url) =>
+      send(url, small),
+    );
   const first = await start();
   const rows = Array.from(
     { length: ASKED },
