@@ -7,7 +7,7 @@ import {
   repeatedPath,
   scan,
   skipSpace,
-  skipValue,
+  skipValid,
   TOO_DEEP,
   textAt,
 } from './scan.js';
@@ -75,7 +75,7 @@ export class Json<Value = unknown> {
     const { text, fields } = this;
     const members = new Map<string, Json>();
     eachMember(text, skipSpace(text, 0), (name, start) => {
-      const end = skipValue(text, start);
+      const end = skipValid(text, start);
       members.set(name, new Json(fields[name], text.slice(start, end)));
       return end;
     });

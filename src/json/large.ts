@@ -4,20 +4,22 @@
 // a result nobody does. `readLargeJson` accepts exactly what JSON.parse accepts, and gives the same values.
 import { isUtf8 } from 'node:buffer';
 import { randomUUID } from 'node:crypto';
-import { setImmediate as otherWork } from 'node:timers/promises';
+import { pace } from '../async/pacing.js';
 import { utf8 } from '../base/text.js';
 import { Json } from './json.js';
-import { skipValue, TOO_DEEP } from './scan.js';
+import { FLAT_DEPTH, skipFlatItems, skipValue, TOO_DEEP } from './scan.js';
 
 /** From this size on, a message should be read with `readLargeJson`. */
 export const LARGE_BYTES = 2 ** 17;
 /** No LargeJson nests deeper than this. A message that does is parsed in the ordinary way. */
 export const LARGE_JSON_DEPTH = 64;
 
-const WINDOW_BYTES = 2 ** 14;
+const WINDOW_BYTES = 2 ** 13;
 /** V8 allocates a string of this size cheaply, in its young generation, even at two bytes for each character. */
 const STRING_PIECE_BYTES = 60_000;
-const BYTES_BETWEEN_PAUSES = 2 ** 21;
+/** A long string usually ends this close to the end of its message. */
+const TAIL_BYTES = 256;
+const BYTES_BETWEEN_PAUSES = 2 ** 19;
 /** An abridged value keeps this much of a long string, and is given up where it would be longer than the rest says. */
 const ABRIDGED = { stringBytes: 300, containerBytes: 2 ** 16, parts: 16 };
 
@@ -143,6 +145,7 @@ class Reader {
   constructor(private readonly bytes: Buffer) {}
 
   async read(): Promise<Json> {
+    await pace(Math.min(this.bytes.length, BYTES_BETWEEN_PAUSES));
     this.#skipSpace();
     const start = this.#at;
     const value = this.#skipSmall(0) ? Json.parse(this.bytes.toString('utf8', start, this.#at)) : await this.#large(0);
@@ -191,15 +194,27 @@ class Reader {
     if (this.#skipSpace() === opening + 2) throw new Unusual();
     for (;;) {
       if (opening === OPEN_OBJECT) this.#skipName(depth);
-      if (!this.#skipSmall(depth)) parts.push(await this.#large(depth));
+      const isAtEnd = opening === OPEN_ARRAY && this.#skipFlatItems(depth);
+      if (!isAtEnd && !this.#skipSmall(depth)) parts.push(await this.#large(depth));
       const next = this.#skipSpace();
       this.#at++;
       // `]` and `}` each stand two code points after their opening bracket.
       if (next === opening + 2) return new LargeJson(this.bytes.subarray(start, this.#at), parts);
       if (next !== COMMA) throw new SyntaxError();
       this.#skipSpace();
-      if (this.#isPauseDue()) await otherWork();
+      if (this.#isPauseDue()) await pace(BYTES_BETWEEN_PAUSES);
     }
+  }
+
+  /** Skips the flat items that the window holds, which is quicker than one by one. It returns whether they were the last. */
+  #skipFlatItems(depth: number): boolean {
+    const start = this.#at - this.#windowStart;
+    if (start >= this.#window.length || depth + FLAT_DEPTH > LARGE_JSON_DEPTH) return false;
+    const end = skipFlatItems(this.#window, start);
+    this.#at += end - start;
+    // At the window's edge the pattern cannot see what follows a comma, which may be space and must be an item.
+    if (end === this.#window.length) this.#skipSpace();
+    return end > start && this.#window[end] === ']';
   }
 
   #skipName(depth: number): void {
@@ -220,7 +235,7 @@ class Reader {
       if (this.#at >= bytes.length) throw new SyntaxError();
       const end = this.#pieceEnd();
       let piece = bytes.toString('utf8', this.#at, end);
-      let characters = Json.tryParse(`"${piece}"`)?.value as string | undefined;
+      let characters = end < bytes.length ? (Json.tryParse(`"${piece}"`)?.value as string | undefined) : undefined;
       isLast = characters === undefined;
       if (characters === undefined) {
         piece = upToQuote(piece);
@@ -230,7 +245,7 @@ class Reader {
       // Half a surrogate pair has no UTF-8 form.
       if (!characters.isWellFormed()) throw new Unusual();
       written += this.#decoded.write(characters, written);
-      if (this.#isPauseDue()) await otherWork();
+      if (this.#isPauseDue()) await pace(BYTES_BETWEEN_PAUSES);
     }
     return new LargeJson(bytes.subarray(start, this.#at), [], this.#decoded.subarray(start, written));
   }
@@ -238,8 +253,8 @@ class Reader {
   /** Finds where the next piece of a string can end without splitting a character, an escape or a surrogate pair. */
   #pieceEnd(): number {
     const { bytes } = this;
-    let end = this.#at + STRING_PIECE_BYTES;
-    if (end >= bytes.length) return bytes.length;
+    if (this.#at + 2 * TAIL_BYTES >= bytes.length) return bytes.length;
+    let end = Math.min(this.#at + STRING_PIECE_BYTES, bytes.length - TAIL_BYTES);
     while (((bytes[end] as number) & 0xc0) === 0x80) end--;
     const backslash = bytes.subarray(end - 6, end + 1).lastIndexOf(BACKSLASH as number);
     if (backslash < 0) return end;

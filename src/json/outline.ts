@@ -1,7 +1,7 @@
 // Takes valid JSON text apart without parsing it. Finding the rows of a page this way costs a quarter of what parsing
 // them would, and each row keeps the text that it came in.
 import { objectText, pointerPath } from './json.js';
-import { eachEntry, eachMember, skipValue } from './scan.js';
+import { eachEntry, eachMember, skipValid } from './scan.js';
 
 export type JsonType = 'object' | 'array' | 'string' | 'number' | 'boolean' | 'null';
 
@@ -43,7 +43,7 @@ export class Outline {
     if (text[start] === '[') {
       itemTexts = [];
       end = eachEntry(text, start, (at) => {
-        const itemEnd = skipValue(text, at);
+        const itemEnd = skipValid(text, at);
         itemTexts?.push(text.slice(at, itemEnd));
         return itemEnd;
       });
@@ -54,7 +54,7 @@ export class Outline {
         members?.set(name, member);
         return at + member.text.length;
       });
-    } else end = skipValue(text, start);
+    } else end = skipValid(text, start);
     const outline = new Outline(text.slice(start, end));
     outline.#members = members;
     outline.#itemTexts = itemTexts;

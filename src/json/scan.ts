@@ -39,7 +39,7 @@ const STRING_PIECE = new RegExp(CHARACTERS, 'y');
 const MEMBERS = new RegExp(FLAT_MEMBERS, 'y');
 const ITEMS = new RegExp(`(?!\\])${entries(FLAT_ITEM, '', '\\]')}`, 'y');
 /** An entry that they skip nests at most this deep. */
-const FLAT_DEPTH = 2;
+export const FLAT_DEPTH = 2;
 
 function skipMatch(pattern: RegExp, text: string, from: number): number {
   pattern.lastIndex = from;
@@ -125,6 +125,28 @@ export function opensContainer(text: string): boolean {
   return code === OPEN_OBJECT || code === OPEN_ARRAY;
 }
 
+/** Everything up to the next brace that is not in a string. It checks nothing, and so is quicker than `skipValue`. */
+const UP_TO_BRACE = /[^"{}]*(?:"[^"\\]*(?:\\.[^"\\]*){0,16}"[^"{}]*){0,64}/y;
+
+/** Skips one value of valid JSON. */
+export function skipValid(text: string, from: number): number {
+  if (codeAt(text, from) !== OPEN_OBJECT) return skipValue(text, from);
+  let at = from + 1;
+  for (let depth = 1; depth > 0; ) {
+    at = skipMatch(UP_TO_BRACE, text, at);
+    const code = codeAt(text, at);
+    if (code === QUOTE) at = skipString(text, at);
+    else {
+      depth += code === OPEN_OBJECT ? 1 : -1;
+      at++;
+    }
+  }
+  return at;
+}
+
+/** Skips as many flat items of an array as it can at once. It ends at the start of an item, or at the closing bracket. */
+export const skipFlatItems = (text: string, from: number): number => Math.max(from, skipMatch(ITEMS, text, from));
+
 /** Calls `read` at the start of each entry of a container, and returns the container's end. `read` skips the entry. */
 export function eachEntry(text: string, opening: number, read: (at: number) => number): number {
   const closer = codeAt(text, opening) + TO_CLOSER;
@@ -152,11 +174,11 @@ export function textAt(text: string, path: readonly string[]): string {
   const descend = (start: number, depth: number): number => {
     if (depth < path.length && codeAt(text, start) === OPEN_OBJECT) {
       return eachMember(text, start, (name, at) =>
-        name === path[depth] ? descend(at, depth + 1) : skipValue(text, at),
+        name === path[depth] ? descend(at, depth + 1) : skipValid(text, at),
       );
     }
     found.start = start;
-    found.end = skipValue(text, start);
+    found.end = skipValid(text, start);
     return found.end;
   };
   descend(skipSpace(text, 0), 0);
@@ -167,7 +189,7 @@ export function textAt(text: string, path: readonly string[]): string {
 export function itemTexts(text: string): string[] {
   const items: string[] = [];
   eachEntry(text, skipSpace(text, 0), (start) => {
-    const end = skipValue(text, start);
+    const end = skipValid(text, start);
     items.push(text.slice(start, end));
     return end;
   });

@@ -93,7 +93,7 @@ function combine(parts: Data[], kind: 'blocks' | 'several'): Data {
     return { json, kind: isBroken ? 'broken' : 'prose', prose, notes };
   }
   const last = values.at(-1);
-  const mayBeNote = last && (values.length > 1 || last.json.text.includes('"truncation"'));
+  const mayBeNote = last && (values.length > 1 || /^\{\s*"truncation"/.test(last.json.text));
   if (mayBeNote && isNote(last, values.at(-2))) notes.push((values.pop() as Data).json);
   if (values.length > 1 && isNote(values[0] as Data, values[1])) notes.push((values.shift() as Data).json);
   if (values.length === 1) return { ...(values[0] as Data), prose, notes };
@@ -159,10 +159,12 @@ export function dataOf(result: CallResult, tool: Tool): Data {
   const body = result.body.toString();
   const { content, structuredContent, ...others } = raw.fields;
   const hasOthers = Object.keys(others).some((name) => name !== 'isError' && name !== 'resultType');
-  if (!isToolResult(raw) || (hasOthers && body === raw.text)) return readData(raw, tool, { isBare: true });
-  // The usual result is one block of JSON, which has been checked already.
-  const isOneBlock = structuredContent === undefined && blocksOf(raw).length === 1 && blocksOf(raw)[0]?.type === 'text';
+  // The usual result is one block of JSON, which is the body and has been checked already.
+  const isOneBlock =
+    structuredContent === undefined && Array.isArray(content) && content.length === 1 && content[0]?.type === 'text';
   const isChecked = isOneBlock && !tool.alwaysList && opensContainer(body);
+  if (hasOthers ? !isToolResult(raw) || body === raw.text : !isChecked && !isToolResult(raw))
+    return readData(raw, tool, { isBare: true });
   const data = isChecked ? combine([fromValue(new Outline(body), true)], 'blocks') : readData(raw, tool);
   return hasOthers ? { ...data, notes: [...data.notes, ...notesOnResult(raw)] } : data;
 }

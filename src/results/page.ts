@@ -21,7 +21,7 @@ export interface Earlier extends EarlierRows {
 }
 
 export interface Page {
-  /** The JSON text of each row. */
+  /** The JSON text of each row, on one line. */
   rows: readonly string[];
   /** It is absent at the end of the rows, and when the page is `incomplete`. */
   next?: Next | undefined;
@@ -48,6 +48,9 @@ function markAt(pointer: string, data: Data, found: NextMark[]): NextMark[] {
   throw incomplete(`The result has a cursor, but nothing at ${quote(pointer)}, which "paging" names as "next".`);
 }
 
+/** In valid JSON a line break stands only between tokens, so the indentation after it is not part of any string. */
+const unindented = (row: string) => row.replace(/[\r\n]\s*/g, '');
+
 /** Throws an `invalid-result` if the rows cannot be found. `result` must have had no `result` setting applied. */
 export function readPage(tool: Tool, args: Json, result: CallResult, before: Earlier = {}): Page {
   const data = dataOf(result, tool);
@@ -65,7 +68,8 @@ export function readPage(tool: Tool, args: Json, result: CallResult, before: Ear
     cursorName: before.cursorName,
     emptyPages,
   };
-  const rows = found.texts;
+  const { text } = data.json;
+  const rows = text.includes('\n') || text.includes('\r') ? found.texts.map(unindented) : found.texts;
   try {
     if (paging.setting?.next !== undefined) marks.next = markAt(paging.setting.next, data, marks.next);
     const next = whatFollows(facts);

@@ -62,9 +62,6 @@ function fingerprintOf(rows: readonly string[]): string | undefined {
   return digest([rows.length, length, rows[0], rows[rows.length >> 1], rows.at(-1)].join('\n'));
 }
 
-/** In valid JSON a line break stands only between tokens, so the indentation after it is not part of any string. */
-const compact = (row: string) => (row.includes('\n') || row.includes('\r') ? row.replace(/[\r\n]\s*/g, '') : row);
-
 const keyOf = (page: PageRequest) => (page === 'first' ? '' : `${page.path.join('/')}=${page.text}`);
 
 const UNWANTED = new GatewayError('cancelled', 'The page was asked for ahead, and turned out not to be needed.');
@@ -255,7 +252,7 @@ export async function* pullPages(
         // A changed stride shows a short page, after which pages fetched ahead would be the wrong ones.
         const isSteady = !position?.next.stride || position.next.stride === next?.stride;
         ahead = isSteady ? Math.min(options.parallel ?? 1, limits.pages - pages) : 1;
-        rows = ifRepeated ? [] : page.rows.map(compact);
+        rows = ifRepeated ? [] : page.rows;
         position = next && { next, earlier: page.earlier, pages, last };
         pageCall.scope.end();
       } catch (caught) {
