@@ -9,8 +9,8 @@ import { utf8 } from '../base/text.js';
 import { Json } from './json.js';
 import { FLAT_DEPTH, skipFlatItems, skipValue, TOO_DEEP } from './scan.js';
 
-/** From this size on, a message should be read with `readLargeJson`. */
-export const LARGE_BYTES = 2 ** 17;
+/** From this size on, a message should be read with `readLargeJson`. A smaller one is cheaper to parse whole. */
+export const LARGE_BYTES = 2 ** 19;
 /** No LargeJson nests deeper than this. A message that does is parsed in the ordinary way. */
 export const LARGE_JSON_DEPTH = 64;
 

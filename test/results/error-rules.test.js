@@ -6,7 +6,7 @@ import { integer, object } from '../support/schemas.js';
 const json = JSON.stringify;
 const blocks = (...texts) => ({ content: texts.flatMap((text) => textResult(text).content) });
 const wrapped = (result) => ({ ...textResult(result), structuredContent: { result } });
-const LONG = 'x'.repeat(200_000);
+const LONG = 'x'.repeat(300_000);
 
 let gateway;
 

@@ -152,8 +152,8 @@ describe('outputSchema', () => {
 
 describe('blocks beside structured content', () => {
   const beside = (structuredContent, ...content) => returning({ content, structuredContent });
-  const long = Array.from({ length: 9000 }, (_, id) => ({ id, name: `é "${id}"` }));
-  const longText = 'THE "FILE"\n'.repeat(20_000);
+  const long = Array.from({ length: 18_000 }, (_, id) => ({ id, name: `é "${id}"` }));
+  const longText = 'THE "FILE"\n'.repeat(45_000);
 
   test.each([
     ['the value, indented', { a: [1, 'b c'] }, [text(json({ a: [1, 'b c'] }, null, 2))]],
@@ -189,8 +189,8 @@ describe('blocks beside structured content', () => {
 });
 
 describe('a large result', () => {
-  const rows = `[${Array(9000).fill('{"id": 9007199254740993, "name": "é\\n😀"}').join(',\n')}]`;
-  const picture = { ...image, data: 'AAAA'.repeat(50_000) };
+  const rows = `[${Array(13_000).fill('{"id": 9007199254740993, "name": "é\\n😀"}').join(',\n')}]`;
+  const picture = { ...image, data: 'AAAA'.repeat(140_000) };
 
   test.each([
     ['JSON as text', blocks(text(rows)), rows],
@@ -198,7 +198,7 @@ describe('a large result', () => {
     ['structured content', `{"content":[],"structuredContent":{"rows":${rows}}}`, `{"rows":${rows}}`],
     ['several blocks', blocks(text('a'), text(rows), link), `["a",${rows},${json(link)}]`],
     ['a picture', blocks(picture), `"data:image/png;base64,${picture.data}"`],
-    ['many small blocks', blocks(...Array(9000).fill(text('{}'))), json(Array(9000).fill({}))],
+    ['many small blocks', blocks(...Array(20_000).fill(text('{}'))), json(Array(20_000).fill({}))],
   ])('of %s has the body that a small one would', async (_, result, body) => {
     expect((await returning(result)).text === body).toBe(true);
   });
