@@ -4,8 +4,7 @@ import { Readable, type Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Cancellation } from '../async/cancellation.js';
 import { ANYONE } from '../auth/caller.js';
-import { type GatewayError, messageOf, UsageError } from '../base/errors.js';
-import { request } from '../base/network.js';
+import { type GatewayError, UsageError } from '../base/errors.js';
 import { clip, percentEncode } from '../base/text.js';
 import { Batch } from '../batch/batch.js';
 import type { CallRequest } from '../call/call.js';
@@ -17,6 +16,7 @@ import { PULL_HEADER, problemError, pullHeader, readPages } from '../rows/remote
 import type { Schema } from '../schema/keywords.js';
 import { ToolSchema } from '../schema/tool-schema.js';
 import { type CommandLine, headersFrom } from './arguments.js';
+import { gatewayClient } from './store-access.js';
 
 export interface Target {
   server: string | undefined;
@@ -101,18 +101,12 @@ function schemaInDocument(document: Json, path: string): ToolSchema | undefined 
   );
 }
 
-function throughGateway(address: string, { flags }: CommandLine, { server, tool }: Target): CallBackend {
-  const base = URL.parse(address);
-  if (!base?.protocol.startsWith('http')) throw new UsageError('--gateway takes a URL, such as http://127.0.0.1:8000.');
-  const key = flags['api-key'] ?? process.env.MCP_REST_API_KEY;
+function throughGateway(address: string, line: CommandLine, { server, tool }: Target): CallBackend {
+  const client = gatewayClient(address, line);
   const serverPath = server === undefined ? '' : `/${percentEncode(server)}`;
   const toolPath = `${serverPath}/${percentEncode(tool)}`;
   const send = (path: string, headers: Record<string, string> = {}, body?: string | Readable) =>
-    request(base.origin + base.pathname.replace(/\/$/, '') + path, {
-      method: body === undefined ? 'GET' : 'POST',
-      headers: { ...headersFrom(flags), ...(key && { 'x-api-key': key }), ...headers },
-      body,
-    }).catch((error) => Promise.reject(new Error(`The gateway at ${base.origin} failed: ${messageOf(error)}`)));
+    client(body === undefined ? 'GET' : 'POST', path, headers, body);
   const bodyIfOk = async (...args: Parameters<typeof send>) => {
     const { statusCode, body } = await send(...args);
     if (statusCode === 200) return body;

@@ -92,5 +92,3 @@ export function shapeResult(raw: Json, tool: Tool, info: ServerInfo, maxDepth: n
   const keepsBytes = raw instanceof LargeJson && maxDepth >= LARGE_JSON_DEPTH;
   return keepsBytes ? shapeBytes(raw, tool, info, maxDepth) : shapeText(raw, tool, info, maxDepth);
 }
-
-export { kindsOf };
