@@ -2,9 +2,9 @@
 // buffered bytes, which are responses that wait for their readers and uploads that are not yet whole.
 //
 // Each kind meets a shortage in its own way, and none of them ever throws away a result that has been paid for:
-// - A request waits before it is read into memory, and is refused if it waits too long. Requests may take only half of
-//   the budget, so the results that they wait for always have room.
-// - A result that is arriving is paused (see read-ahead.ts). One at a time may overdraw the budget, so that half-arrived
+// - A request waits before it is read into memory, and is refused if it waits too long. Requests and results each have
+//   half of the budget, so the results that requests wait for always have room.
+// - A result that is arriving is paused (see read-ahead.ts). One at a time may overdraw the share, so that half-arrived
 //   results cannot block each other for ever.
 // - Buffered bytes move to a temporary file (see spool.ts). If they cannot, new calls wait before they run.
 import { getHeapStatistics } from 'node:v8';
@@ -17,7 +17,7 @@ import { GatewayError } from '../base/errors.js';
 export const SMALL_REQUEST_BYTES = 16_384;
 /** A message from an upstream is never paused before it has this many bytes, so small results always get through. */
 const SMALL_RESULT_BYTES = 131_072;
-/** Messages that are larger than this leave an eighth of the budget free, so that smaller ones need not queue behind them. */
+/** Messages that are larger than this leave a part of the results' share free, so that smaller ones need not queue behind them. */
 const MEDIUM_RESULT_BYTES = 2 ** 21;
 /** A request is held as bytes, as text, as a parsed value, and as the text and bytes of the message to the upstream. */
 const REQUEST_COPIES = 5;
@@ -161,7 +161,8 @@ export class MemoryBudget {
   }
 
   #mayRead(arrival: Arrival, size: number): boolean {
-    if (this.used <= this.capacity * (size > MEDIUM_RESULT_BYTES ? 7 / 8 : 1)) return true;
+    const share = this.capacity * (size > MEDIUM_RESULT_BYTES ? 3 / 8 : 1 / 2);
+    if (this.held.results <= share) return true;
     if (!this.isCongested) this.#overdrawn ??= arrival;
     return this.#overdrawn === arrival;
   }
