@@ -7,7 +7,7 @@ import { type Config, isLoopback } from '../config/config.js';
 import { watchConfig } from '../config/watch.js';
 import type { Gateway } from '../gateway.js';
 import { openGateway } from '../library/open.js';
-import { collectGarbageNear } from '../memory/collector.js';
+import { watchMemory } from '../memory/watch.js';
 import { createLogger } from '../telemetry/logs.js';
 import type { CommandLine } from './arguments.js';
 import { banner } from './banner.js';
@@ -80,12 +80,11 @@ export async function run(line: CommandLine): Promise<number> {
   // One stray rejection must not take every server down.
   process.on('unhandledRejection', (error) => log.error({ stack: (error as Error).stack }, 'Unhandled rejection.'));
 
-  collectGarbageNear(config.limits.memory);
-
   const opening = openGateway(config, log);
   // Opening may wait for Redis, and a change or a SIGHUP in that time must not be lost.
   const stopWatching = reloadOnChange(config, line, opening, log);
   const gateway = await opening;
+  watchMemory(config.limits.memory, gateway.memory);
   // The servers start while Fastify loads.
   const started = gateway.start();
 

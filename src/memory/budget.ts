@@ -83,6 +83,7 @@ export class MemoryBudget {
   /** The one that has been paused longest is first. */
   readonly #paused = new Map<Arrival, { size: number; resume(): void }>();
   #overdrawn: Arrival | undefined;
+  #isTight = false;
 
   constructor(private readonly limits: MemoryLimits) {
     const { memory, cacheSize, unsentSize } = limits;
@@ -110,11 +111,21 @@ export class MemoryBudget {
     return this.onDisk < DISK_PER_MEMORY * this.limits.memory;
   }
 
+  /** While the process is near its limit, whatever the reason, large messages pass one at a time and wait on disk. */
+  setTight(isTight: boolean): void {
+    const hasEased = this.#isTight && !isTight;
+    this.#isTight = isTight;
+    if (hasEased) this.#wake();
+  }
+
   /** Waits until a request of `bytes` fits. It rejects with `overloaded` after `waitMs`, or if too many are waiting. */
   reserve(bytes: number, cancellation: Cancellation, waitMs = this.limits.timeout): Promise<Reservation> {
     // However large a request is, it leaves some of the share to smaller ones.
     const claim = this.#claimOf(bytes);
-    const fits = () => this.#claimed + claim + Math.min(claim, this.#requestShare / 8) <= this.#requestShare;
+    const spare = this.#requestShare / 8;
+    const fits = () =>
+      this.#claimed + claim + Math.min(claim, spare) <= this.#requestShare &&
+      (!this.#isTight || this.#claimed <= spare || claim <= spare / 8);
     const take = () => new Reservation(bytes, (from, to) => this.#resize(from, to));
     return this.#when(fits, take, cancellation, waitMs);
   }
@@ -151,6 +162,7 @@ export class MemoryBudget {
 
   /** Whether `bytes` more may be buffered in memory, and need not go to a file. */
   hasRoomToBuffer(bytes: number): boolean {
+    if (this.#isTight) return false;
     return this.held.buffered + bytes <= this.#bufferShare || (this.used === 0 && bytes <= this.capacity / 2);
   }
 
@@ -162,7 +174,7 @@ export class MemoryBudget {
 
   #mayRead(arrival: Arrival, size: number): boolean {
     const share = this.capacity * (size > MEDIUM_RESULT_BYTES ? 3 / 8 : 1 / 2);
-    if (this.held.results <= share) return true;
+    if (this.held.results <= share && !this.#isTight) return true;
     if (!this.isCongested) this.#overdrawn ??= arrival;
     return this.#overdrawn === arrival;
   }

@@ -1,12 +1,15 @@
-// V8 paces its garbage collection by the heap's limit, and knows nothing of `limits.memory`. So when the process comes
-// near that limit, a collection is asked for. Only the command does this, because a library must leave its host's V8 alone.
+// Watches what the process really holds, which the budget can only estimate. V8 paces its garbage collection by the heap's
+// limit and knows nothing of `limits.memory`, so near that limit a collection is asked for, and nearer still the budget is
+// tightened. Only the command does this, because a library must not take its host's memory for its own.
 import { readFileSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { lazy } from '../base/lazy.js';
+import type { MemoryBudget } from './budget.js';
 
 const CHECK_MS = 50;
-const NEAR_LIMIT = 0.7;
+const COLLECT_AT = 0.7;
+const TIGHTEN_AT = 0.8;
 /** After a collection, the process must grow by this part of the limit before another could free anything worthwhile. */
 const LEAST_GROWTH = 1 / 32;
 /** Collections that are asked for here take at most one part in this many of the time. */
@@ -26,14 +29,15 @@ function ownBytes(): number {
   }
 }
 
-export function collectGarbageNear(limit: number): void {
+export function watchMemory(limit: number, budget: MemoryBudget): void {
   let [lowest, restUntil] = [0, 0];
   setInterval(() => {
     const began = performance.now();
-    if (began < restUntil || process.memoryUsage.rss() < limit * NEAR_LIMIT) return;
-    const bytes = ownBytes();
+    // The whole resident size is quicker to read, and is never the smaller of the two.
+    const bytes = process.memoryUsage.rss() < limit * COLLECT_AT ? 0 : ownBytes();
+    budget.setTight(bytes > limit * TIGHTEN_AT);
     lowest = Math.min(lowest, bytes);
-    if (bytes < Math.max(limit * NEAR_LIMIT, lowest + limit * LEAST_GROWTH)) return;
+    if (began < restUntil || bytes < Math.max(limit * COLLECT_AT, lowest + limit * LEAST_GROWTH)) return;
     collector()();
     lowest = ownBytes();
     restUntil = began + (performance.now() - began) * REST_FACTOR;
