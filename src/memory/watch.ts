@@ -8,8 +8,8 @@ import { lazy } from '../base/lazy.js';
 import type { MemoryBudget } from './budget.js';
 
 const CHECK_MS = 50;
-const COLLECT_AT = 0.7;
-const TIGHTEN_AT = 0.8;
+const COLLECT_AT = 0.6;
+const TIGHTEN_AT = 0.7;
 /** After a collection, the process must grow by this part of the limit before another could free anything worthwhile. */
 const LEAST_GROWTH = 1 / 32;
 /** Collections that are asked for here take at most one part in this many of the time. */

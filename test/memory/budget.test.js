@@ -9,11 +9,11 @@ import { READ_ONLY, textResult } from '../support/http-upstream.js';
 import { ASYNC, batchLines, configFor, jobAt, startVendor } from '../support/vendor.js';
 
 const MIB = 2 ** 20;
-/** This leaves 24 MiB for bytes in flight: room for one request of 2 MiB, and for 6 MiB of responses. */
-const limits = { memory: '192MiB', uploadTimeout: '400ms', timeout: '3s' };
+/** This leaves 64 MiB for bytes in flight, which is room for one request of 4 MiB. */
+const limits = { memory: '512MiB', cacheSize: '256MiB', unsentSize: '6MiB', uploadTimeout: '400ms', timeout: '3s' };
 const TEXT = Array.from({ length: MIB }, (_, n) => (n + 1e7).toString()).join('');
 const BODY = Buffer.from(JSON.stringify(TEXT));
-const pad = 'x'.repeat(2 * MIB);
+const pad = 'x'.repeat(4 * MIB);
 
 let vendor, gateway, config;
 beforeAll(async () => {
@@ -57,7 +57,10 @@ describe('large results', () => {
   });
 
   test('stay in memory when there is no temporary folder, and new calls then wait before they run', async () => {
-    const own = await startGateway({ config, env: { TMPDIR: '/no/such/folder' } });
+    const own = await startGateway({
+      config: { ...config, limits: { memory: '192MiB' } },
+      env: { TMPDIR: '/no/such/folder' },
+    });
     const responses = [await unread(`${own.url}/v/get_big`), await unread(`${own.url}/v/get_big`)];
     const topic = vendor.topic();
     const waiting = own.post('/v/write', topic.args);
@@ -105,7 +108,7 @@ describe('large requests', () => {
 
   test('that are chunked are refused once they pass the limit', async () => {
     const open = upload('/v/write');
-    for (let sent = 0; sent < 9; sent++) open.write(pad);
+    for (let sent = 0; sent < 5; sent++) open.write(pad);
     expect((await once(open, 'response'))[0].statusCode).toBe(413);
   });
 });
@@ -114,7 +117,7 @@ describe('an upload', () => {
   test('that stalls is closed, whatever its size and route', async () => {
     const stalled = [
       ['/v/write', { 'content-length': 100 }, '{'],
-      ['/v/write', { 'content-length': 15 * MIB }, pad.repeat(4)],
+      ['/v/write', { 'content-length': 15 * MIB }, pad],
       ['/v/write', {}, '{'],
       ['/-/batch', { 'content-length': 100 }, '{}\n'],
       ['/-/batch', { 'content-length': MIB }, '{}\n'],
