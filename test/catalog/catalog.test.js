@@ -65,7 +65,8 @@ test('nothing of a definition is lost on the way into the document', () => {
     'x-mcp-meta': described._meta,
   });
   expect(requestOf(document, 'described')).toEqual({ schema: described.inputSchema, example: { limit: 10 } });
-  expect(operation.responses[200].content['application/json'].schema).toEqual(described.outputSchema);
+  const { $ref } = operation.responses[200].content['application/json'].schema;
+  expect(document.components.schemas[$ref.split('/').at(-1)]).toMatchObject(described.outputSchema);
   expect(Object.keys(operation.responses)).toEqual(expect.arrayContaining(['400', '422', '502', '504', 'default']));
 });
 
