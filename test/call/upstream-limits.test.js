@@ -87,15 +87,13 @@ test('a full queue is refused, and the calls in it go on', async () => {
   expect((await Promise.all(admitted)).map(({ body }) => body)).toEqual(['done', 'done']);
 });
 
-test('a child that stops reading has further calls refused unsent', async () => {
-  await eventually(() =>
-    perform(gateway, '/deaf/read', 'process.stdin.pause(); setTimeout(() => {}, 60000); return 1'),
+test('calls to a child that stops reading wait until they time out, and the child is replaced', async () => {
+  const { value: pid } = await eventually(() =>
+    perform(gateway, '/deaf/read', 'process.stdin.pause(); setTimeout(() => {}, 60000); return process.pid'),
   );
-  const refused = await until(async () => {
-    const reply = await gateway.post('/deaf/write', { padding: 'x'.repeat(900_000) });
-    return reply.status !== 504 && reply;
-  });
-  expect(refused).toMatchObject(problem(503, 'overloaded', 'not-run'));
+  const write = () => gateway.post('/deaf/write', { padding: 'x'.repeat(900_000) });
+  expect(await write()).toMatchObject(problem(504, 'upstream-timeout'));
+  expect((await eventually(write)).body.value).not.toBe(pid);
 });
 
 test('a child that floods both pipes stalls no other server and does not flood the log', async () => {

@@ -187,7 +187,7 @@ test.each([
   await gateway.get('/-/health');
   done.open(textResult('done'));
   expect((await gateway.post(path, {}, headers)).body).toBe('done');
-  expect(upstream.requests).toHaveLength(1);
+  expect([upstream.calls.length, requestsFor(upstream, 'notifications/cancelled').length]).toEqual([1, 0]);
 });
 
 test('a redirect is followed on the same origin, and a temporary one is not remembered', async () => {
