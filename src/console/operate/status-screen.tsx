@@ -4,7 +4,7 @@ import { useState } from 'preact/hooks';
 import { send } from '../model/gateway.js';
 import { soleServer } from '../model/root.js';
 import { caller } from '../model/session.js';
-import { Badge, Notice, Scroller, type Tone, useFirst } from '../shared/controls.js';
+import { ActionError, Badge, Notice, Scroller, type Tone, useFirst } from '../shared/controls.js';
 import { count, duration, percent, plural, size } from '../shared/format.js';
 import { useAction, useConfirmation, useTitle } from '../shared/hooks.js';
 import { Figures, Freshness, sum, useLive } from './live.js';
@@ -35,11 +35,7 @@ function PurgeButton({ names, label = 'Purge' }: { names: string[]; label?: stri
         {purged ? <Check /> : <Trash2 />}
         <span aria-live="polite">{purged ? 'Purged' : label}</span>
       </button>
-      {problem && (
-        <span class="field-error" role="alert">
-          {problem.detail}
-        </span>
-      )}
+      <ActionError problem={problem} />
     </span>
   );
 }

@@ -2,6 +2,7 @@
 import { Check, CircleAlert, Copy, Info, TriangleAlert } from 'lucide-preact';
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
+import type { Problem } from '../model/gateway.js';
 import { clipped, count } from './format.js';
 import { useConfirmation } from './hooks.js';
 
@@ -22,6 +23,15 @@ export function Notice({ tone, title, children }: { tone: Tone; title: string; c
       </div>
     </div>
   );
+}
+
+/** Why the button beside it did not do its work. */
+export function ActionError({ problem }: { problem: Problem | undefined }) {
+  return problem ? (
+    <span class="field-error" role="alert">
+      {problem.detail}
+    </span>
+  ) : null;
 }
 
 interface SwitchProps<Option> {

@@ -1,5 +1,6 @@
 import { Download } from 'lucide-preact';
 import type { GatewayRequest } from '../model/gateway.js';
+import { ActionError } from './controls.js';
 import { saveResponse } from './download.js';
 import { useAction } from './hooks.js';
 
@@ -10,11 +11,7 @@ export function DownloadButton({ label, request, name }: { label: string; reques
       <button type="button" onClick={() => perform(() => saveResponse(request, name))}>
         <Download /> {label}
       </button>
-      {problem && (
-        <span class="field-error" role="alert">
-          {problem.detail}
-        </span>
-      )}
+      <ActionError problem={problem} />
     </span>
   );
 }
