@@ -62,7 +62,7 @@ export function resultToStore({ body, raw, omitted }: CallResult): StoredResult 
 
 class StoredRaw {
   constructor(
-    readonly marked: string,
+    private readonly marked: string,
     private readonly body: string | Buffer,
   ) {}
 
@@ -75,11 +75,4 @@ class StoredRaw {
 /** Opens the result that a cache entry or a record holds. */
 export function storedResult({ body, result, omitted }: StoredResult, cache?: CacheReport): CallResult {
   return { body, raw: new StoredRaw(result, body), omitted, cache };
-}
-
-/** About how many bytes of memory a result holds. */
-export function resultSize({ body, raw }: CallResult): number {
-  if (raw instanceof StoredRaw) return body.length + raw.marked.length;
-  if (!(raw instanceof LargeJson)) return 3 * body.length;
-  return raw.bytes.length + (typeof body !== 'string' && body.buffer === raw.bytes.buffer ? 0 : body.length);
 }
