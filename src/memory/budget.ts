@@ -172,6 +172,13 @@ export class MemoryBudget {
     if (bytes < 0 && this.waiting > 0) this.#wake();
   }
 
+  /** Counts what the parsed values of large arguments take, whether or not there is room. A negative number releases it. */
+  countParsed(bytes: number): void {
+    this.held.requests += bytes;
+    this.#claimed += bytes;
+    if (bytes < 0) this.#wake();
+  }
+
   #mayRead(arrival: Arrival, size: number): boolean {
     const share = this.capacity * (size > MEDIUM_RESULT_BYTES ? 3 / 8 : 1 / 2);
     if (this.held.results <= share && !this.#isTight) return true;
