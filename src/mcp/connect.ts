@@ -3,6 +3,7 @@
  * ones before it calls the server down. Each try is on a fresh connection, because a rejected request spoils some
  * servers' sessions. No try calls a tool. If all fail, the error's `diagnosis` lists each step and what came back.
  */
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Cancellation } from '../async/cancellation.js';
 import { GatewayError, isCredentialDenied } from '../base/errors.js';
 import type { CommandEndpoint, Endpoint, RemoteEndpoint } from '../config/config.js';
@@ -190,13 +191,21 @@ const REMEMBER_MS = 300_000;
 /** When each server that needs the handshake was last probed. Each caller's session would otherwise probe it again. */
 const probedAt = new Map<string, number>();
 
+let lastStart: Promise<unknown> = Promise.resolve();
+
+/** Starting a process blocks the event loop for some milliseconds, so only one child starts in each turn. */
+function turnToStart(): Promise<unknown> {
+  lastStart = lastStart.then(() => nextTurn());
+  return lastStart;
+}
+
 export async function connect(
   endpoint: Endpoint,
   declaredTools: Record<string, ToolSettings>,
   host: ConnectionHost,
   cancellation: Cancellation,
 ): Promise<Connection> {
-  if ('command' in endpoint) await endOrphans(endpoint);
+  if ('command' in endpoint) await endOrphans(endpoint).then(turnToStart);
   if (endpoint.type === 'lines') return LinesConnection.open(endpoint, declaredTools, host);
   const server = 'url' in endpoint ? endpoint.url : JSON.stringify([endpoint.command, endpoint.args, endpoint.cwd]);
   const skipsProbe = performance.now() - (probedAt.get(server) ?? -Infinity) < REMEMBER_MS;
