@@ -8,6 +8,7 @@ import { Spool } from '../memory/spool.js';
 import { problemText } from '../results/problem.js';
 import { endWithResponse } from './delivery.js';
 import type { Responder } from './responder.js';
+import { PAGE_TYPE, pageDocument } from './rows-route.js';
 
 export const EVENTS_TYPE = 'text/event-stream';
 
@@ -37,7 +38,12 @@ export async function streamCall(
   }, OPEN_MS);
   try {
     const onProgress = (progress: object) => offer(event('progress', JSON.stringify(progress)));
-    const { body, omitted } = await pipeline.run(scope, { ...call, onProgress });
+    const result = await pipeline.run(scope, { ...call, onProgress });
+    const { omitted, cache } = result;
+    const body = call.request.headers.accept?.includes(PAGE_TYPE) ? pageDocument(call, result) : result.body;
+    // The headers have gone, so comments say what they would have said.
+    if (cache && cache.result !== 'bypass') events.write(`: cache-status ${cache.status}\n`);
+    if (cache?.entry) events.write(`: age ${Math.floor(cache.entry.ageMs / 1000)}\n`);
     if (omitted) events.write(`: omitted-content ${omitted}\n`);
     // A large body is bytes, and making text of it would copy it twice.
     const pieces =
