@@ -1,11 +1,11 @@
 // Watches what the process really holds, which the budget can only estimate. V8 paces its garbage collection by the heap's
 // limit and knows nothing of `limits.memory`, so near that limit a collection is asked for, and nearer still the budget is
 // tightened. Only the command does this, because a library must not take its host's memory for its own.
-import { readFileSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { lazy } from '../base/lazy.js';
 import type { MemoryBudget } from './budget.js';
+import { ownBytes, residentBytes } from './resident.js';
 
 const CHECK_MS = 50;
 const COLLECT_AT = 0.6;
@@ -20,21 +20,12 @@ const collector = lazy((): (() => void) => {
   return runInNewContext('gc');
 });
 
-/** Resident memory, less mapped files where the system tells them apart. */
-function ownBytes(): number {
-  try {
-    return Number(/RssAnon:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'latin1'))?.[1]) * 1024;
-  } catch {
-    return process.memoryUsage.rss();
-  }
-}
-
 export function watchMemory(limit: number, budget: MemoryBudget): void {
   let [lowest, restUntil] = [0, 0];
   setInterval(() => {
     const began = performance.now();
     // The whole resident size is quicker to read, and is never the smaller of the two.
-    const bytes = process.memoryUsage.rss() < limit * COLLECT_AT ? 0 : ownBytes();
+    const bytes = residentBytes() < limit * COLLECT_AT ? 0 : ownBytes();
     budget.setTight(bytes > limit * TIGHTEN_AT);
     lowest = Math.min(lowest, bytes);
     if (began < restUntil || bytes < Math.max(limit * COLLECT_AT, lowest + limit * LEAST_GROWTH)) return;

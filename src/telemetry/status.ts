@@ -1,6 +1,7 @@
 // The report at /-/status: each server's state, and the figures of its tools as the metrics have counted them.
 import { product } from '../base/product.js';
 import { toolFindings } from '../catalog/findings.js';
+import { residentBytes } from '../memory/resident.js';
 import type { Upstream } from '../upstream/upstream.js';
 import type { Metrics, Monitored } from './metrics.js';
 
@@ -105,7 +106,7 @@ export async function statusOf(gateway: Monitored, metrics: Metrics) {
     cacheBytes: store.cache.bytes,
     memory: {
       limit: limits.memory,
-      resident: process.memoryUsage.rss(),
+      resident: residentBytes(),
       inFlight: memory.used,
       capacity: memory.capacity,
       waiting: memory.waiting,
