@@ -8,7 +8,6 @@ import { pace } from '../async/pacing.js';
 import { type Awaitable, type Deferred, deferred } from '../async/promises.js';
 import type { Caller } from '../auth/caller.js';
 import { forwardedCredential, forwardedHeaders } from '../auth/passthrough.js';
-import { digest } from '../base/digest.js';
 import { GatewayError } from '../base/errors.js';
 import { IdTable } from '../base/id-table.js';
 import { quote } from '../base/text.js';
@@ -16,12 +15,12 @@ import { parseJson, unambiguous } from '../call/arguments.js';
 import type { CallRequest, Services } from '../call/call.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
-import { canonicalText, exactValue } from '../json/exact.js';
 import { type Json, oneLine, oneLineBytes } from '../json/json.js';
 import { type Reservation, SMALL_REQUEST_BYTES } from '../memory/budget.js';
 import { problemText } from '../results/problem.js';
 import { callWithRetries, type Outages } from './retry.js';
 import { badRow, type RowParts, splitLargeRow, targetOf } from './row.js';
+import { mayHaveShifted, RowKeys } from './row-keys.js';
 import { LARGE_ROW_BYTES, type Row, rowsOf } from './row-splitter.js';
 
 export interface BatchRequest
@@ -54,15 +53,21 @@ const ROW_COST_BYTES = 16_384;
 /** A body of this size is written by itself, and is not copied into the text of the lines around it. */
 const LARGE_BODY_BYTES = 16_384;
 
+interface RunningRow {
+  cancellation: Cancellation;
+  server: string | undefined;
+}
+
 export class Batch {
   #summary: Summary = { total: 0, succeeded: 0, failed: 0, complete: true };
-  #running = new IdTable<Cancellation>();
+  #running = new IdTable<RunningRow>();
   #change: Deferred<void> | undefined;
   #outages: Outages = new Map();
   /** The server that each of the caller's headers has gone to. */
   #headerOwners = new Map<string, string>();
-  /** How many rows have had each id, by its digest. It is kept only for a batch with an Idempotency-Key. */
-  #occurrences = new Map<string, number>();
+  #keys: RowKeys | undefined;
+  /** The error of each server whose session was lost during the batch. */
+  #lostSessions = new Map<string, GatewayError>();
   /** The memory for a large row that is still being read. */
   #nextReservation: Reservation | undefined;
   /** The lines of one turn of the event loop are written together. */
@@ -74,7 +79,9 @@ export class Batch {
     /** It is asked for each row, so that revoking a key stops a batch that is running. */
     private readonly authenticate: () => Awaitable<Caller>,
     private readonly output: BatchOutput,
-  ) {}
+  ) {
+    this.#keys = request.idempotencyKey === undefined ? undefined : new RowKeys(request.idempotencyKey);
+  }
 
   async run(source: AsyncIterable<Buffer>): Promise<Summary> {
     const { limits, pipeline } = this.gateway;
@@ -82,7 +89,8 @@ export class Batch {
     const wake = () => this.#change?.resolve();
     request.cancellation.on((reason) => {
       // Rows with a key run on, because the caller can come back for their results.
-      if (request.idempotencyKey === undefined) for (const row of this.#running.values()) row.cancel(reason);
+      if (request.idempotencyKey === undefined)
+        for (const row of this.#running.values()) row.cancellation.cancel(reason);
       wake();
     });
     output.on('drain', wake);
@@ -107,7 +115,8 @@ export class Batch {
   async #vacancy(): Promise<void> {
     const { limits, memory } = this.gateway;
     const { cancellation } = this.request;
-    while (!cancellation.reason && (this.#running.size >= limits.batchConcurrency || this.output.writableNeedDrain))
+    const atOnce = () => (this.#keys?.mustRunInTurn ? 1 : limits.batchConcurrency);
+    while (!cancellation.reason && (this.#running.size >= atOnce() || this.output.writableNeedDrain))
       await this.#changed();
     if (memory.isCongested) await memory.uncongested(cancellation, Infinity);
   }
@@ -151,14 +160,21 @@ export class Batch {
     const cancellation = new Cancellation();
     let id: Json | undefined;
     let scope: CallScope | undefined;
-    this.#running.add(index, cancellation);
+    let mayRun = true;
+    const running: RunningRow = { cancellation, server: undefined };
+    this.#running.add(index, running);
     try {
       if (row.text instanceof GatewayError) throw row.text;
       const json = parseJson(row.text, limits.nesting + 1, 'The row');
       id = json.member('id');
-      const idempotencyKey = this.#idempotencyKeyOf(index, id);
+      const idempotencyKey = this.#keys?.keyOf(index, id);
+      mayRun = this.#keys?.mayRun(id) ?? true;
       const { server, tool } = targetOf(unambiguous(json, 'The row'), this.request.soleServer);
       if (caller.maySee(server)) this.#claimHeaders(server);
+      const lost = this.#lostSessions.get(server);
+      // The key's record has not been read, so the row may have run when the batch was first sent.
+      if (lost) throw lost.with({ outcome: idempotencyKey === undefined ? 'not-run' : 'unknown' });
+      running.server = server;
       scope = pipeline.begin({
         id: `${this.request.id}.${index}`,
         caller,
@@ -166,18 +182,23 @@ export class Batch {
         input: row.largeArguments ? { body: row.largeArguments } : { json: json.member('arguments') },
         headers,
         cancellation,
-        directives,
+        // A record is replayed before the cache is asked, so this lets a row be replayed and never run.
+        directives: mayRun ? directives : { onlyIfCached: true },
         idempotencyKey,
         trace,
         from,
         background: true,
       });
       const { body, omitted } = await callWithRetries(pipeline, scope, this.#outages);
+      if (!id) this.#keys?.note(scope.replayed);
       this.#summary.succeeded++;
       this.#write(index, id, 200, body, omitted);
       scope.end(this.request.cancellation.reason?.with({ outcome: 'ran' }));
     } catch (caught) {
-      const error = GatewayError.from(caught);
+      const failure = GatewayError.from(caught);
+      const error = !mayRun && failure.code === 'not-cached' ? mayHaveShifted() : failure;
+      if (!id) this.#keys?.note(false, error);
+      if (error.code === 'session-lost' && running.server !== undefined) this.#stopRowsFor(running.server, error);
       this.#report(index, id, error);
       scope?.end(error);
     }
@@ -187,17 +208,12 @@ export class Batch {
   }
 
   /**
-   * A row with an id is known by it and by how many rows before it have the same one. So a batch can be sent again with
-   * rows added, removed or reordered, and no row runs twice. A row with no id is known only by its place.
+   * A lost session is reported only once, and later calls get a new one. The other rows were written for the old
+   * session's state, so they must fail too.
    */
-  #idempotencyKeyOf(index: number, id: Json | undefined): string | undefined {
-    const { idempotencyKey } = this.request;
-    if (idempotencyKey === undefined) return undefined;
-    if (id === undefined) return `${idempotencyKey}\n${index}`;
-    const name = digest(canonicalText(exactValue(id)));
-    const occurrence = this.#occurrences.get(name) ?? 0;
-    this.#occurrences.set(name, occurrence + 1);
-    return `${idempotencyKey}\n${name}\n${occurrence}`;
+  #stopRowsFor(server: string, error: GatewayError): void {
+    this.#lostSessions.set(server, error);
+    for (const row of this.#running.values()) if (row.server === server) row.cancellation.cancel(error);
   }
 
   /** A caller's credential must not reach a second vendor just because both read it from the same header. */

@@ -24,6 +24,16 @@ test('with an Idempotency-Key, rows are known by their id, wherever they stand',
   expect([a, b, c].map(({ calls }) => calls.length)).toEqual([1, 2, 1]);
 });
 
+test('rows with no id do not run twice when one is inserted, and rows added at the end do run', async () => {
+  const topics = Array.from({ length: 5 }, () => vendor.topic());
+  const [a, b, c, inserted, added] = topics.map(({ args }) => ({ tool: 'write', arguments: args }));
+  const statuses = async (rows) => (await batch(rows, { 'idempotency-key': 'plain' })).rows.map(({ status }) => status);
+  await statuses([a, b, c]);
+  expect(await statuses([a, inserted, b, c])).toEqual([200, 409, 409, 409]);
+  expect(await statuses([a, inserted, c, added])).toEqual([200, 409, 200, 200]);
+  expect(topics.map(({ calls }) => calls.length)).toEqual([1, 1, 1, 0, 1]);
+});
+
 test("a read waits out a proxy's 502 and 503, and a write that may have run is not sent again", async () => {
   const read = vendor
     .topic()
