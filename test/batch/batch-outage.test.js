@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from 'vitest';
 import { startGateway, until } from '../support/gateway.js';
 import { startHttpUpstream } from '../support/http-upstream.js';
-import { batchLines, configFor, refusing, startVendor } from '../support/vendor.js';
+import { as, batchLines, configFor, keysFor, refusing, startVendor } from '../support/vendor.js';
 
 let vendor, gateway;
 beforeAll(async () => {
@@ -57,4 +57,17 @@ test('no row fails when the vendor is away for a moment, and no write runs twice
   const back = await startHttpUpstream({ tools: vendor.tools, port: vendor.port });
   expect([(await reads).summary.failed, (await writes).summary.failed]).toEqual([0, 0]);
   expect(back.calls.filter(({ params }) => params.name === 'write')).toHaveLength(40);
+});
+
+test('once a session that held state is lost, no row of the batch runs in the one that replaces it', async () => {
+  const remote = await startHttpUpstream({ tools: { use_cluster: {}, remove: {} }, sessions: true });
+  const rest = { ...keysFor({ ann: {}, bob: {} }), limits: { sessions: 1 } };
+  const own = await startGateway({ config: configFor(remote, { v: {} }, rest) });
+  // The pool has room for one session, so the second evicts the first.
+  for (const name of ['ann', 'bob']) await own.post('/v/use_cluster', {}, as(name));
+  const { rows } = batchLines(
+    (await own.post('/-/batch', '{"server":"v","tool":"remove"}\n'.repeat(40), as('ann'))).text,
+  );
+  expect(rows.map(({ body }) => body.code)).toEqual(Array(40).fill('session-lost'));
+  expect(remote.calls.map(({ params }) => params.name)).toEqual(['use_cluster', 'use_cluster']);
 });
