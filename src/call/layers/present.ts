@@ -27,7 +27,7 @@ export const present: Layer = (next, services) => {
     const formed = route
       ? routeResult(route, tool, plain, args)
       : applyResultForm(plain, tool, tool.settings.result, args);
-    const result = services.contract?.enforce(operation, formed) ?? formed;
+    const result = (await services.contract?.enforce(operation, formed)) ?? formed;
     return result === plain || call.request.page ? plain : withOwnETag(result);
   }
 
