@@ -86,6 +86,7 @@ export class EndpointOperations {
       description: route?.description ?? tool.text('description'),
       ...this.#call(method),
       'x-read-only': tool.readOnly,
+      'x-leaves-state': tool.leavesState || undefined,
       'x-cache-ttl': tool.cache && tool.cache.ttl / 1000,
       'x-paged': this.#isPaged(route ? method : 'get') || undefined,
       'x-paging': !route && isPaged(tool) ? describePaging(tool) : undefined,
