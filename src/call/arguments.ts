@@ -1,15 +1,16 @@
 // Reads a call's arguments and checks them. Every way into the gateway comes through here, so a rule such as a fixed
 // argument holds for batches, jobs, routes and the command alike.
-import { type GatewayError, messageOf, violationError } from '../base/errors.js';
+import { GatewayError, messageOf, violationError } from '../base/errors.js';
 import { clip, utf8 } from '../base/text.js';
 import type { RouteConfig } from '../config/config.js';
 import type { ToolConfig } from '../config/tool.js';
 import { withTrueNames } from '../json/exact.js';
-import { isObject, Json, nestsDeeperThan, objectText, pointerToken, repeatedName } from '../json/json.js';
+import { isObject, Json, nestsDeeperThan, repeatedName } from '../json/json.js';
 import { coercedText, withRequiredDefaults } from '../schema/adjust.js';
+import { fixedFault, withAdded, withFixed } from '../schema/fixed.js';
 import { parseQuery, typedArguments } from '../schema/query.js';
 import type { ToolSchema } from '../schema/tool-schema.js';
-import { publicNames, spellingKey, unlistedNames } from '../schema/unlisted.js';
+import { publicNames, unlistedNames } from '../schema/unlisted.js';
 import type { Input } from './call.js';
 
 /** What decides whether arguments are right. An Operation has all of it. Apart from the schema, it is plain data. */
@@ -17,6 +18,8 @@ export interface ArgumentRules {
   readonly input: ToolSchema | undefined;
   readonly tool: { settings: ToolConfig; config: { validateInput: boolean } } | undefined;
   readonly route?: RouteConfig | undefined;
+  /** The defaults that the contract publishes and that the tool has changed since, as JSON texts. */
+  readonly contractDefaults?: [name: string, text: string][] | undefined;
 }
 
 const NO_ARGUMENTS = Json.parse('{}');
@@ -65,24 +68,14 @@ export function readArguments(input: Input, operation: ArgumentRules, maxDepth: 
   throw input.fault;
 }
 
-/**
- * Adds the arguments that the config fixes, given as JSON texts, and refuses a call that sends one of them. Another
- * spelling of a fixed name is refused too, unless the schema lists it, because servers in Go match names in any case.
- */
-export function withFixed(args: Json, fixed: Record<string, string>, schema: ToolSchema | undefined): Json {
-  const names = Object.keys(fixed);
-  if (names.length === 0) return args;
-  const keys = names.map(spellingKey);
-  const listed = schema?.root().listed;
-  for (const name in args.fields) {
-    if (names.includes(name) || (!listed?.has(name) && keys.includes(spellingKey(name)))) {
-      const violation = { pointer: `/${pointerToken(clip(name))}`, detail: 'is set by the gateway, so leave it out' };
-      throw violationError('invalid-arguments', 'The arguments are not valid', [violation]);
-    }
+/** The fault is the operator's to mend, so the caller gets no 400, and learns nothing of the fixed arguments. */
+function requireFixedToFit({ input, tool, route }: ArgumentRules): void {
+  if (!tool) return;
+  const fixing = { input, settings: tool.settings, config: tool.config };
+  if (fixedFault(tool.settings.fixed, fixing) || (route && fixedFault(route.fixed, fixing))) {
+    const detail = 'The arguments that the config fixes do not fit the tool. "mcp-rest check" says why.';
+    throw new GatewayError('upstream-error', detail, { outcome: 'not-run' });
   }
-  const added = Json.parse(objectText(Object.entries(fixed)));
-  const sent = args.text.trim().slice(1, -1).trim();
-  return new Json({ ...args.fields, ...added.fields }, `{${sent}${sent && ','}${added.text.slice(1)}`);
 }
 
 function validate(args: Json, input: ToolSchema, { tool, route }: ArgumentRules): void {
@@ -103,10 +96,16 @@ function validate(args: Json, input: ToolSchema, { tool, route }: ArgumentRules)
 
 /** Gives the arguments that go to the upstream, or throws if those that were sent do not fit. */
 export function checkedArguments(sent: Json, rules: ArgumentRules, maxDepth: number): Json {
-  const { input, tool } = rules;
+  const { input, tool, contractDefaults } = rules;
+  requireFixedToFit(rules);
   const coerced = input && tool?.settings.coerce ? coercedText(sent, input.root()) : undefined;
   // A string that has become an object was not parsed before, so it may nest too deeply or repeat a name.
-  const args = withFixed(coerced ? readJson(coerced, maxDepth) : sent, tool?.settings.fixed ?? {}, input);
+  let args = withFixed(coerced ? readJson(coerced, maxDepth) : sent, tool?.settings.fixed ?? {}, input);
+  if (contractDefaults)
+    args = withAdded(
+      args,
+      contractDefaults.filter(([name]) => !Object.hasOwn(args.fields, name)),
+    );
   if (!input) return args;
   if (tool?.config.validateInput !== false) validate(args, input, rules);
   return input.hasDefaults() ? withRequiredDefaults(args, input.root()) : args;

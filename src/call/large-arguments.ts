@@ -1,8 +1,9 @@
 // Parsing and checking arguments that hold a great many values takes seconds, and none of it can be interrupted. So that
 // other calls do not wait, such arguments are read on a worker thread, by the same code, and only their text comes back.
-// One request is read at a time, which bounds the memory that the parsed values take. The thread ends when it is idle.
+// One request is read at a time, and its parsed values count against the memory budget. The thread ends when it is idle.
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as otherWork, setTimeout as sleep } from 'node:timers/promises';
+import { getHeapStatistics } from 'node:v8';
 import { Worker } from 'node:worker_threads';
 import type { Cancellation } from '../async/cancellation.js';
 import { type Awaitable, ignore } from '../async/promises.js';
@@ -11,10 +12,11 @@ import type { Operation } from '../catalog/operation.js';
 import type { Limits } from '../config/schema.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { Json } from '../json/json.js';
+import { eachMember, skipSpace, skipValue } from '../json/scan.js';
 import { withPage } from '../results/page.js';
 import { type ArgumentRules, checkedArguments, readArguments } from './arguments.js';
-import type { CallRequest } from './call.js';
-import { routeArguments } from './route-arguments.js';
+import type { CallRequest, Services } from './call.js';
+import { argumentsBy } from './route-arguments.js';
 
 /** Below either of these, reading takes 100 ms at the very most. One long string is cheap at any size. */
 const LARGE = { bytes: 2 ** 20, values: 50_000 };
@@ -26,8 +28,6 @@ export interface Order extends Omit<ArgumentRules, 'input'> {
   inputSchema: string | undefined;
   pathValues: string[];
   maxDepth: number;
-  /** How much memory the parsed values may take. */
-  maxParsedBytes: number;
   needsCanonical: boolean;
 }
 
@@ -40,7 +40,7 @@ class LargeArguments extends Json {
 
   constructor(
     text: string,
-    readonly canonical: string | undefined,
+    readonly canonical?: string,
   ) {
     super(undefined, text);
   }
@@ -48,6 +48,19 @@ class LargeArguments extends Json {
   override get value(): unknown {
     this.#parsed ??= Json.parse(this.text);
     return this.#parsed.value;
+  }
+
+  override member(name: string): Json | undefined {
+    const { text } = this;
+    const opening = skipSpace(text, 0);
+    let found: Json | undefined;
+    if (text[opening] !== '{') return undefined;
+    eachMember(text, opening, (other, start) => {
+      const end = skipValue(text, start);
+      if (other === name) found = new LargeArguments(text.slice(start, end));
+      return end;
+    });
+    return found;
   }
 }
 
@@ -67,6 +80,29 @@ function holdsManyValues(body: Uint8Array | string): boolean {
       if (++count > LARGE.values) return true;
   }
   return false;
+}
+
+/** Roughly what V8 needs for a value, for an object or array, and for a name that no other object has. */
+const BYTES_BY_MARK = new Uint8Array(256);
+for (const [mark, bytes] of Object.entries({ ',': 24, '{': 64, '[': 64, ':': 100 }))
+  BYTES_BY_MARK[mark.charCodeAt(0)] = bytes;
+const [QUOTE, BACKSLASH] = Buffer.from('"\\');
+
+/** Running out of heap in JSON.parse ends the whole process, even on a worker thread, so the need is judged first. */
+async function memoryNeededFor(body: Uint8Array | string, { memory }: Limits): Promise<number> {
+  const bytes = typeof body === 'string' ? Buffer.from(body) : body;
+  let needed = 0;
+  for (let at = 0, inString = false; at < bytes.length; await otherWork()) {
+    for (const end = Math.min(bytes.length, at + LARGE.bytes); at < end; at++) {
+      const byte = bytes[at] as number;
+      if (byte === BACKSLASH) at++;
+      else if (byte === QUOTE) inString = !inString;
+      else if (!inString) needed += BYTES_BY_MARK[byte] as number;
+    }
+  }
+  if (needed <= Math.min(memory / 2, getHeapStatistics().heap_size_limit * 0.6)) return needed;
+  const cause = `The arguments hold so many values that reading them would take about ${Math.round(needed / 2 ** 20)} MiB.`;
+  throw new GatewayError('too-large', `${cause} Send fewer in one call, or raise limits.memory and Node's heap.`);
 }
 
 let worker: Worker | undefined;
@@ -94,10 +130,13 @@ async function stopWhenIdle(turn: Promise<unknown>): Promise<void> {
   worker = undefined;
 }
 
-async function readOnWorker(order: Order, cancellation: Cancellation): Promise<Json> {
-  const replying = lastInLine.then(() =>
-    cancellation.reason ? Promise.reject(cancellation.reason) : askWorker(order),
-  );
+async function readOnWorker(order: Order, cancellation: Cancellation, { limits, memory }: Services): Promise<Json> {
+  const needed = await memoryNeededFor(order.body, limits);
+  const replying = lastInLine.then(() => {
+    if (cancellation.reason) throw cancellation.reason;
+    memory.countParsed(needed);
+    return askWorker(order).finally(() => memory.countParsed(-needed));
+  });
   lastInLine = replying.catch(ignore);
   stopWhenIdle(lastInLine);
   const reply = await cancellation.race(replying);
@@ -106,25 +145,32 @@ async function readOnWorker(order: Order, cancellation: Cancellation): Promise<J
 }
 
 /** Reads and checks the arguments of a request. It returns a promise only for those that are read on the thread. */
-export function argumentsOf(request: CallRequest, operation: Operation, limits: Limits): Awaitable<Json> {
-  const { nesting: maxDepth, memory } = limits;
-  const { input, page, address } = request;
+export function argumentsOf(request: CallRequest, operation: Operation, given: Services | Limits): Awaitable<Json> {
+  const services =
+    'limits' in given ? given : ({ limits: given, memory: { countParsed: ignore } } as unknown as Services);
+  const { limits, contract } = services;
+  const { nesting: maxDepth } = limits;
+  const { input, page } = request;
+  const { pathValues = [] } = request.address;
   const { tool, route } = operation;
-  if (page && tool)
-    return checkedArguments(withPage(readArguments(input, operation, maxDepth), tool, page), operation, maxDepth);
-  if (!('body' in input && holdsManyValues(input.body))) {
-    if (route) return routeArguments(route, input, address.pathValues ?? [], operation, maxDepth);
-    return checkedArguments(readArguments(input, operation, maxDepth), operation, maxDepth);
+  const contractDefaults = contract?.defaultsOf(operation);
+  const rules = contractDefaults ? { ...operation, contractDefaults } : operation;
+  const largeBody = 'body' in input && holdsManyValues(input.body) ? input.body : undefined;
+  if (page && tool) {
+    // A pull reads its arguments again for each page, so it needs them on this thread.
+    const read = () => checkedArguments(withPage(readArguments(input, rules, maxDepth), tool, page), rules, maxDepth);
+    return largeBody ? memoryNeededFor(largeBody, limits).then(read) : read();
   }
+  if (!largeBody) return argumentsBy(rules, input, pathValues, maxDepth);
   const order = {
-    body: input.body,
+    body: largeBody,
     inputSchema: operation.input?.source.text,
     tool: tool && { settings: tool.settings, config: { validateInput: tool.config.validateInput } },
     route,
-    pathValues: address.pathValues ?? [],
+    contractDefaults,
+    pathValues,
     maxDepth,
-    maxParsedBytes: memory / 2,
     needsCanonical: tool?.cache !== undefined || request.idempotencyKey !== undefined,
   };
-  return readOnWorker(order, request.cancellation);
+  return readOnWorker(order, request.cancellation, services);
 }

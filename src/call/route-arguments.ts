@@ -4,8 +4,9 @@ import { GatewayError, type Violation, violationError } from '../base/errors.js'
 import { clip, quote } from '../base/text.js';
 import type { RouteConfig } from '../config/config.js';
 import { Json, objectText, pointerToken } from '../json/json.js';
+import { withFixed } from '../schema/fixed.js';
 import { parseQuery, typedArguments } from '../schema/query.js';
-import { type ArgumentRules, checkedArguments, readArguments, readJson, withFixed } from './arguments.js';
+import { type ArgumentRules, checkedArguments, readArguments, readJson } from './arguments.js';
 import type { Input } from './call.js';
 
 const toolsName = ({ arguments: names }: RouteConfig, ours: string): string =>
@@ -25,7 +26,7 @@ function renamed<Value>(route: RouteConfig, sent: Iterable<[string, Value]>): [s
   return Array.from(sent, ([name, value]) => {
     const theirs = toolsName(route, name);
     const ours = routesName(route, theirs);
-    if (ours !== name) throw refusal(name, `is not an argument of this route. Did you mean ${quote(ours)}?`);
+    if (ours !== name) throw refusal(name, `is not an argument of this route (did you mean ${quote(ours)}?)`);
     return [theirs, value];
   });
 }
@@ -70,7 +71,7 @@ function inRoutesNames(route: RouteConfig, check: () => Json): Json {
   }
 }
 
-export function routeArguments(
+function routeArguments(
   route: RouteConfig,
   input: Input,
   pathValues: string[],
@@ -85,4 +86,10 @@ export function routeArguments(
   return inRoutesNames(route, () =>
     checkedArguments(withFixed(sent, Object.fromEntries(fixed), operation.input), operation, maxDepth),
   );
+}
+
+/** Reads and checks the arguments of a call to a tool's own path or to a route. */
+export function argumentsBy(rules: ArgumentRules, input: Input, pathValues: string[], maxDepth: number): Json {
+  if (rules.route) return routeArguments(rules.route, input, pathValues, rules, maxDepth);
+  return checkedArguments(readArguments(input, rules, maxDepth), rules, maxDepth);
 }

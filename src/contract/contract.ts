@@ -2,6 +2,7 @@
 // its result types, and fails a call whose result would break a consumer that was written against it. It is applied to
 // the final body of every call, cached or not, so a new contract holds at once.
 import { LRUCache } from 'lru-cache';
+import type { Awaitable } from '../async/promises.js';
 import { violationError } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
 import type { Catalog } from '../catalog/catalog.js';
@@ -16,7 +17,9 @@ import { indexDocument, readDocument, type SavedDocument, type SavedOperation } 
 import type { CallResult } from '../results/result.js';
 import { type Bundle, bundle } from '../schema/bundle.js';
 import { SchemaNode } from '../schema/node.js';
-import { findMismatch } from './mismatch.js';
+import { IN_PIECES_FROM_BYTES } from '../schema/pieces.js';
+import { changedDefaults, type Defaults } from './defaults.js';
+import { findMismatch, findMismatchInPieces, type Mismatch } from './mismatch.js';
 
 /** An operation or an endpoint. One that has no tool, such as a resource, is outside the contract. */
 interface Target {
@@ -28,28 +31,44 @@ interface Entry extends SavedOperation {
   root(): SchemaNode | undefined;
   /** How the latest result that broke the contract did so. A change from a learnt type shows only in results. */
   mismatch?: string;
+  defaults: WeakMap<Tool, Defaults>;
 }
 
 /**
- * A tool that sends a block for each row gives no array for one row. An object that is put into a list is then checked
- * as a row. A text cannot be told from a row in that way, so it counts only where the recordings showed such blocks.
+ * A tool that sends a block for each row gives no array for one row. Unless the recordings showed such blocks, only an
+ * object with a field of a row is taken for one: anything else may be a new envelope around the list, or a message.
  */
-function isLoneRow(value: unknown, { allowedTypes }: SchemaNode, entry: Entry, { tool, route }: Target): boolean {
-  if (!allowedTypes.has('array') || allowedTypes.has('object') || value === null || Array.isArray(value)) return false;
+function isLoneRow(value: unknown, root: SchemaNode, entry: Entry, { tool, route }: Target): boolean {
   const isPartOfData = typeof (route?.result ?? tool?.settings.result) === 'object';
-  return !isPartOfData && (isObject(value) || entry.resultType?.[BLOCK_PER_ROW] === true);
+  if (isPartOfData || !isOnlyList(root) || value === null || Array.isArray(value)) return false;
+  if (entry.resultType?.[BLOCK_PER_ROW] === true) return true;
+  return isObject(value) && Object.keys(value).some((name) => root.item(0).listed.has(name));
 }
 
-/** Throws if the body breaks the contract, and otherwise says whether it must be put into a list. */
-function check({ body }: CallResult, root: SchemaNode, entry: Entry, target: Target): boolean {
-  const value = JSON.parse(body.toString());
-  const needsList = isLoneRow(value, root, entry, target);
-  const mismatch = findMismatch(needsList ? [value] : value, root, entry.resultType?.[LEARNT] === true);
-  if (!mismatch) return needsList;
+const isOnlyList = ({ allowedTypes }: SchemaNode) => allowedTypes.has('array') && !allowedTypes.has('object');
+
+function failIfAny(mismatch: Mismatch | undefined, entry: Entry): void {
+  if (!mismatch) return;
   const { pointer, field, fault, hint = '' } = mismatch;
   entry.mismatch = `a result broke the contract: ${field || 'its body'} ${fault}`;
   const lead = 'The result does not fit the contract';
   throw violationError('invalid-result', lead, [{ pointer, detail: fault + hint }], 'ran');
+}
+
+/** Throws if the body breaks the contract, and otherwise says whether it must be put into a list. */
+function check({ body }: CallResult, root: SchemaNode, entry: Entry, target: Target): Awaitable<boolean> {
+  const learnt = entry.resultType?.[LEARNT] === true;
+  if (body.length >= IN_PIECES_FROM_BYTES && (!isOnlyList(root) || /^\s*\[/.test(body.slice(0, 100).toString()))) {
+    const bytes = typeof body === 'string' ? Buffer.from(body) : body;
+    return findMismatchInPieces(bytes, root, learnt).then((mismatch) => {
+      failIfAny(mismatch, entry);
+      return false;
+    });
+  }
+  const value = JSON.parse(body.toString());
+  const needsList = isLoneRow(value, root, entry, target);
+  failIfAny(findMismatch(needsList ? [value] : value, root, learnt), entry);
+  return needsList;
 }
 
 export class Contract {
@@ -67,7 +86,7 @@ export class Contract {
         const type = this.#typeOf(operation);
         return type && SchemaNode.rootOf(type);
       });
-      this.#entries.set(key, { ...operation, root });
+      this.#entries.set(key, { ...operation, root, defaults: new WeakMap() });
     }
   }
 
@@ -87,15 +106,28 @@ export class Contract {
     return entry && this.#typeOf(entry);
   }
 
+  /** The published defaults that the tool has changed since, if there are any. A call that leaves one out gets it. */
+  defaultsOf(target: Target): Defaults | undefined {
+    const { tool, route } = target;
+    const entry = this.#entryOf(target);
+    if (!entry || !tool) return undefined;
+    const changed = entry.defaults.get(tool) ?? changedDefaults(entry, this.saved.document, tool, route);
+    entry.defaults.set(tool, changed);
+    return changed.length > 0 ? changed : undefined;
+  }
+
   /** Gives the result in the form that the contract publishes, or throws if it cannot have that form. */
-  enforce(target: Target, result: CallResult): CallResult {
+  enforce(target: Target, result: CallResult): Awaitable<CallResult> {
     const entry = this.#entryOf(target);
     const root = entry?.root();
     if (!entry || !root) return result;
     const version = result.cache?.entry && `${entry.label} ${result.cache.entry.etag}`;
-    const needsList = (version ? this.#passed.get(version) : undefined) ?? check(result, root, entry, target);
-    if (version) this.#passed.set(version, needsList);
-    return needsList ? { ...result, body: `[${result.body}]` } : result;
+    const finish = (needsList: boolean) => {
+      if (version) this.#passed.set(version, needsList);
+      return needsList ? { ...result, body: `[${result.body}]` } : result;
+    };
+    const verdict = (version ? this.#passed.get(version) : undefined) ?? check(result, root, entry, target);
+    return verdict instanceof Promise ? verdict.then(finish) : finish(verdict);
   }
 
   /** The breaking changes since the contract was saved, and what is withheld. Servers with no catalog are passed over. */

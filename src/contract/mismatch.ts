@@ -5,6 +5,7 @@ import { clip, quote } from '../base/text.js';
 import { type JsonObject, jsonType, pointerToken } from '../json/json.js';
 import { EXTRA_BLOCKS } from '../openapi/result-type.js';
 import type { SchemaNode } from '../schema/node.js';
+import { findInPieces, pointerInWhole, stepInto } from '../schema/pieces.js';
 import { spellingKey } from '../schema/unlisted.js';
 import { looksLikeId } from './infer.js';
 
@@ -42,7 +43,7 @@ function memberMismatch(object: JsonObject, node: SchemaNode, learnt: boolean): 
   const unknown: string[] = [];
   for (const name in object) {
     const [value, member, isField] = [object[name], node.member(name), node.listed.has(name)];
-    if (!isField && name !== EXTRA_BLOCKS && !looksLikeId(name)) {
+    if (!isField && name !== EXTRA_BLOCKS && !(node.takesUnlisted && looksLikeId(name))) {
       unknown.push(name);
       // In a learnt map, a word with a value of another type than the entries' is a new field.
       if (learnt && !member.allowedTypes.has(jsonType(value))) continue;
@@ -63,4 +64,22 @@ export function findMismatch(value: unknown, node: SchemaNode, learnt: boolean):
     if (found) return under(String(index), false, found);
   }
   return undefined;
+}
+
+/** The same as `findMismatch`, for a large JSON text. */
+export function findMismatchInPieces(bytes: Buffer, root: SchemaNode, learnt: boolean): Promise<Mismatch | undefined> {
+  return findInPieces(bytes, ({ json, path }) => {
+    if (!path) return findMismatch(json.value, root, learnt);
+    let [node, field] = [root, ''];
+    for (const step of path) {
+      field += typeof step === 'string' && node.listed.has(step) ? `/${pointerToken(step)}` : '/*';
+      node = stepInto(node, step);
+    }
+    for (const [index, item] of (json.value as unknown[]).entries()) {
+      const found = findMismatch(item, node, learnt);
+      if (found)
+        return { ...found, pointer: pointerInWhole(`/${index}${found.pointer}`, path), field: field + found.field };
+    }
+    return undefined;
+  });
 }

@@ -3,7 +3,7 @@ import { canonicalText, exactText } from '../json/exact.js';
 import { isObject, type JsonObject, valueAt } from '../json/json.js';
 import { narrowedRules } from './narrowing.js';
 import { EXTRA_BLOCKS, LEARNT, saysAtMostList } from './result-type.js';
-import type { SavedDocument, SavedOperation } from './saved.js';
+import { parametersOf, type SavedDocument, type SavedOperation } from './saved.js';
 import { same, typeCovers, variantsOf } from './variants.js';
 
 export interface Change {
@@ -172,17 +172,6 @@ function withReferenced(value: unknown, document: unknown): string {
   const texts = [numbered(value)];
   for (const ref of order.keys()) texts.push(numbered(valueAt(document, ref)));
   return texts.join();
-}
-
-/** A route's path and query parameters, as the schema of an object. */
-function parametersOf({ parameters }: JsonObject): JsonObject {
-  const named = ((parameters ?? []) as JsonObject[]).filter(({ name }) => typeof name === 'string');
-  const schemaOf = (one: JsonObject) => one.schema ?? valueAt(one, '/content/application~1json/schema');
-  return {
-    type: 'object',
-    properties: Object.fromEntries(named.map((one) => [one.name, schemaOf(one)])),
-    required: named.filter(({ required }) => required).map(({ name }) => name),
-  };
 }
 
 /** A learnt type can be compared only with one that is learnt or declared today. */

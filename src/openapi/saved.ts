@@ -43,6 +43,17 @@ function bodyType(body: unknown, document: JsonObject): JsonObject | undefined {
   return saysNothing(type) ? undefined : (type as JsonObject);
 }
 
+/** A route's path and query parameters, as the schema of an object. */
+export function parametersOf({ parameters }: JsonObject): JsonObject {
+  const named = ((parameters ?? []) as JsonObject[]).filter(({ name }) => typeof name === 'string');
+  const schemaOf = (one: JsonObject) => one.schema ?? valueAt(one, '/content/application~1json/schema');
+  return {
+    type: 'object',
+    properties: Object.fromEntries(named.map((one) => [one.name, schemaOf(one)])),
+    required: named.filter(({ required }) => required).map(({ name }) => name),
+  };
+}
+
 /** `servers` are the names in the config. A document for one server says which only in its URL, if at all. */
 export function indexDocument(document: JsonObject, servers: string[]): SavedDocument {
   const url = String(valueAt(document, '/servers/0/url'));

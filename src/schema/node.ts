@@ -87,6 +87,8 @@ export class SchemaNode {
   readonly required: ReadonlySet<string>;
   /** Whether the schema lists no property, or says that it takes others too. */
   readonly takesUnlisted: boolean;
+  /** The subschemas that the value must fit, whichever branches the values around it take. */
+  readonly rules: unknown[];
   #table: NodeTable;
   #certain: JsonObject[];
   #patterns: string[];
@@ -103,6 +105,7 @@ export class SchemaNode {
 
   constructor(table: NodeTable, possible: unknown[], certain: unknown[]) {
     this.#table = table;
+    this.rules = certain;
     this.#certain = table.withImplied(certain);
     this.branches = branchesOf({ anyOf: possible }, table.bundle).slice(1);
     this.allowedTypes = new Set(possible.length > 0 ? possible.flatMap((one) => table.allowedTypes(one)) : JSON_TYPES);

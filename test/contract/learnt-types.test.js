@@ -92,6 +92,16 @@ test('a record keeps its fields, and loses only the ids among them', () => {
   expect(mismatchOf({ summary: 'b', customfield_10002: 'x' })).toBeUndefined();
 });
 
+test('a name with a number among its words is a field, and a short id is not', () => {
+  const fields = ['i18n', 'ipv4Address', 'k8s_version', 'oauth2Token', 's3Bucket', 'sha256sum'];
+  const sample = Object.fromEntries([...fields, 'ab3def', 'cus_Nf3rFeUf'].map((name) => [name, 'x']));
+  expect(Object.keys(learn([sample]).schema.properties)).toEqual(fields);
+});
+
+test('a field counts as renamed even if its new name looks like an id', () => {
+  expect(learn([{ id: 1, name: 'a' }]).mismatchOf({ id: 1, 'person.name': 'a' })?.pointer).toBe('/name');
+});
+
 test('an optional field counts as renamed when another spelling of it appears', () => {
   const { mismatchOf } = learn([{ id: 1, due_date: 'a' }, { id: 2 }]);
   expect([mismatchOf({ id: 3, dueDate: 'b' })?.pointer, mismatchOf({ id: 3, colour: 'b' })]).toEqual([
