@@ -6,7 +6,7 @@ import { isObject, type JsonObject, jsonType } from '../json/json.js';
 /** A field's name is made of words. It may end in a short number, as `sha256` and `address1` do. */
 const FIELD_NAME = /^[@$#]?[\p{L}_][\p{L}_ ()?%-]*(?:(?<![- ])\d{1,3}(?:_[\p{L}_]+)?)?$/u;
 /** Or it has one short number among plain words, as `s3Bucket`, `i18n` and `k8s_version` do, and is not hexadecimal. */
-const NAME_AROUND_NUMBER = /^(?![a-f\d]{5,}$)[a-z]+(?:[A-Z_][a-z]+)*\d{1,2}[a-z]{0,3}(?:[A-Z_][a-z]{2,})*$/;
+const NAME_AROUND_NUMBER = /^(?![a-f\d]{5,}$)[a-z]+(?:[A-Z_][a-z]+)*\d{1,3}[a-z]{0,3}(?:[A-Z_][a-z]{2,})*$/;
 /** A prefix and a long run of letters, as in `cus_NffrFeUfNVHib`, or a long hexadecimal number without a digit. */
 const TOKEN = /_(?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[a-zA-Z]{10,}$|^[a-f]{12,}$/;
 

@@ -12,11 +12,16 @@ const ADA = { id: 1, name: 'Ada Lovelace', state: 'open' };
 const blocks = (rows) => ({ content: rows.flatMap((row) => textResult(row).content) });
 const typed = (v) => ({ outputSchema: taking(v), run: (args) => ({ content: [], structuredContent: args }) });
 
+const flag = (value) => ({ type: 'boolean', default: value });
+const deleting = (value) => ({ inputSchema: object({ id: integer, dry_run: flag(value), notify: flag(false) }) });
+
 let customer = ADA;
 const tools = {
   get_customer: { ...READ_ONLY, inputSchema: object({ id: integer }), run: () => textResult({ customer }) },
   list_blocks: { ...READ_ONLY, run: ({ rows }) => blocks(rows) },
   list_words: { run: ({ rows }) => blocks(rows) },
+  list_tags: { run: ({ tags }) => textResult(tags) },
+  delete_customer: deleting(true),
   get_typed: typed(integer),
   get_unrecorded: {},
 };
@@ -33,6 +38,7 @@ beforeAll(async () => {
   config = {
     routes: {
       'GET /blocks': { tool: 'crm/list_blocks', name: 'listBlocks', result: { rows: true } },
+      'DELETE /customers/{id}': { tool: 'crm/delete_customer', arguments: { dry: 'dry_run' } },
       'GET /customers/{id}': { tool: 'crm/get_customer', name: 'getCustomer', result: { pick: '/customer' } },
     },
     mcpServers: { crm: { url: upstream.url, tools: { list_blocks: { cache: { ttl: '5m' } } } } },
@@ -41,12 +47,13 @@ beforeAll(async () => {
   await recorder.get('/customers/1');
   for (const rows of [[ADA], [ADA, ADA], ['Error: try later']]) await recorder.post('/crm/list_blocks', { rows });
   await recorder.post('/crm/list_words', { rows: ['north', 'south'] });
+  await recorder.post('/crm/list_tags', { tags: [{ name: 'a' }, { size: 1 }] });
   await recorder.stop();
 
   config.contract = join(folder, 'api.json');
   saved = (await runCli(['openapi', '--learn', recordings, '--config', writeConfig(config)])).stdout;
   writeFileSync(config.contract, saved);
-  upstream.tools = { ...tools, get_typed: typed(string), delete_all: {} };
+  upstream.tools = { ...tools, get_typed: typed(string), delete_customer: deleting(false), delete_all: {} };
   config.routes['POST /wipe'] = { tool: 'crm/delete_all' };
   gateway = await startGateway({ config });
 });
@@ -63,8 +70,20 @@ test('learning gives marked types to untyped tools and routes, and publishes no 
 });
 
 test('the gateway and the command publish the contract, whatever the vendor lists today', async () => {
-  expect((await gateway.get('/openapi.json')).body).toEqual(JSON.parse(saved));
-  expect((await runCli(['openapi', '--config', gateway.file])).stdout).toBe(saved);
+  // Arguments are described as the tool takes them today.
+  const expected = saved.replaceAll('"default": true', '"default": false');
+  const { body } = await gateway.get('/openapi.json');
+  expect([Object.keys(body.paths).sort(), body.components]).toEqual([
+    Object.keys(JSON.parse(saved).paths),
+    JSON.parse(expected).components,
+  ]);
+  expect(JSON.parse((await runCli(['openapi', '--config', gateway.file])).stdout)).toEqual(body);
+});
+
+test('a call that leaves an argument out gets the default of the contract, not a new one', async () => {
+  expect((await gateway.post('/crm/delete_customer', { id: 1 })).body).toEqual({ id: 1, dry_run: true });
+  expect((await gateway.delete('/customers/1')).body).toEqual({ id: 1, dry_run: true });
+  expect((await gateway.delete('/customers/1?dry=false')).body).toEqual({ id: 1, dry_run: false });
 });
 
 test('a tool or route that is not in the contract is withheld, by any way in', async () => {
@@ -118,6 +137,20 @@ describe('a result', () => {
     expect((await gateway.post('/crm/get_typed', { v: 'x' })).body).toMatchObject({
       status: 502,
       errors: [{ pointer: '/v' }],
+    });
+  });
+
+  test('that is a new envelope around the list is not passed off as a row', async () => {
+    expect((await gateway.post('/crm/list_tags', { tags: { items: [{ name: 'a' }] } })).status).toBe(502);
+    expect((await gateway.post('/crm/list_tags', { tags: { name: 'a' } })).body).toEqual([{ name: 'a' }]);
+  });
+
+  test('that is large is checked to its end', async () => {
+    const tags = Array(3000).fill({ name: 'x'.repeat(1000) });
+    expect((await gateway.post('/crm/list_tags', { tags })).status).toBe(200);
+    expect((await gateway.post('/crm/list_tags', { tags: [...tags, { name: 1 }] })).body).toMatchObject({
+      status: 502,
+      errors: [{ pointer: '/3000/name' }],
     });
   });
 

@@ -13,6 +13,8 @@ const kind = (name, more, required = []) => object({ kind: { const: name }, ...m
 const schemas = {
   edit,
   lenient: edit,
+  renamedByVendor: object({ org: string }, { additionalProperties: true }),
+  retypedByVendor: object({ owner: integer }),
   closed: { ...edit, additionalProperties: false },
   open: { ...edit, additionalProperties: true },
   listsNothing: object({}),
@@ -64,6 +66,8 @@ beforeAll(async () => {
   const tools = {
     lenient: { unlistedArguments: true },
     model: { coerce: true },
+    renamedByVendor: { fixed: { owner: 'acme' } },
+    retypedByVendor: { fixed: { owner: 'acme' } },
     search: { fixed: { owner: 'acme', id: 'LONG' } },
   };
   const config = JSON.stringify({ mcpServers: { s: { url: upstream.url, tools } } });
@@ -162,6 +166,16 @@ describe('a fixed argument', () => {
   test.each(['{"v":"a","owner":"acme"}', '{"v":"a","Owner":"x"}', '{"v":"a","\\u006fwner":null}'])(
     'cannot be sent as %s',
     async (args) => expect((await refusalOf('search', args)).detail).toContain('is set by the gateway'),
+  );
+
+  test.each(['renamedByVendor', 'retypedByVendor'])(
+    'that no longer fits %s is a 502 that runs nothing',
+    async (tool) => {
+      const calls = upstream.calls.length;
+      const { body, text } = await gateway.post(`/s/${tool}`, {});
+      expect([body.status, body.outcome, upstream.calls.length]).toEqual([502, 'not-run', calls]);
+      expect(text).not.toContain('owner');
+    },
   );
 
   test('cannot be sent in a query, a batch, a job or the command', async () => {
