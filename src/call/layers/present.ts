@@ -4,6 +4,7 @@ import { GatewayError } from '../../base/errors.js';
 import { applyResultForm } from '../../results/form.js';
 import type { CallResult } from '../../results/result.js';
 import { routeResult, throwRouteError } from '../../results/route-result.js';
+import { checkBody } from '../../schema/output.js';
 import { isToolCall, type Layer, type ToolCall } from '../call.js';
 import { etagOf } from '../keys.js';
 
@@ -27,16 +28,20 @@ export const present: Layer = (next, services) => {
     const formed = route
       ? routeResult(route, tool, plain, args)
       : applyResultForm(plain, tool, tool.settings.result, args);
+    // The config's schema describes the body at the tool's own path, so that body is checked for a route too.
+    if (tool.bodySchema && tool.config.validateOutput) {
+      const own = route ? applyResultForm(plain, tool, tool.settings.result, args) : formed;
+      await checkBody(tool.bodySchema, own.body);
+    }
     const result = (await services.contract?.enforce(operation, formed)) ?? formed;
     return result === plain || call.request.page ? plain : withOwnETag(result);
   }
 
   return (call) => {
     if (!isToolCall(call)) return next(call);
-    if (services.contract) return inItsForm(call);
-    // A pull finds the rows in the plain result itself.
-    if (call.request.page) return next(call);
     const { tool, route } = call.operation;
-    return route || tool.bodySchema || tool.settings.result !== 'default' ? inItsForm(call) : next(call);
+    if (services.contract || tool.bodySchema) return inItsForm(call);
+    // A pull finds the rows in the plain result itself.
+    return !call.request.page && (route || tool.settings.result !== 'default') ? inItsForm(call) : next(call);
   };
 };
