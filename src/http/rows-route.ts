@@ -11,7 +11,7 @@ import { Outline } from '../json/outline.js';
 import { Spool } from '../memory/spool.js';
 import type { Next } from '../results/next-page.js';
 import { linkedPage, nextPage, type Page, readPage } from '../results/page.js';
-import { isPaged } from '../results/paging.js';
+import { mayPage } from '../results/paging.js';
 import type { CallResult } from '../results/result.js';
 import { FORMATS, type Format, rowsOfPages } from '../rows/formats.js';
 import { pullPages } from '../rows/pull.js';
@@ -92,7 +92,7 @@ function drained(output: Spool): Promise<void> {
 const nextOfEntries = new WeakMap<Buffer, Next | undefined>();
 
 function nextPageOf({ operation: { tool }, args }: Call, result: CallResult): Next | undefined {
-  if (!tool || !isPaged(tool)) return undefined;
+  if (!tool || !mayPage(tool)) return undefined;
   const { body } = result.plain ?? result;
   if (typeof body === 'string') return nextPage(tool, args, result);
   if (!nextOfEntries.has(body)) nextOfEntries.set(body, nextPage(tool, args, result));

@@ -28,6 +28,7 @@ export interface Data {
 }
 
 const NO_DEPTH_LIMIT = 2 ** 30 - 1;
+const MAX_NOTE_LENGTH = 10_000;
 const isJson = (text: string) => scan(text, NO_DEPTH_LIMIT) >= 0;
 const dataFrom = (json: Outline, kind: Data['kind'] = 'value', prose: string[] = []): Data => ({
   json,
@@ -148,7 +149,14 @@ export function readData(raw: Json, tool: Tool, { isBare = false, withTables = t
   const summaries = blocksOf(raw)
     .filter(isSummary)
     .map(({ text }) => text as string);
-  return { ...data, prose: [...data.prose, ...summaries.map((text) => embeddedJson(text)?.prose ?? text)] };
+  const prose = summaries.map((text) => embeddedJson(text)?.prose ?? text);
+  // The cursor may be only in a block, because the `outputSchema` has no place for it.
+  const notes = blocksOf(raw)
+    .map(({ text }) => text)
+    .filter((text): text is string => typeof text === 'string' && text.length <= MAX_NOTE_LENGTH && isJson(text))
+    .map((text) => new Outline(text))
+    .filter(({ members }) => [...members.keys()].some(provesEnvelope) && [...members.keys()].every(isBookkeeping));
+  return { ...data, prose: [...data.prose, ...prose], notes: [...data.notes, ...notes] };
 }
 
 export const rawJsonOf = ({ raw }: CallResult): Json => (raw instanceof Json ? raw : Json.parse(raw.text));

@@ -21,7 +21,7 @@ const isEmptiedMember = namesLike('success | ok | data | results? | messages | w
 
 /** Every result that either rule can catch has one of these, however deeply it is quoted. Few others have. */
 const SUSPECT =
-  /"\W{0,6}(?:error|failed)(?!s?\\*"\s*:\s*(?:null|\[\]))|(?:success|ok)\\*"\s*:\s*false|status_?(?:code)?\\*"\s*:\s*\\*"?[45]\d\d\b/i;
+  /"\W{0,6}(?:(?:an )?error|failed)(?!s?\\*"\s*:\s*(?:null|\[\]))|(?:success|ok)\\*"\s*:\s*false|status_?(?:code)?\\*"\s*:\s*\\*"?[45]\d\d\b/i;
 const EDGE_LENGTH = 512;
 const FIRST_NAME = /^[\s[]*\{\s*(?:"result"\s*:\s*"?[\s[]*\{\s*\\*)?"(\w+)/;
 /** With more prose than this around it, an error object is more likely an example in a document. */
@@ -139,17 +139,34 @@ export function errorIn(data: Data, { settings: { errorWhen } }: Tool): Told | u
   return isOnlyAnError(object, object === json) ? describe(object) : undefined;
 }
 
-/** The second rule. */
-export function mayBeError(data: Data, { settings }: Tool): boolean {
-  if (!settings.errorWhen.builtIn) return false;
-  if (data.prose.some((text) => /^\W{0,6}(error|failed)\b/i.test(text))) return true;
-  const { json } = data;
-  const says = (name: string, pattern: RegExp) => pattern.test(json.members.get(name)?.text ?? '');
+function hasMarkOfFailure(object: Outline): boolean {
+  const says = (name: string, pattern: RegExp) => pattern.test(object.members.get(name)?.text ?? '');
   return (
-    hasFilledError(json) ||
+    hasFilledError(object) ||
     says('success', /^false$/) ||
     says('ok', /^false$/) ||
     says('object', /^"error"$/) ||
     says('status', /^"error"$/i)
   );
+}
+
+/** A tool that sends a block for each row may fail halfway, and say so in its last block. */
+function endsInAnError({ json, kind }: Data): boolean {
+  const [first, last] = kind === 'blocks' ? [json.item(0), json.item(json.itemTexts.length - 1)] : [];
+  return first !== undefined && last !== undefined && isOnlyAnError(last, false) && !isOnlyAnError(first, false);
+}
+
+/** The second rule. `envelopes` are the objects around the rows, where those have been found. */
+export function mayBeError(data: Data, { settings }: Tool, envelopes: Outline[] = []): boolean {
+  if (!settings.errorWhen.builtIn) return false;
+  if (data.prose.some((text) => /^\W{0,6}((an )?error|failed)\b/i.test(text))) return true;
+  return [data.json, ...envelopes].some(hasMarkOfFailure) || endsInAnError(data);
+}
+
+/** Whether an object has a sentence and nothing but the members of an error, even if none of them marks a failure. */
+export function isOnlyAMessage({ members }: Outline): boolean {
+  const [only] = members.size === 1 ? members.values() : [];
+  const all = [...(only?.type === 'object' ? only.members : members)];
+  const hasSentence = all.some(([name, { type }]) => /^(message|msg|detail|error)$/i.test(name) && type === 'string');
+  return hasSentence && all.every(([name]) => isErrorMember(name) || isEmptiedMember(name));
 }

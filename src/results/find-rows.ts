@@ -7,6 +7,7 @@ import type { Tool } from '../catalog/tool.js';
 import { objectText, pointerToken } from '../json/json.js';
 import { Outline } from '../json/outline.js';
 import type { Data } from './data.js';
+import { isOnlyAMessage } from './error-rules.js';
 import { isBookkeeping, isPagingMember, isTotal, namesAList, namesLike, provesEnvelope, wordsOf } from './names.js';
 
 export interface FoundRows {
@@ -14,6 +15,7 @@ export interface FoundRows {
   texts: readonly string[];
   /** Where the list is in the data. It is undefined if the data is one record, or an envelope that omits an empty list. */
   pointer: string | undefined;
+  list?: Outline;
   /** The objects around the list, outermost first. A record is not one. */
   envelopes: Outline[];
 }
@@ -63,8 +65,8 @@ function candidatesIn(object: Outline, pointer: string, toolName: string, depth:
     const isNamed = isSurelyNamed || isListName(name);
     const isAlone = others.every(([other]) => other === name);
     // A list under a bookkeeping name, such as `messages`, is the rows only if nothing else is.
-    if (isBookkeeping(name) && !isSurelyNamed && !(value.type === 'array' && /^(messages|fields|columns)$/.test(name)))
-      return [];
+    const mayHoldRows = /^(messages|page)$/.test(name) || (value.type === 'array' && /^(fields|columns)$/.test(name));
+    if (isBookkeeping(name) && !isSurelyNamed && !mayHoldRows) return [];
     if (isLabelled && !isSurelyNamed && !(isNamed && namesAList(toolName))) return [];
     if (value.type === 'object') {
       const inner = candidatesIn(value, here, toolName, depth + 1);
@@ -79,13 +81,19 @@ function candidatesIn(object: Outline, pointer: string, toolName: string, depth:
     const isSure = isEnvelope || isSurelyNamed || (!isLabelled && (isNamed || isAlone || names.some(isPagingMember)));
     return [{ pointer: here, isNamed, isDoubtful: !isSure }];
   });
+  const listOf = (one: Candidate) => object.at(one.pointer.slice(pointer.length)) as Outline;
   const preferences = [
-    (one: Candidate) => object.at(one.pointer.slice(pointer.length))?.type === 'array',
+    // A null is passed over for a list, unless only the null has the name of the rows.
+    (one: Candidate) => listOf(one).type === 'array' || (one.isNamed && !found.some(isNamedList)),
     (one: Candidate) => one.isNamed,
     (one: Candidate) => !isBookkeeping(one.pointer.split('/').at(-1) as string),
-    (one: Candidate) => !holdsScalars(object.at(one.pointer.slice(pointer.length)) as Outline),
+    (one: Candidate) => !holdsScalars(listOf(one)),
   ];
-  return preferences.reduce((left, prefers) => (left.some(prefers) ? left.filter(prefers) : left), found);
+  const isNamedList = (one: Candidate) => one.isNamed && listOf(one).type === 'array';
+  const left = preferences.reduce((some, prefers) => (some.some(prefers) ? some.filter(prefers) : some), found);
+  // Whether such a null means "no rows" or the other list holds them cannot be told.
+  const rivals = found.filter((one) => listOf(one).isFilled && !holdsScalars(listOf(one)));
+  return left.every((one) => listOf(one).type === 'null') ? [...left, ...rivals] : left;
 }
 
 function unclear(pointers: string[]): GatewayError {
@@ -121,7 +129,7 @@ function rowsAt(json: Outline, pointer: string): FoundRows | undefined {
   const steps = pointer.split('/');
   const outer = steps.slice(1).map((_, index) => json.at(steps.slice(0, index + 1).join('/')) as Outline);
   const envelopes = outer.filter(({ type }) => type === 'object');
-  return { texts: withColumnNames(list.itemTexts, envelopes.at(-1)), pointer, envelopes };
+  return { texts: withColumnNames(list.itemTexts, envelopes.at(-1)), pointer, list, envelopes };
 }
 
 /** A list of result sets, one for each SQL statement, is not the rows: each set has those under `rows`. */
@@ -147,6 +155,7 @@ function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): boolean 
   const isAbsent = (name: string) => isPaged && members.get(name)?.type === 'null';
   if (type !== 'object' || !names.every((name) => isBookkeeping(name) || isAbsent(name))) return false;
   if (names.length === 0 || names.some(provesEnvelope)) return true;
+  if (isPaged && [...members.values()].every(({ isFilled }) => !isFilled)) return true;
   return (
     isPaged &&
     names.some(isPagingMember) &&
@@ -191,6 +200,20 @@ export function requireReadable({ kind, json, prose }: Data, hasPointer: boolean
 const NO_ROWS: FoundRows = { texts: [], pointer: undefined, envelopes: [] };
 const oneRow = (json: Outline): FoundRows => ({ ...NO_ROWS, texts: [json.text] });
 
+const SAYS_MORE = /"has_?(?:more|next_?page)"\s*:\s*true|"next_?(?:cursor|(?:page_?)?token)"\s*:\s*"[^"]/i;
+
+/** Takes an object that holds no list for the only row, unless it is more likely something else. */
+function loneRecord(json: Outline, tool: Tool, isPaged: boolean): FoundRows {
+  const remedy = 'If it is a row, set "rows": "" on the tool.';
+  if ((isPaged || namesAList(tool.name)) && isOnlyAMessage(json))
+    throw invalidResult(`The result is a message and holds no rows: ${clip(json.text, 200)}. ${remedy}`);
+  if (isPaged && SAYS_MORE.test(json.text))
+    throw invalidResult(
+      `The result is one record, and a list inside it has further pages. Set "rows" on the tool to the pointer of that list. ${remedy}`,
+    );
+  return oneRow(json);
+}
+
 /** What the earlier pages of a pull have shown of their rows. */
 export interface EarlierRows {
   rowsAt?: string | undefined;
@@ -215,9 +238,12 @@ export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: Earl
   if (atKnown) return atKnown;
   if (json.text === '[]' || json.text === 'null') return NO_ROWS;
   if (configured === '') return oneRow(json);
-  if (isEmptyEnvelope(json, isPaged || known !== undefined)) return { ...NO_ROWS, envelopes: [json] };
+  // The rows may stand under a name that is bookkeeping elsewhere, such as `messages`.
+  const holdsRows = () =>
+    candidatesIn(json, '', tool.name, 1).some(({ pointer }) => pointer !== '/columns' && json.at(pointer)?.isFilled);
+  if (isEmptyEnvelope(json, isPaged || known !== undefined) && !holdsRows()) return { ...NO_ROWS, envelopes: [json] };
   // A tool that sends a block for each row sends no list when there is one row.
-  if (earlier.wereBlocks && ![...json.members.keys()].some(provesEnvelope)) return oneRow(json);
+  if (earlier.wereBlocks && ![...json.members.keys()].some(provesEnvelope)) return loneRecord(json, tool, isPaged);
   if (known) {
     const why = configured ? 'which "rows" names' : 'where the first page had its rows';
     throw invalidResult(`The result has no list at ${quote(known)}, ${why}. It is ${clip(json.text, 200)}`);
@@ -234,7 +260,7 @@ export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: Earl
   // Some tools give a bare list at first, and an envelope once they are asked for a page.
   if (!only && known === '')
     throw invalidResult(`The first page was a list, but a later one holds none. It is ${clip(json.text, 200)}`);
-  if (!only) return oneRow(json);
+  if (!only) return loneRecord(json, tool, isPaged);
   if (candidates.length > 1 || only.isDoubtful) throw unclear([...candidates.map(({ pointer }) => pointer), '']);
   return rowsAt(json, intoResultSets(json, only.pointer)) as FoundRows;
 }

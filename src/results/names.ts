@@ -11,21 +11,25 @@ export function namesLike(pattern: string): (name: string) => boolean {
 
 /** Leads to the next page, and to nothing else. */
 export const isNext = namesLike(`
-  (odata)?next(page|records)?(cursor|token|link|url|uri|marker|offset|start(at|index|cursor)?|skip|key|number)? |
-  (next)?continuation(token)? | endcursor | aftercursor`);
+  (odata)?next(page|records|results?|batch)?(cursor|(page|skip|continuation)?token|link|url|uri|href|path|marker|offset|
+  start(at|index|cursor|key)?|skip|key|number|(search)?after|(max)?id|batch)? |
+  (next)?continuation(token|cursor)? | (end|after|continue)cursor | (last|next)evaluated[a-z]+ | lastkey`);
 /** Leads to the next page in some APIs, and in others only repeats what the request asked for. */
-export const mayBeNext = namesLike('cursor|after|continue|marker|bookmark|offset|scrollid|(page|pagination)token');
+export const mayBeNext = namesLike(`
+  (page)?cursor | (starting|search)?after | continue | marker | bookmark | offset | scrollid | (page|pagination|skip|continue)token`);
 
 /** True if there are more rows, and false at the end. */
 export const isMoreFlag = namesLike(
-  'has(more|next)(page|pages|results|items|rows|data)? | more(results|available)? | istruncated',
+  'has(more|next)[a-z]* | more(results|available|records|items[a-z]*)? | istruncated',
 );
 /** True at the end, and false if there are more rows. */
-export const isEndFlag = namesLike('done | last | islast(page)?');
+export const isEndFlag = namesLike('(is)?done | last | islast(page)? | endof(stream|results|list)');
 /** Filled if rows were left out. Otherwise it says nothing of further pages. */
-export const isTruncationFlag = namesLike(
-  '(was|results?|rows)?truncated | truncation | limitreached | incompleteresults',
-);
+export const isTruncationFlag = namesLike('(was|results?|rows)?truncated | truncation | limitreached');
+/** True if the search gave up, so that rows are missing which no further page holds. */
+export const isPartialFlag = namesLike('incomplete(results|search) | (is)?partial(results?)? | timedout');
+/** Holds a sentence for the reader. */
+export const isRemark = namesLike('message | notes? | notice | warnings? | hint | info | summary');
 
 export const isTotal = namesLike(
   'total(count|size|results|items|rows|records|hits)? | count | numfound | queryresultscount',
@@ -40,11 +44,13 @@ export const isPagingGroup = namesLike(`
 const isOtherBookkeeping = namesLike(`
   object | kind | type | status | success | ok | message | errors? | messages | warnings? | (request|trace|query)id |
   limit | offset | skip | start(at|cursor)? | size | perpage | pagesize | maxresults | prev(ious)?(page|cursor)? |
-  (row|result|item|record)s?count | returned | took | timedout | shards | duration(ms)? | elapsed(ms)? | sourceid |
+  (row|result|item|record)s?count | returned | resultsizeestimate | scannedcount | took | shards | duration(ms)? | elapsed(ms)? | sourceid |
   query | sql | etag | url | odatacontext | expand | appliedlimits | columns | column(names|types) | fields | headers`);
 
 export const isPagingMember = (name: string): boolean =>
-  [isNext, isMoreFlag, isEndFlag, isTruncationFlag, isTotal, isPageCount, isPagingGroup].some((is) => is(name));
+  [isNext, isMoreFlag, isEndFlag, isTruncationFlag, isPartialFlag, isTotal, isPageCount, isPagingGroup].some((is) =>
+    is(name),
+  );
 
 /** Describes the response, not the data. */
 export const isBookkeeping = (name: string): boolean =>
@@ -53,7 +59,7 @@ export const isBookkeeping = (name: string): boolean =>
 /** Only the envelope of a list has such a member. A record can have a `total`, or be `done`. */
 export const provesEnvelope = (name: string): boolean =>
   isMoreFlag(name) ||
-  (isNext(name) && plainName(name) !== 'next') ||
+  (isNext(name) && !/^(next(id|batch|path)?|lastkey)$/.test(plainName(name))) ||
   /^(pagination|paging|pageinfo|resultinfo|truncation)$/.test(plainName(name));
 
 /** The words of a tool's name, in lower case. */

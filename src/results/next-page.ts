@@ -136,8 +136,27 @@ function byCounter(page: PageFacts, counter: Counter): Next | undefined {
   return countTo(current + stride, page, counter, { stride, ifRepeated: mayBeLast ? 'end' : undefined });
 }
 
-function requireNoSignOfMore({ more, next }: PageMarks, remedy: string): void {
-  const mark = next.find(({ isSure, value }) => isSure && value.isFilled);
+/** A doubtful mark is a cursor if it is neither a number nor a date, and does not repeat an argument. */
+function offersMore({ isSure, value }: NextMark, args: Outline): boolean {
+  if (isSure || !value.isFilled) return value.isFilled;
+  return value.type === 'string' && !/^"(\d+"|\d{4}-\d\d-\d\d)/.test(value.text) && !args.text.includes(value.text);
+}
+
+/** Follows an argument that the schema does not show to be a cursor, where the result offers a value under its name. */
+function byName({ paging, marks, args }: PageFacts): Next | undefined {
+  for (const argument of paging.unproved ?? []) {
+    const own = plainName(nameOf(argument));
+    const mark = marks.next.find((one) => offersMore(one, args) && plainName(one.name).endsWith(own));
+    const offer = mark && offerOf(mark, argument, 'cursor');
+    if (offer) return { path: argument.path, text: asArgument(offer, argument), cursorName: mark.name };
+  }
+  return undefined;
+}
+
+function requireNoSignOfMore({ marks: { more, next }, args, cursorName }: PageFacts, remedy: string): void {
+  // Once a name has been seen to lead on, a doubtful mark under another name is not the cursor.
+  const isKnown = cursorName !== undefined || next.some(({ isSure }) => isSure);
+  const mark = next.find((one) => (one.isSure || !isKnown) && offersMore(one, args));
   const said = more?.said ?? (mark && `"${mark.name}": ${clip(mark.value.text, 100)}`);
   if (said)
     throw incomplete(
@@ -154,7 +173,7 @@ function requireWhole(page: PageFacts): void {
     limit &&
     `Pass a larger ${quote(nameOf(limit))}, or set "paging": false on the tool to take one result as the whole.`;
   const remedy = obstacle ?? larger ?? HOW_TO_SET;
-  requireNoSignOfMore(marks, remedy);
+  requireNoSignOfMore(page, remedy);
   if (count === 0) return;
   if (obstacle && marks.next.length === 0)
     throw incomplete(`The tool may have further pages, which the gateway does not ask for. ${obstacle}`);
@@ -174,15 +193,38 @@ function requireWhole(page: PageFacts): void {
 export function whatFollows(page: PageFacts): Next | undefined {
   const { paging, marks, found, args } = page;
   const { cursor, counter } = paging;
-  if (paging.isOff || marks.more?.isSo === false) return undefined;
-  const next = cursor && byCursor(page, cursor);
+  if (paging.isOff) return undefined;
+  if (marks.partial)
+    throw incomplete(
+      `The result says that the search did not finish (${marks.partial}). Narrow the arguments, or try again.`,
+    );
+  if (marks.more?.isSo === false) return undefined;
+  const next = cursor ? byCursor(page, cursor) : byName(page);
   if (next) return next;
   // A tool with both ways keeps to its cursor once it has given one.
   if (counter && !(cursor && valueIn(args, cursor)?.isFilled)) return byCounter(page, counter);
-  if (!cursor) return void requireWhole(page);
-  requireNoSignOfMore(marks, HOW_TO_SET);
-  const isBareList = found.pointer === '' && marks.next.length === 0 && page.cursorName === undefined;
-  if (isBareList && (isFull(page) ?? COMMON_LIMITS.includes(found.texts.length)))
+  if (!cursor && page.cursorName === undefined) return void requireWhole(page);
+  requireNoSignOfMore(page, HOW_TO_SET);
+  if (!cursor || marks.next.length > 0 || page.cursorName !== undefined || valueIn(args, cursor)?.isFilled)
+    return undefined;
+  // No cursor has been seen at all, so the tool may give it in a way that the gateway does not know.
+  const count = found.texts.length;
+  if (count > 0 && (marks.total ?? 0) > count)
+    throw incomplete(`The result has ${count} of ${marks.total} rows, and no cursor. ${HOW_TO_SET}`);
+  const unknown = found.envelopes
+    .flatMap(({ members }) => [...members])
+    .find(
+      ([name, value]) =>
+        /next|cursor|token|continu/i.test(name) &&
+        !/sync|prev|start|before/i.test(name) &&
+        value.type === 'string' &&
+        value.isFilled,
+    );
+  if (unknown)
+    throw incomplete(
+      `The result has no cursor that the gateway knows, but ${quote(unknown[0])} may be one. ${HOW_TO_SET}`,
+    );
+  if (found.pointer === '' && (isFull(page) ?? COMMON_LIMITS.includes(count)))
     throw incomplete(
       `The tool takes ${quote(nameOf(cursor))}, but its result is a full page with no cursor. ${HOW_TO_SET}`,
     );

@@ -9,9 +9,12 @@ import {
   isNext,
   isPageCount,
   isPagingGroup,
+  isPartialFlag,
+  isRemark,
   isTotal,
   isTruncationFlag,
   mayBeNext,
+  provesEnvelope,
 } from './names.js';
 
 export interface NextMark {
@@ -24,6 +27,8 @@ export interface NextMark {
 export interface PageMarks {
   /** What an explicit flag says, and the words of that flag. */
   more?: { isSo: boolean; said: string };
+  /** The words of a flag which says that rows are missing from the result, and from all further pages. */
+  partial?: string;
   /** The sure ones come first. */
   next: NextMark[];
   total?: number;
@@ -33,49 +38,96 @@ export interface PageMarks {
 
 const MAX_GROUP_DEPTH = 3;
 
-function readMembers(object: Outline, marks: PageMarks, depth: number, isInNext: boolean): void {
-  for (const [name, value] of object.members) {
-    const said = () => `"${name}": ${value.text.slice(0, 100)}`;
-    const flag = value.type === 'boolean' ? value.text === 'true' : undefined;
-    if (isTruncationFlag(name) && value.isFilled && value.at('/truncated')?.text !== 'false')
-      marks.more ??= { isSo: true, said: said() };
-    else if (flag !== undefined && isMoreFlag(name)) marks.more = { isSo: flag, said: said() };
-    else if (flag !== undefined && isEndFlag(name)) marks.more ??= { isSo: !flag, said: said() };
-    else if (value.type === 'object') {
-      if (isPagingGroup(name) && depth < MAX_GROUP_DEPTH) readMembers(value, marks, depth + 1, isNext(name));
-      else if (isTotal(name)) marks.total ??= value.at('/value')?.number;
-    } else if (value.type === 'array') continue;
-    else if (isNext(name) || (isInNext && (mayBeNext(name) || /^(href|url|uri|link|page)$/.test(name))))
-      marks.next.push({ name, value, isSure: true });
-    else if (mayBeNext(name)) marks.next.push({ name, value, isSure: false });
-    else if (isTotal(name)) marks.total = Math.max(marks.total ?? 0, value.number ?? 0);
-    else if (isCurrentPage(name)) marks.page ??= value.number;
-    else if (isPageCount(name)) marks.pageCount ??= value.number;
-  }
-}
-
 const CURSOR_IN_PROSE =
-  /\b((?:next[ _-]?(?:page[ _-]?)?)?cursor|(?:next[ _-]?)?page[ _-]?token|next[ _-]?token)[*`"']*[ \t]*[:=][ \t*]*["'`]?([^\s"'`]+)/i;
+  /\b((?:next[ _-]?(?:page[ _-]?)?)?cursor|(?:next[ _-]?)?page[ _-]?token|next[ _-]?token|after(?==))(?:[*`"']*[ \t]*[:=][ \t*]*["'`]?| ["'`])([^\s"'`]+)/i;
 const MORE_IN_PROSE =
-  /(?<!\b(?:no|not) )\b(?:truncated(?!\W+false)|(?:more|additional) (?:\w+ ){0,2}(?:available|exist|remain)|has[ _]?more\W+true)/i;
+  /(?<!\b(?:no|not) )\b(?:truncated(?!\W+false)|(?:more|additional) (?:\w+ ){0,2}(?:available|exist|remain)|has[ _]?more\W+true|and [1-9]\d* more\b)/i;
+const CUT_IN_PROSE = /\b(?:first|limited to|capped at) (\d+)\b(?! (?:\w+ )?(?:out )?of \d)/i;
 const TOTAL_IN_PROSE = /\b(?:\d+ (?:\w+ )?(?:out )?of|total(?: \w+)?:|resulted in|found) (\d[\d,]*)/i;
 
-function readProse(prose: string, marks: PageMarks): void {
-  const [, name, cursor] = CURSOR_IN_PROSE.exec(prose) ?? [];
-  if (name && cursor) {
-    const text = /^(none|null|nil)\W*$/i.test(cursor) ? 'null' : JSON.stringify(cursor.replace(/[.,)]$/, ''));
-    marks.next.push({ name, value: new Outline(text), isSure: true });
-  }
-  const said = MORE_IN_PROSE.exec(prose)?.[0];
-  if (said) marks.more ??= { isSo: true, said: JSON.stringify(said) };
-  const total = TOTAL_IN_PROSE.exec(prose)?.[1];
-  if (total) marks.total ??= Number(total.replaceAll(',', ''));
+/** An object holds paging members if its name or its members say so. One that holds a list pages that list instead. */
+function holdsPaging(name: string, { members }: Outline): boolean {
+  if (isPagingGroup(name)) return true;
+  const hasList = [...members.values()].some(({ type }) => type === 'array');
+  return !hasList && [...members.keys()].some((inner) => provesEnvelope(inner) || inner === 'next');
 }
 
-export function pageMarks(data: Data, { envelopes, texts }: FoundRows): PageMarks {
-  const marks: PageMarks = { next: [] };
-  for (const object of [...envelopes, ...data.notes]) readMembers(object, marks, 1, false);
-  if (data.kind !== 'prose') for (const prose of data.prose) readProse(prose, marks);
+/** Finds the address in a list of links such as `[{"rel": "next", "href": …}]`. */
+function nextLinkIn(links: Outline): Outline | undefined {
+  const isNextLink = (link: Outline) => (link.at('/rel') ?? link.at('/relation'))?.string === 'next';
+  const link = links.itemTexts.map((text) => new Outline(text)).find(isNextLink);
+  return link?.at('/href') ?? link?.at('/url');
+}
+
+const isInsideNext = (name: string) => mayBeNext(name) || /^(href|url|uri|link|page)$/.test(name);
+
+class MarkReader {
+  readonly marks: PageMarks = { next: [] };
+
+  constructor(private readonly found: FoundRows) {}
+
+  members(object: Outline, depth = 1, isInNext = false): void {
+    const { marks, found } = this;
+    for (const [name, value] of object.members) {
+      const said = () => `"${name}": ${value.text.slice(0, 100)}`;
+      const flag = value.type === 'boolean' ? value.text === 'true' : undefined;
+      if (value === found.list || found.envelopes.includes(value)) continue;
+      if (isTruncationFlag(name) && value.isFilled && value.at('/truncated')?.text !== 'false')
+        marks.more ??= { isSo: true, said: said() };
+      else if (flag && isPartialFlag(name)) marks.partial = said();
+      else if (flag !== undefined && isMoreFlag(name)) marks.more = { isSo: flag, said: said() };
+      else if (flag !== undefined && isEndFlag(name)) marks.more ??= { isSo: !flag, said: said() };
+      else if (value.type === 'object' || value.type === 'array') this.#container(name, value, depth);
+      else if (isNext(name) || (isInNext && isInsideNext(name))) marks.next.push({ name, value, isSure: true });
+      else if (mayBeNext(name)) marks.next.push({ name, value, isSure: false });
+      else if (isTotal(name)) marks.total = Math.max(marks.total ?? 0, value.number ?? 0);
+      else if (isCurrentPage(name)) marks.page ??= value.number;
+      else if (isPageCount(name)) marks.pageCount ??= value.number;
+      else if (isRemark(name)) this.signsInProse(value.string ?? '');
+    }
+  }
+
+  #container(name: string, value: Outline, depth: number): void {
+    const { marks } = this;
+    const marksBefore = marks.next.length;
+    const link = /^_?links?$/.test(name) ? nextLinkIn(value) : undefined;
+    if (link) marks.next.push({ name: 'next', value: link, isSure: true });
+    else if (isTotal(name)) marks.total ??= value.at('/value')?.number;
+    else if (isRemark(name) && value.type === 'array') this.signsInProse(value.text);
+    else if (depth < MAX_GROUP_DEPTH && holdsPaging(name, value)) this.members(value, depth + 1, isNext(name));
+    // A cursor may itself be an object or a list, such as the key of the last row.
+    if (marks.next.length === marksBefore && isNext(name)) marks.next.push({ name, value, isSure: true });
+  }
+
+  cursorInProse(prose: string): void {
+    const [, name, cursor] = CURSOR_IN_PROSE.exec(prose) ?? [];
+    if (!name || !cursor) return;
+    const text = /^(none|null|nil)\W*$/i.test(cursor) ? 'null' : JSON.stringify(cursor.replace(/[.,)]$/, ''));
+    this.marks.next.push({ name, value: new Outline(text), isSure: true });
+  }
+
+  signsInProse(prose: string): void {
+    const { marks } = this;
+    const [cut, count] = CUT_IN_PROSE.exec(prose) ?? [];
+    const said = MORE_IN_PROSE.exec(prose)?.[0] ?? (Number(count) === this.found.texts.length ? cut : undefined);
+    if (said) marks.more ??= { isSo: true, said: JSON.stringify(said) };
+    const total = TOTAL_IN_PROSE.exec(prose)?.[1];
+    if (total) marks.total ??= Number(total.replaceAll(',', ''));
+  }
+}
+
+/** `isPaged` says whether the tool takes a paging argument. */
+export function pageMarks(data: Data, found: FoundRows, isPaged: boolean): PageMarks {
+  const { envelopes, texts } = found;
+  const reader = new MarkReader(found);
+  const { marks } = reader;
+  for (const object of [...envelopes, ...data.notes]) reader.members(object);
+  // Where the text is itself the rows, its words may be a document's, and say nothing about the result.
+  const isAroundData = data.kind !== 'prose';
+  for (const prose of data.prose) {
+    if (isAroundData || isPaged) reader.cursorInProse(prose);
+    if (isAroundData) reader.signsInProse(prose);
+  }
   // A table has no envelope, so its cursor is a column that only the last row fills.
   const [name, value] = (envelopes.length === 0 && [...new Outline(texts.at(-1) ?? '{}').members].at(-1)) || [];
   if (name && value && /^(next_?)?cursor$/i.test(name)) marks.next.push({ name, value, isSure: true });

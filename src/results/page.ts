@@ -9,7 +9,7 @@ import { mayBeError } from './error-rules.js';
 import { type EarlierRows, findRows } from './find-rows.js';
 import { incomplete, isFull, type Next, type PageFacts, whatFollows } from './next-page.js';
 import { type NextMark, pageMarks } from './page-marks.js';
-import { asArgument, isPaged, pagingOf, valueIn } from './paging.js';
+import { asArgument, isPaged, mayPage, pagingOf, valueIn } from './paging.js';
 import type { CallResult } from './result.js';
 
 /** What the earlier pages of a pull have shown. */
@@ -34,8 +34,8 @@ export interface Page {
 }
 
 /** Returns the error for data that may be an error, and so must not pass for a page with few rows or none. */
-export function doubtAbout(data: Data, tool: Tool): GatewayError | undefined {
-  if (!mayBeError(data, tool)) return undefined;
+export function doubtAbout(data: Data, tool: Tool, envelopes?: Outline[]): GatewayError | undefined {
+  if (!mayBeError(data, tool, envelopes)) return undefined;
   const said = quote(data.prose.find(Boolean) ?? data.json.text);
   return incomplete(`The result may be an error: ${said}. If it is not, set "errorWhen": false on the tool.`);
 }
@@ -58,7 +58,9 @@ export function readPage(tool: Tool, args: Json, result: CallResult, before: Ear
   if (doubt) return { rows: [], earlier: before, incomplete: doubt };
   const paging = pagingOf(tool);
   const found = findRows(data, tool, isPaged(tool), before);
-  const marks = pageMarks(data, found);
+  const innerDoubt = doubtAbout(data, tool, found.envelopes);
+  if (innerDoubt) return { rows: [], earlier: before, incomplete: innerDoubt };
+  const marks = pageMarks(data, found, isPaged(tool));
   const emptyPages = found.texts.length > 0 ? 0 : (before.emptyPages ?? 0) + 1;
   const facts: PageFacts = {
     paging,
@@ -124,7 +126,7 @@ export function linkedPage(tool: Tool, args: Json, { next }: Page): Next | undef
 
 /** The same as `linkedPage`, from a call's result. A result whose rows cannot be found has no next page. */
 export function nextPage(tool: Tool, args: Json, result: CallResult): Next | undefined {
-  if (!isPaged(tool)) return undefined;
+  if (!mayPage(tool)) return undefined;
   try {
     return linkedPage(tool, args, readPage(tool, args, result.plain ?? result));
   } catch (error) {

@@ -32,6 +32,8 @@ export interface Counter extends Argument {
 export interface Paging {
   cursor?: Argument;
   counter?: Counter;
+  /** Arguments such as a bare `after`, which are cursors only if a result offers a value under their name. */
+  unproved?: Argument[];
   /** The argument for the most rows in one result, and its default. */
   limit?: Argument & { usual: number | undefined };
   /** The tool has a paging argument that the gateway will not follow. This says why, and what to set. */
@@ -42,8 +44,8 @@ export interface Paging {
 }
 
 const isCursorName = namesLike(`
-  (start|next|page|after|pagination|nextpage)?cursor | (page|next|nextpage|pagination|continuation)token | continuation |
-  startingafter | scrollid | next(page)?(link|url) | nextpage`);
+  (start|next|page|after|pagination|nextpage)?cursor | (page|next|nextpage|pagination|continuation|continue|skip)token |
+  continuation | startingafter | searchafter | exclusivestart[a-z]+ | scrollid | next(page|records)?(link|url) | nextpage`);
 /** These are cursors only if their description says so. */
 const mayBeCursorName = namesLike('after | page | offset | continue | marker | bookmark | next | token | from | start');
 const isPageName = namesLike('(current)?page(number|num|no|index)?');
@@ -51,8 +53,8 @@ const isOffsetName = namesLike('(page|row|result)?offset | skip | startat');
 /** These are offsets only beside a limit. */
 const mayBeOffsetName = namesLike('start(index|row)? | from');
 const isLimitName = namesLike(`
-  limit | (page|batch)size | (results|items|hits|rows)?perpage | pagelimit | (max|num)(results|items|rows|records|count) | top | first | take`);
-/** These are limits only beside a paging argument. */
+  (rows?|results?|items?|query)?limit | topk | (page|batch)size | (results|items|hits|rows)?perpage | pagelimit | (max|num)(results|items|rows|records|count) | top | first | take`);
+/** These are limits only beside a paging argument, or if their description says so. */
 const mayBeLimitName = namesLike('count | size | max | rows');
 const OTHER_UNITS =
   /\b(lines?|bytes?|char(acter)?s?|words?|tokens|pixels?|(milli)?seconds|minutes|hours|days|timestamp|epoch|utc|time ?zone)\b/i;
@@ -109,14 +111,17 @@ function defaultOf({ schema, description }: Argument): number | undefined {
 
 const countsRows = ({ types, description }: Argument) => types.has('number') && !OTHER_UNITS.test(description);
 
+const isNoCursor = ({ schema, description }: Argument) =>
+  Boolean(schema.enum) ||
+  /^date/.test(String(schema.format)) ||
+  /\b(date|time(stamp)?|page number)\b/i.test(description);
+
 function isCursor(argument: Argument, all: Argument[]): boolean {
   const { types, description, schema } = argument;
   const name = nameOf(argument);
   if (schema.enum || /^date/.test(String(schema.format))) return false;
-  if (isCursorName(name))
-    return (types.has('string') || types.has('number')) && !/\b(mouse|caret|editor)\b/i.test(description);
-  if (!mayBeCursorName(name) || !types.has('string') || /\b(date|time(stamp)?|page number)\b/i.test(description))
-    return false;
+  if (isCursorName(name)) return !types.has('boolean') && !/\b(mouse|caret|editor)\b/i.test(description);
+  if (!mayBeCursorName(name) || !types.has('string') || isNoCursor(argument)) return false;
   if (types.has('number') && (isPageName(name) || isOffsetName(name))) return false;
   const isRelay = name === 'after' && all.some((other) => nameOf(other) === 'first');
   return (
@@ -236,12 +241,17 @@ function detect(tool: Tool): Paging {
   const others = all.filter((one) => one !== cursor);
   const usual = { cursor, counter: findCounter(others, tool.name) };
   const found = setting ? fromSetting(setting, all, usual) : usual;
-  const isLimit = (name: string) =>
-    isLimitName(name) || (mayBeLimitName(name) && Boolean(found.cursor ?? found.counter));
-  const sized = all.find((one) => isLimit(nameOf(one)) && countsRows(one));
+  const way = found.cursor ?? found.counter;
+  const isLimit = (one: Argument) =>
+    isLimitName(nameOf(one)) ||
+    (mayBeLimitName(nameOf(one)) && (way || /\b(results|to return)\b/i.test(one.description)));
+  const sized = all.find((one) => isLimit(one) && countsRows(one));
   const limit = sized && { ...sized, usual: defaultOf(sized) };
   const obstacle = obstacleTo(found, tool);
-  return obstacle ? { limit, obstacle } : { ...found, limit, setting };
+  if (obstacle) return { limit, obstacle };
+  const mayBeCursor = (one: Argument) =>
+    mayBeCursorName(nameOf(one)) && one.types.has('string') && !isNoCursor(one) && !obstacleTo({ cursor: one }, tool);
+  return { ...found, limit, setting, unproved: way ? [] : all.filter(mayBeCursor) };
 }
 
 const detected = new WeakMap<Tool, Paging>();
@@ -273,3 +283,6 @@ export function isPaged(tool: Tool): boolean {
   const { cursor, counter } = pagingOf(tool);
   return cursor !== undefined || counter !== undefined;
 }
+
+/** Whether a result of the tool may lead to a next page. */
+export const mayPage = (tool: Tool): boolean => isPaged(tool) || Boolean(pagingOf(tool).unproved?.length);

@@ -12,6 +12,7 @@ import { PullCache } from '../call/layers/pull-cache.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import type { Tool } from '../catalog/tool.js';
+import { Outline } from '../json/outline.js';
 import { invalidResult } from '../results/find-rows.js';
 import { incomplete, type Next } from '../results/next-page.js';
 import { type Earlier, type Page, type PageRequest, readPage } from '../results/page.js';
@@ -26,6 +27,8 @@ export interface Position {
   pages: number;
   /** The fingerprint of the last of them. */
   last?: string | undefined;
+  /** Where the next page may be the same one again: a digest of its ids. */
+  lastIds?: string | undefined;
 }
 
 export interface PulledPage {
@@ -60,6 +63,11 @@ function fingerprintOf(rows: readonly string[]): string | undefined {
   if (rows.length === 0) return undefined;
   const length = rows.reduce((sum, row) => sum + row.length, 0);
   return digest([rows.length, length, rows[0], rows[rows.length >> 1], rows.at(-1)].join('\n'));
+}
+
+function idsOf(rows: readonly string[]): string | undefined {
+  const ids = rows.map((row) => new Outline(row).at('/id')?.text);
+  return rows.length > 0 && !ids.includes(undefined) ? digest(ids.join()) : undefined;
 }
 
 const keyOf = (page: PageRequest) => (page === 'first' ? '' : `${page.path.join('/')}=${page.text}`);
@@ -242,6 +250,11 @@ export async function* pullPages(
         const page = await read(pageCall, position);
         const last = fingerprintOf(page.rows);
         const ifRepeated = last !== undefined && last === position?.last ? position.next.ifRepeated : undefined;
+        // A row may differ from call to call, as one with a signed link does. It must not be written twice for that.
+        if (!ifRepeated && position?.lastIds && position.lastIds === idsOf(page.rows))
+          throw incomplete(
+            `The tool answered ${keyOf(asked)} with the ids of the page before, but other values. Set "paging" on the tool, with the number of its first page as "start".`,
+          );
         const next = ifRepeated === 'end' ? undefined : page.next;
         if (page.incomplete && ifRepeated !== 'end') throw page.incomplete;
         if (!ifRepeated) guard.check(page, last, asked);
@@ -253,7 +266,13 @@ export async function* pullPages(
         const isSteady = !position?.next.stride || position.next.stride === next?.stride;
         ahead = isSteady ? Math.min(options.parallel ?? 1, limits.pages - pages) : 1;
         rows = ifRepeated ? [] : page.rows;
-        position = next && { next, earlier: page.earlier, pages, last };
+        position = next && {
+          next,
+          earlier: page.earlier,
+          pages,
+          last,
+          lastIds: next.ifRepeated && page.earlier.rowsAt !== undefined ? idsOf(page.rows) : undefined,
+        };
         pageCall.scope.end();
       } catch (caught) {
         const error = GatewayError.from(caught);

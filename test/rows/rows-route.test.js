@@ -151,6 +151,12 @@ describe('what cannot be read in one way only is an invalid-result', () => {
     ['TOON that is cut short', blocks('rows[3]{a}:\n  1\n  2'), 'cut short'],
     ['prose', blocks('Hello, Ann\nWelcome, Bob'), 'holds no rows'],
     ['prose that is no word of an empty list', blocks('No credentials found'), 'holds no rows'],
+    ['a message', blocks({ code: 'unauthorized', message: 'Sign in.' }), 'is a message'],
+    [
+      'a null beside another list',
+      blocks({ things: null, labels: [{ id: 1 }], hasMore: false }),
+      '"/things", "/labels"',
+    ],
     ['two columns of one name', blocks({ columns: ['a', 'a'], rows: [[1, 2]] }), 'same name'],
   ])('%s', async (_, result, cause) => {
     expect((await rowsOf(result)).body).toMatchObject({
@@ -172,6 +178,15 @@ describe('a pull that may be short is incomplete', () => {
     ['things', [page(1, { nextCursor: 'a' })], 'nextCursor'],
     ['things', [blocks({ id: 1 }, { truncation: { limit: 1 } })], 'truncation'],
     ['things', [blocks('Total results: 50, showing 1.', [{ id: 1 }])], '1 of 50'],
+    ['things', [page(1, { metadata: { continue: 'ey' } })], 'continue'],
+    ['things', [page(1, { LastEvaluatedKey: { id: 1 } })], 'LastEvaluatedKey'],
+    ['things', [page(1, { warning: 'The results were truncated.' })], 'truncated'],
+    ['things', [blocks('Showing the first 2 rows:', [1, 2])], 'first 2'],
+    ['things', [blocks({ id: 1 }, { id: 2 }, { error: 'Timed out.' })], 'may be an error'],
+    ['things', [blocks({ data: { rows: [], errors: ['Timed out.'] } })], 'may be an error'],
+    ['numbered', [page(1, { incomplete_results: true }), page(2)], 'did not finish'],
+    ['cursor', [page(1, { resumeToken: 'a' })], 'resumeToken'],
+    ['cursor', [page(1, { total: 9 })], '1 of 9'],
     ['limited', [blocks([1, 2])], 'default limit'],
     ['cursor', [page(1, { has_more: true })], 'has_more'],
     ['cursor', [page(1, { nextCursor: 'a' }), page(2, { nextCursor: 'a' })], 'a second time'],
@@ -187,6 +202,17 @@ describe('a pull that may be short is incomplete', () => {
   test('and one that pages a list inside a record is an invalid-result', async () => {
     const results = [1, 2].map((n) => blocks({ id: 'report', suites: [{ n }] }));
     expect((await script('/s/list_numbered/rows.csv', results)).body.detail).toContain('Each page is the same record');
+  });
+
+  test('or that has a cursor inside a record', async () => {
+    const record = blocks({ id: 1, comments: { nodes: [], pageInfo: { hasNextPage: true } } });
+    expect((await script('/s/list_cursor/rows', [record])).body.detail).toContain('a list inside it');
+  });
+
+  test('for a first page that comes again with other values', async () => {
+    let calls = 0;
+    const intercept = ({ page = 1 }) => blocks(page > 1 ? [] : [{ id: 1, link: ++calls }]);
+    expect((await pull('pages_from_one_unstated', { intercept }, 's', '.csv')).body.detail).toContain('"start"');
   });
 
   test('for a tool that may write, which is called only once', async () => {
