@@ -77,6 +77,15 @@ export class GatewayError extends Error {
     return this.facts.outcome ?? 'not-run';
   }
 
+  /** The further members of the problem document, such as `errors`, or a tool error's `content`. */
+  get members(): Record<string, unknown> {
+    return Object.fromEntries(Object.entries(this.facts.members ?? {}).map(([name, text]) => [name, JSON.parse(text)]));
+  }
+
+  get retryAfterMs(): number | undefined {
+    return this.facts.retryAfterMs;
+  }
+
   with(facts: ErrorFacts, detail = this.message): GatewayError {
     return new GatewayError(this.code, detail, { ...this.facts, ...facts }, this.cause);
   }

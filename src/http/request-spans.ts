@@ -11,7 +11,7 @@ const PROBE = /\/-\/(health|ready|metrics)$/;
 
 interface OpenRequest {
   span: Span;
-  /** What the request's own call turned out to be. A batch or a pull has many calls, and so has none of its own. */
+  /** What the request's own call turned out to be. A batch has many calls, and so has none of its own. */
   call?: CallEvent;
 }
 
@@ -27,8 +27,11 @@ export function traceRequests(app: FastifyInstance, gateway: Gateway, tracing: T
     const { url } = request.routeOptions;
     const custom = gateway.config.routes.find(({ name }) => name === call?.route);
     if (custom) return app.prefix + custom.path;
-    if (!url?.endsWith('*') || call?.tool === undefined) return url;
-    return `${app.prefix}${gateway.soleServer ? '' : `/${call.server}`}/${call.tool}`;
+    if (!url?.endsWith('*')) return url;
+    // A name that does not exist must not become a route, and a job's name is not known until it has ended.
+    if (call?.tool === undefined) return undefined;
+    const rows = /\/rows(\.\w+)?(?=$|\?)/.exec(request.url)?.[0] ?? '';
+    return `${app.prefix}${gateway.soleServer ? '' : `/${call.server}`}/${call.tool}${call.tool === 'rows' ? '' : rows}`;
   }
 
   function end({ span, call }: OpenRequest, reply: FastifyReply): void {

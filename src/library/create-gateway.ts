@@ -1,11 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { Cancellation } from '../async/cancellation.js';
+import { ignore } from '../async/promises.js';
 import { ANYONE } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';
 import type { CallRequest } from '../call/call.js';
 import { directivesOf, idempotencyKeyIn, traceOf } from '../call/headers.js';
 import type { CallOptions, GatewayConfig, GatewayOptions, McpGateway } from './types.js';
 import { argumentsText, parseValue } from './values.js';
+
+const closed = () => new GatewayError('cancelled', 'The gateway was closed before all of the rows were read.');
 
 /** Passes an abort on to a call. The function that it returns must be called when the call has ended. */
 function cancelOnAbort(signal: AbortSignal | undefined, cancellation: Cancellation): () => void {
@@ -22,6 +25,8 @@ export async function createGateway(config: GatewayConfig, { logger }: GatewayOp
   await Promise.all([...gateway.upstreams.values()].map((upstream) => upstream.startOnDemand()));
   const idPrefix = randomBytes(5).toString('hex');
   let calls = 0;
+  /** A pull that its reader has left half read would otherwise keep `close` waiting. */
+  const pulls = new Map<AsyncGenerator<unknown>, Cancellation>();
 
   function requestFor(server: string, name: string, args: object, options: CallOptions): CallRequest {
     gateway.assertOpen();
@@ -57,13 +62,25 @@ export async function createGateway(config: GatewayConfig, { logger }: GatewayOp
       const { signal, parse = parseValue } = options;
       const request = requestFor(server, tool, args, options);
       const stopListening = cancelOnAbort(signal, request.cancellation);
+      const pages = pullPages(gateway, request);
+      pulls.set(pages, request.cancellation);
       try {
-        for await (const { rows } of pullPages(gateway, request)) for (const row of rows) yield parse(row) as Row;
+        for await (const { rows } of pages) for (const row of rows) yield parse(row) as Row;
+        // `close` ends the pages early, and that must not pass for their end.
+        if (!pulls.has(pages)) throw closed();
       } finally {
+        pulls.delete(pages);
         stopListening();
       }
     },
 
-    close: () => gateway.stop(),
+    close() {
+      for (const [pages, cancellation] of pulls) {
+        cancellation.cancel(closed());
+        pages.return(undefined).catch(ignore);
+      }
+      pulls.clear();
+      return gateway.stop();
+    },
   };
 }

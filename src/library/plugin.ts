@@ -7,8 +7,10 @@ import type { McpRestOptions } from './types.js';
 /** The command refuses to listen on a public address with no key. A plugin does not choose the address, so it looks at each peer. */
 function refuseOtherMachines(app: FastifyInstance): void {
   const remedy = 'Set "callers" in its config or, if your app checks callers itself, pass noAuth: true.';
-  app.addHook('onRequest', async ({ socket }) => {
-    if (isLoopback(socket.remoteAddress?.replace(/^::ffff:/, '') ?? '')) return;
+  app.addHook('onRequest', async ({ socket, headers }) => {
+    // A proxy on this machine has a local address too, but what it forwards may come from anywhere.
+    const isForwarded = headers.forwarded ?? headers['x-forwarded-for'] ?? headers['x-real-ip'];
+    if (!isForwarded && isLoopback(socket.remoteAddress?.replace(/^::ffff:/, '') ?? '')) return;
     throw new GatewayError('forbidden', `With no key, the gateway serves only its own machine. ${remedy}`);
   });
 }

@@ -1,5 +1,5 @@
 // Turns a program's values into JSON text and back. JSON's own functions would change some of them in silence.
-import { violationError } from '../base/errors.js';
+import { GatewayError, messageOf, violationError } from '../base/errors.js';
 import { lazyRequire } from '../base/lazy.js';
 import { disguiseNumber, restoreNumbers } from '../json/exact.js';
 import { pointerToken } from '../json/json.js';
@@ -19,14 +19,29 @@ export function parseValue(text: string): unknown {
   return lossless().parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
 }
 
-function exactly(name: string, value: unknown): unknown {
-  if (typeof value === 'bigint') return disguiseNumber(String(value));
-  const isLost = typeof value === 'number' ? !Number.isFinite(value) : value instanceof Map || value instanceof Set;
-  if (!isLost) return value;
-  const detail = `is ${typeof value === 'number' ? value : 'a Map or a Set'}, which JSON cannot hold`;
-  throw violationError('invalid-arguments', 'The arguments are not JSON', [
-    { pointer: `/${pointerToken(name)}`, detail },
-  ]);
+/** Describes a value that JSON.stringify would drop, or turn into null or {}. A dropped filter would give other rows. */
+function lostValue(value: unknown, before: unknown): string | undefined {
+  if (typeof value === 'number') return Number.isFinite(value) ? undefined : String(value);
+  if (before instanceof Date && value === null) return 'an invalid Date';
+  const kind = Object.prototype.toString.call(value).slice('[object '.length, -1);
+  return /^(Object|Array|String|Boolean|Null|Undefined)$/.test(kind) ? undefined : `of the type ${kind}`;
 }
 
-export const argumentsText = (args: object): string => restoreNumbers(JSON.stringify(args, exactly));
+function notJson(pointer: string, detail: string): GatewayError {
+  return violationError('invalid-arguments', 'The arguments are not JSON', [{ pointer, detail }]);
+}
+
+function exactly(this: Record<string, unknown>, name: string, value: unknown): unknown {
+  if (typeof value === 'bigint') return disguiseNumber(String(value));
+  const lost = typeof value === 'string' ? undefined : lostValue(value, this[name]);
+  if (lost) throw notJson(name && `/${pointerToken(name)}`, `is ${lost}, which JSON cannot hold`);
+  return value;
+}
+
+export function argumentsText(args: object): string {
+  try {
+    return restoreNumbers(JSON.stringify(args, exactly));
+  } catch (error) {
+    throw error instanceof GatewayError ? error : notJson('', messageOf(error));
+  }
+}

@@ -17,7 +17,18 @@ function throwIfNotFound({ notFoundWhen }: RouteConfig, data: () => Data): void 
 
 export function routeResult(route: RouteConfig, tool: Tool, result: CallResult, args: Json): CallResult {
   throwIfNotFound(route, () => dataOf(result, tool));
-  return applyResultForm(result, tool, route.result, args);
+  if (route.result === 'default' || route.result === 'list') return applyResultForm(result, tool, route.result, args);
+  // What a route leaves out of its body may be hidden on purpose, so neither an error nor another `Accept` may show it.
+  try {
+    const formed = applyResultForm(result, tool, route.result, args);
+    return { ...formed, raw: { text: formed.body.toString() } };
+  } catch (caught) {
+    const { code, outcome } = GatewayError.from(caught);
+    if (code !== 'invalid-result' && code !== 'incomplete') throw caught;
+    const lack =
+      code === 'incomplete' ? 'may not hold all of the rows' : 'does not hold what the route\'s "result" asks for';
+    throw new GatewayError(code, `The tool's result ${lack}. Call the tool itself to see it.`, { outcome });
+  }
 }
 
 /** Many tools report a missing record as an error, so `notFoundWhen` is tried on what the error holds too. */

@@ -12,9 +12,14 @@ import { oneLine, withMembers } from '../json/json.js';
 /** Lines past this many unwritten bytes are counted and dropped, so that a stalled disk cannot fill the memory. */
 const MAX_UNWRITTEN_BYTES = 32 * 2 ** 20;
 const MAX_NAME_LENGTH = 200;
+/** Longer arguments are cut, so that one caller's lines cannot crowd out those of the others. */
+const MAX_ARGUMENTS_LENGTH = 65_536;
 
 const who = ({ requestId, caller, from, traceId }: Origin) => ({ requestId, caller, from, traceId });
 const failure = ({ status, code, outcome }: GatewayError) => ({ status, code, outcome });
+
+const argumentsFor = (text: string) =>
+  text.length > MAX_ARGUMENTS_LENGTH ? JSON.stringify(clip(text, MAX_ARGUMENTS_LENGTH)) : oneLine(text);
 
 function openFile(file: string): WriteStream {
   try {
@@ -59,7 +64,7 @@ export class AuditTrail {
     const tool = event.tool ?? (route === undefined ? address.name : undefined);
     const what = { server: clip(server, MAX_NAME_LENGTH), tool: tool && clip(tool, MAX_NAME_LENGTH), route };
     const outcome = error ? failure(error) : { status: 200, cache, replayed: replayed || undefined };
-    const argumentsText = this.#settings?.arguments && args ? oneLine(args.text) : undefined;
+    const argumentsText = this.#settings?.arguments && args ? argumentsFor(args.text) : undefined;
     this.#write('call', { ...who(event), ...what, ...outcome }, argumentsText);
   }
 

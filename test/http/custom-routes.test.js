@@ -39,6 +39,7 @@ const routes = {
   'GET /customers/first': { tool: 'crm/get_customer', fixed: { ...fixed, customer_id: 1 } },
   'GET /customers': { tool: 'crm/list_customers', arguments: { after: 'cursor' }, result: { rows: true } },
   'PUT /customers/{id}': { tool: 'crm/update_customer', arguments: { id: 'customer_id', name: 'full_name' }, fixed },
+  'GET /names/{customer_id}': { tool: 'crm/get_customer', fixed, result: { pick: '/customer/name' } },
   'GET /pages/{slug}': { tool: 'crm/get_page' },
 };
 
@@ -75,6 +76,13 @@ test('routes over one tool share what was paid for, and each body has its own ET
     'mcp-rest; hit',
     { customer: CUSTOMERS[0] },
   ]);
+});
+
+test('what a route does not pick shows in no other form, and in no error', async () => {
+  for (const accept of ['text/plain', 'application/vnd.mcp.result+json'])
+    expect((await gateway.get('/names/1', { ...OPS, accept })).text).toMatch(/^"?Customer 1"?$/);
+  const { status, text } = await gateway.get('/names/404', OPS);
+  expect([status, text]).toEqual([502, expect.not.stringContaining('customer')]);
 });
 
 test.each([404, 410])('notFoundWhen makes a 404 of a result or an error that matches (%i)', async (id) => {

@@ -42,9 +42,16 @@ test('a call keeps every digit both ways', async () => {
 });
 
 test.each([
-  ['fail', {}, { code: 'tool-error', status: 422, outcome: 'ran', message: 'No such row.' }],
+  [
+    'fail',
+    {},
+    { code: 'tool-error', status: 422, outcome: 'ran', message: 'No such row.', members: textResult('No such row.') },
+  ],
   ['eco', {}, { code: 'unknown-tool', outcome: 'not-run', message: expect.stringContaining('"echo"') }],
   ['echo', { amount: Number.NaN }, { code: 'invalid-arguments', message: expect.stringContaining('/amount is NaN') }],
+  ['echo', Promise.resolve({}), { code: 'invalid-arguments', message: expect.stringContaining('Promise') }],
+  ['echo', { since: new Date('never') }, { code: 'invalid-arguments' }],
+  ['echo', { filter() {} }, { code: 'invalid-arguments' }],
   ['echo', { ids: new Set([1]) }, { code: 'invalid-arguments', outcome: 'not-run' }],
 ])('%s with %o rejects with a GatewayError', async (tool, args, facts) => {
   const error = await gateway.call('crm', tool, args).catch((caught) => caught);
@@ -69,6 +76,14 @@ test('rows yields every row of every page', async () => {
   const rows = [];
   for await (const row of gateway.rows('crm', 'list_rows')) rows.push(row);
   expect(rows).toEqual([{ id: 1 }, { id: 9007199254740993n }]);
+});
+
+test('close does not wait for a pull that is left half read, whose reader then gets an error', async () => {
+  const own = await createGateway({ ...configOf(), limits: { drainTimeout: '1h' } });
+  const rows = own.rows('crm', 'list_rows');
+  await rows.next();
+  await own.close();
+  await expect(rows.next()).rejects.toMatchObject({ code: 'cancelled' });
 });
 
 test('a wrong config is a ConfigError that names the setting', async () => {
@@ -125,7 +140,11 @@ test('with no callers, the plugin serves other machines only where its host says
     remoteAddress: '192.0.2.1',
     headers: { host },
   });
-  const refused = await (await hostApp()).inject(fromAfar('localhost'));
+  const app = await hostApp();
+  expect((await app.inject({ url: '/tools/-/status', headers: { 'x-forwarded-for': '192.0.2.1' } })).statusCode).toBe(
+    403,
+  );
+  const refused = await app.inject(fromAfar('localhost'));
   expect([refused.statusCode, refused.json().detail]).toEqual([403, expect.stringContaining('noAuth')]);
   expect((await (await hostApp({ noAuth: true })).inject(fromAfar('api.example.com'))).statusCode).toBe(200);
 });
