@@ -19,13 +19,13 @@ import type { CallScope } from './scope.js';
 function readRequest(
   scope: CallScope,
   catalog: Catalog,
-  { limits, contract }: Services,
+  services: Services,
 ): Awaitable<Pick<Call, 'operation' | 'args'>> {
   const { request } = scope;
-  const operation = findOperation(catalog, request.address, request.caller, contract);
+  const operation = findOperation(catalog, request.address, request.caller, services.contract);
   scope.tool = operation.tool?.name ?? operation.name;
   requireMethod(operation, request.method);
-  const args = argumentsOf(request, operation, limits);
+  const args = argumentsOf(request, operation, services);
   return args instanceof Promise ? args.then((read) => ({ operation, args: read })) : { operation, args };
 }
 

@@ -4,6 +4,7 @@
 import type { Notice } from '../base/events.js';
 import { didYouMean, quote } from '../base/text.js';
 import type { RouteConfig } from '../config/config.js';
+import { fixedFault } from '../schema/fixed.js';
 import type { Catalog } from './catalog.js';
 import type { Tool } from './tool.js';
 
@@ -51,12 +52,12 @@ export function matchRoute(routes: readonly RouteConfig[], method: string, path:
   return fitting.length > 0 ? { allowed: [...new Set(fitting.map(({ route }) => route.method))] } : undefined;
 }
 
-/** An argument that the tool does not list would be ignored by many servers, and a fixed one would then restrict nothing. */
+/** An argument that the tool does not list would be ignored by many servers. */
 function unlistedArgument(route: RouteConfig, tool: Tool): string | undefined {
   const listed = tool.input?.root().listed;
   if (!listed?.size || tool.settings.unlistedArguments) return undefined;
   const fromPath = route.parameters.filter((name) => !Object.hasOwn(route.arguments, name));
-  const names = [...Object.keys(route.fixed), ...Object.values(route.arguments), ...fromPath];
+  const names = [...Object.values(route.arguments), ...fromPath];
   const unlisted = names.find((name) => !listed.has(name));
   return unlisted && `its tool has no argument ${quote(unlisted)}. ${didYouMean(unlisted, listed) ?? ''}`.trim();
 }
@@ -68,7 +69,7 @@ export function routeFault(route: RouteConfig, { allTools }: Catalog): string | 
   if (!tool) return `its tool ${name} is gone or disabled. ${didYouMean(route.tool, allTools.keys()) ?? ''}`.trim();
   if (route.method === 'GET' && !tool.readOnly)
     return `its tool ${name} is not read-only, and a GET must not write. Use POST, or set readOnly on the tool.`;
-  return unlistedArgument(route, tool);
+  return unlistedArgument(route, tool) ?? fixedFault(route.fixed, tool);
 }
 
 export function routeFindings(routes: readonly RouteConfig[], catalog: Catalog): Notice[] {

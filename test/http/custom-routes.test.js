@@ -111,7 +111,7 @@ test('a method with a body takes the rest there, with every digit', async () => 
 test.each([
   ['/customers/1?tenant=other', undefined, '/tenant is set by the gateway'],
   ['/customers/1?Tenant=other', undefined, '/Tenant is set by the gateway'],
-  ['/customers/1?customer_id=2', undefined, 'Did you mean "id"?'],
+  ['/customers/1?customer_id=2', undefined, 'did you mean "id"?'],
   ['/customers/1?id=2', undefined, '/id is in the path already'],
   ['/customers/one', undefined, '/id must be integer'],
   ['/customers/1', { tenant: 'other' }, '/tenant is set by the gateway'],
