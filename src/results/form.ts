@@ -3,13 +3,12 @@
 import { clip, quote } from '../base/text.js';
 import type { Tool } from '../catalog/tool.js';
 import type { ResultForm } from '../config/schema.js';
-import { Json } from '../json/json.js';
+import type { Json } from '../json/json.js';
 import { blocksBeside, blocksOf, isToolResult, kindsOf } from './blocks.js';
 import { type Data, dataOf, rawJsonOf, structuredValue } from './data.js';
 import { findRows, invalidResult, requireReadable } from './find-rows.js';
 import { doubtAbout, readPage } from './page.js';
 import type { CallResult } from './result.js';
-import { checkOutput } from './shape.js';
 
 /** The kinds of block that say more than the data does. A summary in prose is packaging, and is not counted. */
 function omittedFrom(result: CallResult, data: Data, tool: Tool): string | undefined {
@@ -47,15 +46,7 @@ function formed(result: CallResult, tool: Tool, form: Exclude<ResultForm, 'list'
   return { ...result, body, omitted: omittedFrom(result, data, tool), plain: result };
 }
 
-/** Returns the result as the caller gets it, and checks that against the `outputSchema` of the config. */
+/** Returns the result as the caller gets it. */
 export function applyResultForm(result: CallResult, tool: Tool, form: ResultForm, args: Json): CallResult {
-  const final = form === 'default' || form === 'list' ? result : formed(result, tool, form, args);
-  // The schema describes the body under the tool's own setting, so that body is checked even where a route has another.
-  if (tool.bodySchema && form !== tool.settings.result) applyResultForm(result, tool, tool.settings.result, args);
-  if (tool.bodySchema && tool.config.validateOutput && form === tool.settings.result) {
-    const { value, text } = Json.parse(final.body.toString());
-    delete (value as { _content?: unknown } | null)?._content;
-    checkOutput(tool.bodySchema, new Json(value, text));
-  }
-  return final;
+  return form === 'default' || form === 'list' ? result : formed(result, tool, form, args);
 }

@@ -1,12 +1,12 @@
 // Turns an MCP result into the body that a caller gets, as docs/results.md describes. Whatever is JSON already is passed
 // on as the text that it came in, never parsed and serialised again, so that no digit is lost.
 import type { Awaitable } from '../async/promises.js';
-import { GatewayError, violationError } from '../base/errors.js';
+import { GatewayError } from '../base/errors.js';
 import type { Tool } from '../catalog/tool.js';
 import { Json, nestsDeeperThan } from '../json/json.js';
 import { LARGE_JSON_DEPTH, LargeJson } from '../json/large.js';
 import type { ServerInfo } from '../mcp/connection.js';
-import type { ToolSchema } from '../schema/tool-schema.js';
+import { checkStructured } from '../schema/output.js';
 import { blockBodies, blocksBeside, blocksOf, isToolResult, kindsOf, tooDeep } from './blocks.js';
 import { readData, structuredValue } from './data.js';
 import { errorIn, isSuspect, mayBeError, toolError } from './error-rules.js';
@@ -24,12 +24,6 @@ function isBareValue(raw: Json, { transport, revision }: ServerInfo): boolean {
   const { content, structuredContent } = raw.fields;
   if (transport === 'lines' || !isToolResult(raw) || (content ?? structuredContent ?? null) === null) return true;
   return !Object.keys(raw.fields).every((name) => RESULT_MEMBER.test(name));
-}
-
-export function checkOutput(schema: ToolSchema, value: Json | undefined): void {
-  const violations = value ? schema.violations(value) : [{ pointer: '', detail: 'has no structuredContent' }];
-  const lead = `The result does not fit the tool's outputSchema ("validateOutput": false lets it through)`;
-  if (violations) throw violationError('invalid-result', lead, violations, 'ran');
 }
 
 function bodyOf(raw: Json, tool: Tool, isBare: boolean, maxDepth: number): { body: string; omitted?: string } {
@@ -52,7 +46,7 @@ function bodyOf(raw: Json, tool: Tool, isBare: boolean, maxDepth: number): { bod
 }
 
 /** Applies the rules for errors and the `outputSchema`. For a large result, `outer` is its abridged form. */
-function judge(result: CallResult, raw: Json, outer: Json, tool: Tool, isBare: boolean): CallResult {
+function judge(result: CallResult, raw: Json, outer: Json, tool: Tool, isBare: boolean): Awaitable<CallResult> {
   const text = outer === raw && !result.omitted ? (result.body as string) : outer.text;
   if (isSuspect(text, tool)) {
     const data = readData(outer, tool, { isBare, withTables: false });
@@ -61,12 +55,11 @@ function judge(result: CallResult, raw: Json, outer: Json, tool: Tool, isBare: b
     if (mayBeError(data, tool)) result.unshareable = true;
   }
   // A schema from the config describes the final body, and is checked in place of the server's own.
-  if (tool.output && tool.config.validateOutput && !tool.bodySchema)
-    checkOutput(tool.output, isBare ? raw : structuredValue(raw, tool));
-  return result;
+  if (!tool.output || !tool.config.validateOutput || tool.bodySchema) return result;
+  return checkStructured(tool.output, isBare ? raw : structuredValue(raw, tool))?.then(() => result) ?? result;
 }
 
-function shapeText(raw: Json, tool: Tool, info: ServerInfo, maxDepth: number): CallResult {
+function shapeText(raw: Json, tool: Tool, info: ServerInfo, maxDepth: number): Awaitable<CallResult> {
   const isBare = isBareValue(raw, info);
   if (!isBare && !isToolResult(raw)) {
     const detail =
