@@ -137,6 +137,10 @@ export function readData(raw: Json, tool: Tool, { isBare = false, withTables = t
   if (isBare) return fromValue(new Outline(raw.text), withTables);
   const structured = structuredValue(raw, tool);
   if (!structured) return fromBlocks(raw, withTables);
+  // A lone member that repeats a text block is only a place for that text, as in `{"content": "…"}`.
+  const [lone, ...others] = Object.values(structured.fields);
+  if (typeof lone === 'string' && others.length === 0 && blocksOf(raw).some(({ text }) => text === lone))
+    return fromBlocks(raw, withTables);
   const whole = new Outline(structured.text);
   const inner = isWrapperSchema(tool.output?.source.value) ? whole.members.get('result') : undefined;
   const data = fromValue(inner ?? whole, withTables);

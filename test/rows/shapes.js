@@ -279,6 +279,10 @@ export const UNPAGED = {
     {},
     ({ all }) => blocks({ result: `Within the <u-1> boundaries.\n\n<u-1>\n${JSON.stringify(all)}\n</u-1>\n\nGo on.` }),
   ],
+  text_repeated_in_a_member: [
+    {},
+    ({ all }) => ({ ...blocks(all), structuredContent: { content: JSON.stringify(all) } }),
+  ],
   nested_rows: [{}, ({ all }) => blocks({ success: true, data: { rows: all, count: all.length, source_id: 'main' } })],
   statements: [
     {},
