@@ -2,6 +2,9 @@ import type { FastifyInstance } from 'fastify';
 import type { Logger } from 'pino';
 import { GatewayError } from '../base/errors.js';
 import { isLoopback } from '../config/config.js';
+import { libraryConfig } from '../config/load.js';
+import { gatewayRoutes } from '../http/plugin.js';
+import { openGateway } from './open.js';
 import type { McpRestOptions } from './types.js';
 
 /** The command refuses to listen on a public address with no key. A plugin does not choose the address, so it looks at each peer. */
@@ -15,9 +18,7 @@ function refuseOtherMachines(app: FastifyInstance): void {
   });
 }
 
-/** Serves a gateway's routes in your Fastify app, under the `prefix` that you register it with. It ends with the app. */
-export async function mcpRest(app: FastifyInstance, { config: written, noAuth }: McpRestOptions): Promise<void> {
-  const [{ libraryConfig }, { openGateway }] = await Promise.all([import('../config/load.js'), import('./open.js')]);
+export async function serveInApp(app: FastifyInstance, { config: written, noAuth }: McpRestOptions): Promise<void> {
   const config = libraryConfig(written);
   // The check of `Host` applies on loopback alone, and an app that does its own checks answers to its own names.
   const listen = { ...config.listen, host: noAuth ? '0.0.0.0' : '127.0.0.1' };
@@ -29,5 +30,5 @@ export async function mcpRest(app: FastifyInstance, { config: written, noAuth }:
   app.addHook('preClose', () => gateway.stop());
   gateway.start();
   if (!config.callers && !noAuth) refuseOtherMachines(app);
-  await (await import('../http/plugin.js')).gatewayRoutes(app, { gateway });
+  await gatewayRoutes(app, { gateway });
 }

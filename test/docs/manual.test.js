@@ -12,6 +12,7 @@ const page = (path) => readFileSync(inProject(path), 'utf8');
 const found = (text, pattern) => [...text.matchAll(pattern)].map((match) => match.slice(1).join(' '));
 const pages = [
   'README.md',
+  'CHANGELOG.md',
   ...readdirSync(inProject('docs'))
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`),
@@ -61,13 +62,15 @@ test('the operations page lists every metric', async () => {
   );
 });
 
-test.skipIf(!findProgram('curl'))("the README's curl lines show a call and then a cache hit", () => {
+test.skipIf(!findProgram('curl'))("the README's curl lines show a call, its rows, a cache hit and the usage", () => {
   const answers = found(page('README.md'), /^(curl .*)$/gm).map((line) =>
     execFileSync('sh', ['-c', `${line.replace('http://127.0.0.1:8000', gateway.url)} -s`], { encoding: 'utf8' }),
   );
   expect(answers).toEqual([
     expect.stringMatching(/mcp-rest; fwd=miss.*is 5\./s),
+    expect.stringMatching(/^name,type\r?\n.*^routes\.md,file/ms),
     expect.stringMatching(/mcp-rest; hit.*is 5\./s),
+    expect.stringContaining('"tool":"get-sum","calls":2,"upstreamCalls":1'),
   ]);
 });
 

@@ -5,6 +5,8 @@ import { ANYONE } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';
 import type { CallRequest } from '../call/call.js';
 import { directivesOf, idempotencyKeyIn, traceOf } from '../call/headers.js';
+import { libraryConfig } from '../config/load.js';
+import { openGateway } from './open.js';
 import type { CallOptions, GatewayConfig, GatewayOptions, McpGateway } from './types.js';
 import { argumentsText, parseValue } from './values.js';
 
@@ -18,9 +20,7 @@ function cancelOnAbort(signal: AbortSignal | undefined, cancellation: Cancellati
   return () => signal?.removeEventListener('abort', cancel);
 }
 
-/** Starts a gateway with no port. It rejects with a ConfigError for a wrong config, and not for a server that is down. */
-export async function createGateway(config: GatewayConfig, { logger }: GatewayOptions = {}): Promise<McpGateway> {
-  const [{ libraryConfig }, { openGateway }] = await Promise.all([import('../config/load.js'), import('./open.js')]);
+export async function startInProcess(config: GatewayConfig, { logger }: GatewayOptions): Promise<McpGateway> {
   const gateway = await openGateway(libraryConfig(config), logger);
   await Promise.all([...gateway.upstreams.values()].map((upstream) => upstream.startOnDemand()));
   const idPrefix = randomBytes(5).toString('hex');
