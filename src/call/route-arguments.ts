@@ -71,25 +71,14 @@ function inRoutesNames(route: RouteConfig, check: () => Json): Json {
   }
 }
 
-function routeArguments(
-  route: RouteConfig,
-  input: Input,
-  pathValues: string[],
-  operation: ArgumentRules,
-  maxDepth: number,
-): Json {
-  const sent = assemble(route, input, pathValues, operation, maxDepth);
-  // An argument that both the route and its tool fix is added once, with the tool's own.
-  const fixed = Object.entries(route.fixed).filter(
-    ([name]) => !Object.hasOwn(operation.tool?.settings.fixed ?? {}, name),
-  );
-  return inRoutesNames(route, () =>
-    checkedArguments(withFixed(sent, Object.fromEntries(fixed), operation.input), operation, maxDepth),
-  );
-}
-
 /** Reads and checks the arguments of a call to a tool's own path or to a route. */
 export function argumentsBy(rules: ArgumentRules, input: Input, pathValues: string[], maxDepth: number): Json {
-  if (rules.route) return routeArguments(rules.route, input, pathValues, rules, maxDepth);
-  return checkedArguments(readArguments(input, rules, maxDepth), rules, maxDepth);
+  const { route, tool } = rules;
+  if (!route) return checkedArguments(readArguments(input, rules, maxDepth), rules, maxDepth);
+  const sent = assemble(route, input, pathValues, rules, maxDepth);
+  // An argument that both the route and its tool fix is added once, with the tool's own.
+  const fixed = Object.entries(route.fixed).filter(([name]) => !Object.hasOwn(tool?.settings.fixed ?? {}, name));
+  return inRoutesNames(route, () =>
+    checkedArguments(withFixed(sent, Object.fromEntries(fixed), rules.input), rules, maxDepth),
+  );
 }

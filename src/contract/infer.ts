@@ -21,6 +21,12 @@ function areAlike(values: unknown[]): boolean {
   return fields.size === 1 && !fields.has('');
 }
 
+/** The strings that the recordings hold as values, and those of them that callers sent. */
+export interface Recorded {
+  texts: ReadonlySet<string>;
+  argumentTexts: ReadonlySet<string>;
+}
+
 /** The samples of one position that are objects, seen by member. */
 interface Members {
   objects: JsonObject[];
@@ -28,7 +34,7 @@ interface Members {
 }
 
 /** Tells a map whose keys are plain words, such as user names, from a record. */
-function isKeyedByWords({ objects, byName }: Members, recordedTexts: ReadonlySet<string>): boolean {
+function isKeyedByWords({ objects, byName }: Members, recorded: Recorded): boolean {
   const [names, values] = [[...byName.keys()], [...byName.values()].flat()];
   if (typesOf(values).size !== 1) return false;
   const filled = objects.filter((object) => Object.keys(object).length > 0);
@@ -37,11 +43,11 @@ function isKeyedByWords({ objects, byName }: Members, recordedTexts: ReadonlySet
   const areCodes = names.every((name) => /^[A-Z]{2,5}$/.test(name) && name !== 'ID');
   // A lone field is often named by a value beside it, as in {"type": "text", "text": …}.
   const areRecordedValues =
-    (names.length > 1 || values.every(isObject)) && names.every((name) => recordedTexts.has(name));
+    (names.length > 1 || values.every(isObject)) && names.every((name) => recorded.texts.has(name));
   return noNameIsConstant || areNumbered || areCodes || areRecordedValues || (names.length > 2 && areAlike(values));
 }
 
-function objectSchema(objects: JsonObject[], recordedTexts: ReadonlySet<string>): JsonObject {
+function objectSchema(objects: JsonObject[], recorded: Recorded): JsonObject {
   const byName = new Map<string, unknown[]>();
   for (const object of objects) {
     for (const [name, value] of Object.entries(object)) {
@@ -50,40 +56,44 @@ function objectSchema(objects: JsonObject[], recordedTexts: ReadonlySet<string>)
     }
   }
   const names = [...byName.keys()].sort();
-  const fields = names.filter((name) => !looksLikeId(name));
+  const samplesOf = (name: string) => byName.get(name) as unknown[];
+  // A caller's own word may come back as a key, as `alice` does in {"alice": {…}, "asOf": …}. A field that callers name
+  // in order to sort by it is in every sample, and holds no record.
+  const echoesArgument = (name: string) =>
+    recorded.argumentTexts.has(name) && (samplesOf(name).length < objects.length || samplesOf(name).every(isObject));
+  const fields = names.filter((name) => !looksLikeId(name) && !echoesArgument(name));
   const values = [...byName.values()].flat();
   const isUniform = typesOf(values).size === 1;
   // Among ids whose values are all of one type, a key that happens to look like a word is an id too.
   const isKeyedByIds = fields.length === 0 || (isUniform && fields.length * 2 <= names.length);
-  if (isKeyedByIds || isKeyedByWords({ objects, byName }, recordedTexts))
-    return { additionalProperties: isUniform ? inferSchema(values, recordedTexts) : true };
-  const samplesOf = (name: string) => byName.get(name) as unknown[];
+  if (isKeyedByIds || isKeyedByWords({ objects, byName }, recorded))
+    return { additionalProperties: isUniform ? inferSchema(values, recorded) : true };
   const required = fields.filter((name) => samplesOf(name).length === objects.length);
   return {
-    properties: Object.fromEntries(fields.map((name) => [name, inferSchema(samplesOf(name), recordedTexts)])),
+    properties: Object.fromEntries(fields.map((name) => [name, inferSchema(samplesOf(name), recorded)])),
     ...(required.length > 0 && { required }),
     ...(fields.length < names.length && { additionalProperties: true }),
   };
 }
 
 /**
- * `recordedTexts` are the strings that the recordings hold as values. A number is never taken for an integer, because a
- * price may happen to be whole in every sample. Samples that are all null say nothing of the type.
+ * A number is never taken for an integer, because a price may happen to be whole in every sample. Samples that are all
+ * null say nothing of the type.
  */
-export function inferSchema(samples: unknown[], recordedTexts: ReadonlySet<string>): JsonObject {
+export function inferSchema(samples: unknown[], recorded: Recorded): JsonObject {
   const types = [...typesOf(samples)].sort();
   if (types.length === 0) return {};
   if (samples.includes(null)) types.push('null');
   const [objects, arrays] = [samples.filter(isObject), samples.filter(Array.isArray)];
   return {
     type: types.length === 1 ? types[0] : types,
-    ...(objects.length > 0 && objectSchema(objects, recordedTexts)),
-    ...(arrays.length > 0 && { items: inferSchema(arrays.flat(), recordedTexts) }),
+    ...(objects.length > 0 && objectSchema(objects, recorded)),
+    ...(arrays.length > 0 && { items: inferSchema(arrays.flat(), recorded) }),
   };
 }
 
-export function collectTexts(value: unknown, texts: Set<string>): void {
+export function textsIn(value: unknown, texts = new Set<string>()): Set<string> {
   if (typeof value === 'string') texts.add(value);
-  else if (typeof value === 'object' && value !== null)
-    for (const inner of Object.values(value)) collectTexts(inner, texts);
+  else if (typeof value === 'object' && value !== null) for (const inner of Object.values(value)) textsIn(inner, texts);
+  return texts;
 }

@@ -16,7 +16,7 @@ import { applyResultForm } from '../results/form.js';
 import { routeResult } from '../results/route-result.js';
 import { shapeResult } from '../results/shape.js';
 import { type Bundle, bundle } from '../schema/bundle.js';
-import { collectTexts, inferSchema } from './infer.js';
+import { inferSchema, textsIn } from './infer.js';
 
 const DESCRIPTION =
   'Learnt from recorded results. A field may also be null or absent, and there may be others that no recording showed.';
@@ -59,8 +59,7 @@ async function sampleOf(
 }
 
 function learnType(samples: Sample[]): Bundle {
-  const recordedTexts = new Set<string>();
-  collectTexts(samples, recordedTexts);
+  const recorded = { texts: textsIn(samples), argumentTexts: textsIn(samples.map(({ args }) => args)) };
   const blockPerRow = samples.some(({ isBlockList }) => isBlockList);
   const hasExtraBlocks = samples.some(({ body }) => isObject(body) && EXTRA_BLOCKS in body);
   const bodies = samples.map(({ body }) => {
@@ -68,7 +67,7 @@ function learnType(samples: Sample[]): Bundle {
     return blockPerRow && !Array.isArray(body) ? [body] : body;
   });
   const marks = { description: DESCRIPTION, [LEARNT]: true, ...(blockPerRow && { [BLOCK_PER_ROW]: true }) };
-  const type = bundle({ ...inferSchema(bodies, recordedTexts), ...marks });
+  const type = bundle({ ...inferSchema(bodies, recorded), ...marks });
   return hasExtraBlocks ? withExtraBlocks(type) : type;
 }
 

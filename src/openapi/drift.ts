@@ -92,7 +92,10 @@ class Comparison {
     const kept = [...propertiesOf(was).keys()].filter((name) => propertiesOf(now).has(name));
     const narrowedBy = (keyword: string) =>
       `argument ${at || '/'} is narrowed by ${keyword}: ${exactText(now[keyword])}`;
+    // The gateway refuses an unlisted argument unless the schema says that it takes others.
+    const isClosed = at === '' && was.additionalProperties && now.additionalProperties === undefined;
     return [
+      ...(isClosed && propertiesOf(now).size > 0 ? [breaks('arguments that are not listed are no longer taken')] : []),
       ...narrowedRules(was, now, unchanged).map(narrowedBy).map(breaks),
       ...newlyRequired.map((name) => breaks(`argument ${at}/${name} is newly required`)),
       ...kept.flatMap((name) => this.#defaultChange(was, now, name, at)),

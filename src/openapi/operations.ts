@@ -9,7 +9,7 @@ import { type Components, SCHEMAS } from './components.js';
 import type { Endpoint } from './endpoint.js';
 import { type Names, typeName } from './names.js';
 import { type Parameter, RequestType } from './request-type.js';
-import { rowsType } from './result-type.js';
+import { learntRowsType, rowsType } from './result-type.js';
 import { headerReferences, problemReferences } from './shared-parts.js';
 
 export interface Described {
@@ -60,7 +60,7 @@ export class EndpointOperations {
   constructor(
     private readonly endpoint: Endpoint,
     private readonly operationId: string,
-    resultType: Bundle | undefined,
+    private readonly resultType: Bundle | undefined,
     private readonly context: Context,
   ) {
     this.#request = new RequestType(endpoint);
@@ -112,7 +112,8 @@ export class EndpointOperations {
     const takesGet = tool.readOnly && !/^(docs|openapi\.json)$/.test(tool.name);
     const ways = takesGet ? [other('', 'get', 'get', this.#call('get'))] : [];
     if (!tool.readOnly && !tool.plainRead && !isPaged(tool) && tool.settings.rows === undefined) return ways;
-    const rows = { description: 'Every row of every page.', content: json(this.#namedType('Rows', rowsType(tool))) };
+    const type = learntRowsType(tool, this.resultType) ?? rowsType(tool);
+    const rows = { description: 'Every row of every page.', content: json(this.#namedType('Rows', type)) };
     for (const method of tool.readOnly ? ['post', 'get'] : ['post']) {
       const suffix = method === 'get' ? '_get' : '';
       ways.push(

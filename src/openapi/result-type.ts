@@ -97,6 +97,14 @@ export function rowsType(tool: Tool, pointer = tool.settings.rows): Bundle {
   return listOf(row && !mayBe(row, 'array') ? row : undefined);
 }
 
+/** A learnt body shows the type of the rows only where it is, or holds at `rows`, a list of nothing but records. */
+export function learntRowsType({ settings }: Tool, body: Bundle | undefined): Bundle | undefined {
+  if (!body || !isObject(body.root) || !body.root[LEARNT] || typeof settings.result === 'object') return undefined;
+  const list = typeAt(body, settings.rows ?? '');
+  const row = list && !mayBe(list, 'object') ? step(list, '0') : undefined;
+  return row && (row.root as JsonObject).type === 'object' ? listOf(row) : undefined;
+}
+
 function typeOfForm(tool: Tool, form: Tool['settings']['result']): Bundle | undefined {
   if (form === 'default') return tool.output && withExtraBlocks(tool.output.exactBundle());
   if (form === 'list') return listOf(undefined);

@@ -86,6 +86,11 @@ test('a call that leaves an argument out gets the default of the contract, not a
   expect((await gateway.delete('/customers/1?dry=false')).body).toEqual({ id: 1, dry_run: false });
 });
 
+test('the full document gives learnt rows their type', async () => {
+  const { body } = await gateway.get('/openapi.json?full=true');
+  expect(responseOf(body, '/crm/list_blocks/rows').items.required).toEqual(['id', 'name', 'state']);
+});
+
 test('a tool or route that is not in the contract is withheld, by any way in', async () => {
   const calls = upstream.calls.length;
   const batch = await gateway.post('/-/batch', [{ server: 'crm', tool: 'delete_all' }]);

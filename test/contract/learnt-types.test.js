@@ -1,16 +1,14 @@
 // A type that is learnt from half of a tool's results must pass the other half, and catch a field that has changed.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { collectTexts, inferSchema } from '../../dist/contract/infer.js';
+import { inferSchema, textsIn } from '../../dist/contract/infer.js';
 import { findMismatch } from '../../dist/contract/mismatch.js';
 import { bundle } from '../../dist/schema/bundle.js';
 import { SchemaNode } from '../../dist/schema/node.js';
 import { forAll } from '../support/property.js';
 
-function learn(samples) {
-  const texts = new Set();
-  collectTexts(samples, texts);
-  const schema = inferSchema(samples, texts);
+function learn(samples, args) {
+  const schema = inferSchema(samples, { texts: textsIn([samples, args]), argumentTexts: textsIn(args) });
   const root = SchemaNode.rootOf(bundle(schema));
   return { schema, mismatchOf: (value) => findMismatch(value, root, true) };
 }
@@ -100,6 +98,12 @@ test('a name with a number among its words is a field, and a short id is not', (
 
 test('a field counts as renamed even if its new name looks like an id', () => {
   expect(learn([{ id: 1, name: 'a' }]).mismatchOf({ id: 1, 'person.name': 'a' })?.pointer).toBe('/name');
+});
+
+test("a caller's word that comes back as a key is not published, but a field to sort by is", () => {
+  const { schema, mismatchOf } = learn([{ alice: { sum: 3 }, date: 'today' }], { user: 'alice', sort: 'date' });
+  expect(Object.keys(schema.properties)).toEqual(['date']);
+  expect(mismatchOf({ bob: { sum: 1 }, date: 'today' })).toBeUndefined();
 });
 
 test('an optional field counts as renamed when another spelling of it appears', () => {

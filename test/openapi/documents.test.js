@@ -176,6 +176,12 @@ test('data inside a string has no type, because the schema does not describe it'
   expect(responseOf(document, '/crm/get_json_in_text')).toEqual({});
 });
 
+test("a pull is held to the config's outputSchema too", async () => {
+  expect((await gateway.post('/crm/get_untyped/rows', { id: 'x' })).body).toMatchObject({
+    errors: [{ pointer: '/id' }],
+  });
+});
+
 test("a result that breaks the config's outputSchema is a 502", async () => {
   expect((await gateway.post('/crm/get_untyped', { id: 'x' })).body).toMatchObject({
     status: 502,

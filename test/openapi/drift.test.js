@@ -22,6 +22,7 @@ const breaking = {
   required: [input(object({ v: string })), input(taking(string)), 'argument /v is newly required'],
   lostDefault: [...argument({ ...string, default: 'a' }, string), 'argument /v is newly required'],
   argumentGone: [input(object({ v: string })), input(object({})), 'argument /v is gone'],
+  lostOthers: [input(taking(string, { additionalProperties: true })), input(taking(string)), 'are no longer taken'],
   lostValue: [...argument({ enum: ['a', 'b'] }, { enum: ['a'] }), 'no longer takes ["b"]'],
   lostNull: [...argument({ anyOf: [string, nothing] }, string), 'narrowed from string or null to string'],
   lostFractions: [...argument({ type: 'number' }, integer), 'narrowed from number to integer'],

@@ -39,6 +39,7 @@ test('values that would not fit in the heap are refused, though the same charact
     status: 413,
     outcome: 'not-run',
   });
+  expect((await gateway.post('/s/get_count/rows', `{"labels":${empties}}`)).status).toBe(413);
   expect((await gateway.post('/s/get_count', { mode: empties })).status).toBe(200);
 });
 
