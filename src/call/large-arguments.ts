@@ -145,9 +145,7 @@ async function readOnWorker(order: Order, cancellation: Cancellation, { limits, 
 }
 
 /** Reads and checks the arguments of a request. It returns a promise only for those that are read on the thread. */
-export function argumentsOf(request: CallRequest, operation: Operation, given: Services | Limits): Awaitable<Json> {
-  const services =
-    'limits' in given ? given : ({ limits: given, memory: { countParsed: ignore } } as unknown as Services);
+export function argumentsOf(request: CallRequest, operation: Operation, services: Services): Awaitable<Json> {
   const { limits, contract } = services;
   const { nesting: maxDepth } = limits;
   const { input, page } = request;
