@@ -8,8 +8,8 @@ import { CopyButton, Scroller, Switch } from '../shared/controls.js';
 
 const language = signal<Language>('curl');
 
-/** The values, with the document's example for each required argument that has not been filled in. */
-function withExamples(operation: Operation, shape: Shape, values: JsonObject): JsonObject {
+/** The document's example for each required argument that has not been filled in. */
+function examplesFor(operation: Operation, shape: Shape, values: JsonObject): JsonObject {
   const required = propertiesOf(shape).filter((property) => property.required);
   const blank = initialObject(required);
   const examples = required.flatMap(({ name }) => {
@@ -17,7 +17,7 @@ function withExamples(operation: Operation, shape: Shape, values: JsonObject): J
     const isFilled = value !== undefined && !(isObject(value) && sameJson(value, member(blank, name)));
     return isFilled ? [] : [[name, member(exampleOf(operation), name) ?? value ?? name.toUpperCase()]];
   });
-  return { ...values, ...Object.fromEntries(examples) };
+  return Object.fromEntries(examples);
 }
 
 /** Colours what stands between quotes. That much is the same in all three languages. */
@@ -26,9 +26,25 @@ const coloured = (code: string) =>
     .split(/("(?:[^"\\\n]|\\.)*"|'[^'\n{]*')/)
     .map((part, index) => (index % 2 === 0 ? part : <span class="string">{part}</span>));
 
-export function CodePanel({ operation, shape, values }: { operation: Operation; shape: Shape; values: JsonObject }) {
-  const shown = withoutSecrets(withExamples(operation, shape, values), shape) as JsonObject;
-  const code = snippet(language.value, operation, requestFor(operation, shown));
+interface Props {
+  operation: Operation;
+  shape: Shape;
+  values: JsonObject;
+  headers?: Record<string, string>;
+  /** Whether Run makes this call as a job. */
+  isJob: boolean;
+}
+
+export function CodePanel({ operation, shape, values, headers, isJob }: Props) {
+  const examples = examplesFor(operation, shape, values);
+  const shown = withoutSecrets({ ...values, ...examples }, shape) as JsonObject;
+  const code = snippet(language.value, operation, { ...requestFor(operation, shown), headers });
+  const unfilled = Object.keys(examples).join(', ');
+  const differences = [
+    unfilled && `The code has an example for what you have not filled in: ${unfilled}.`,
+    isJob &&
+      'Run makes this call as a job. The code gets a 409 if the tool asks a question, and a 504 if it outlasts its timeout.',
+  ].filter(Boolean);
   return (
     <div class="card">
       <header>
@@ -39,6 +55,7 @@ export function CodePanel({ operation, shape, values }: { operation: Operation; 
       <Scroller label="Code" class="code">
         <pre>{coloured(code)}</pre>
       </Scroller>
+      {differences.length > 0 && <footer class="muted">{differences.join(' ')}</footer>}
     </div>
   );
 }

@@ -4,7 +4,7 @@ import { Play } from 'lucide-preact';
 import { useMemo, useState } from 'preact/hooks';
 import { ArgumentsForm } from '../form/arguments-form.js';
 import type { FieldError } from '../model/gateway.js';
-import type { JsonObject } from '../model/json.js';
+import { type JsonObject, sameJson } from '../model/json.js';
 import { serverScreen } from '../model/location.js';
 import {
   argumentsShape,
@@ -14,7 +14,7 @@ import {
   resultShape,
   vendorHeadersOf,
 } from '../model/operation.js';
-import { Run } from '../model/run.js';
+import { Run, runsAsJob } from '../model/run.js';
 import { initialObject, propertiesOf } from '../model/shape.js';
 import { RunPanel } from '../result/run-panel.js';
 import { CopyButton, LongText } from '../shared/controls.js';
@@ -29,6 +29,8 @@ interface Draft {
   /** The JSON as it was typed, while that is the latest edit. */
   text?: string;
   run?: Run;
+  /** The values that `run` was given. */
+  ranWith?: JsonObject;
 }
 
 /** By screen. A draft outlives its page, so that a call goes on while another tool is looked at. */
@@ -48,16 +50,16 @@ export function OperationPage({ operation }: { operation: Operation }) {
   };
   const state = draft.run?.state.value;
   const isRunning = state?.is === 'running';
+  const headers = skipsCache ? { 'Cache-Control': 'no-cache' } : undefined;
 
   function run() {
     const errors = pathErrorsIn(operation, draft.values);
     setPathErrors(errors);
     if (errors.length > 0 || isRunning) return;
-    const request = requestFor(operation, draft.values);
+    const request = { ...requestFor(operation, draft.values), headers };
     // Typed JSON goes as it is, so that the gateway can refuse what parsing would hide, such as a name given twice.
     if (draft.text !== undefined && !isRoute) request.body = draft.text;
-    if (skipsCache) request.headers = { 'cache-control': 'no-cache' };
-    update({ run: new Run(operation, request) });
+    update({ run: new Run(operation, request), ranWith: draft.values });
   }
 
   return (
@@ -102,8 +104,21 @@ export function OperationPage({ operation }: { operation: Operation }) {
           <ResultType shape={resultShape(operation)} description={spec.responses['200']?.description} />
         </div>
         <div class="stack">
-          {draft.run && <RunPanel key={draft.run.startedAt} run={draft.run} onRerun={(run) => update({ run })} />}
-          <CodePanel operation={operation} shape={shape} values={draft.values} />
+          {draft.run && (
+            <RunPanel
+              key={draft.run.startedAt}
+              run={draft.run}
+              isOutdated={!sameJson(draft.ranWith, draft.values)}
+              onRerun={(run) => update({ run })}
+            />
+          )}
+          <CodePanel
+            operation={operation}
+            shape={shape}
+            values={draft.values}
+            headers={headers}
+            isJob={draft.run?.asJob ?? runsAsJob(operation)}
+          />
         </div>
       </div>
     </article>

@@ -66,7 +66,7 @@ export async function send(
     headers: {
       accept: 'application/json',
       // Without a Cache-Control of ours, `no-store` adds `no-cache`, and every call would go to the vendor.
-      'cache-control': 'no-transform',
+      'Cache-Control': 'no-transform',
       ...(body !== undefined && { 'content-type': 'application/json' }),
       ...credentialHeaders(server, trying),
       ...headers,

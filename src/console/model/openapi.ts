@@ -23,6 +23,7 @@ export interface OperationObject {
   'x-mcp-server'?: string;
   'x-mcp-annotations'?: { destructiveHint?: boolean };
   'x-read-only'?: boolean;
+  'x-leaves-state'?: boolean;
   'x-cache-ttl'?: number;
   'x-paged'?: boolean;
   'x-route'?: boolean;

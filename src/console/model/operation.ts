@@ -98,7 +98,6 @@ function queryValues(value: Json, parameter: Parameter | undefined): string[] {
 
 export function requestFor(operation: Operation, values: JsonObject): GatewayRequest {
   const { method, server } = operation;
-
   const hasBody = !operation.isRoute || bodyOf(operation) !== undefined;
   const query = new URLSearchParams();
   const inBody: [string, Json][] = [];

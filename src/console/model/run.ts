@@ -1,12 +1,14 @@
-// One press of Run. The call is made as a job, since only a job can report progress, ask a question and be cancelled
-// while its tool runs just once. A paged operation is called directly, because a job's result does not name the next
-// page. A run never sends its call again unless the gateway has said that it did not run.
+// One press of Run. It makes the plain call that the code beside it makes, so both get the same result. Only a job can
+// put a tool's question, but a job moves its caller to a session of its own and stores its result. So Run starts with a
+// job only for a tool that may leave state, which gets such a session anyway and is not safe to run a second time.
+// A run never sends its call again unless the gateway has said that it did not run.
 import { signal } from '@preact/signals';
+import { call, type Progress } from './call.js';
 import { type GatewayRequest, type Problem, ProblemError, read, send, toProblem } from './gateway.js';
 import type { JsonObject } from './json.js';
 import type { Schema } from './openapi.js';
 import type { Operation } from './operation.js';
-import { PAGE_TYPE, type Result, readResult } from './result.js';
+import { type Result, readResult } from './result.js';
 
 export interface Question {
   id: number;
@@ -17,18 +19,18 @@ export interface Question {
 
 export type AnswerAction = 'accept' | 'decline' | 'cancel';
 
-export interface Job {
+interface Job {
   id: string;
   status: 'working' | 'input_required' | 'completed' | 'failed' | 'cancelled';
   createdAt: string;
   updatedAt: string;
-  progress?: { progress: number; total?: number; message?: string };
+  progress?: Progress;
   question?: Question;
 }
 
 export type RunState =
   /** `problem` says why the job cannot be watched or cancelled just now. */
-  | { is: 'running'; job?: Job; problem?: Problem }
+  | { is: 'running'; progress?: Progress; question?: Question; problem?: Problem }
   | { is: 'done'; result: Result }
   | { is: 'failed'; problem: Problem }
   | { is: 'cancelled' };
@@ -38,16 +40,8 @@ const SLOWEST_POLL_MS = 400;
 
 const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
-export async function callDirectly(
-  operation: Operation,
-  request: GatewayRequest,
-  abort?: AbortSignal,
-): Promise<Result> {
-  const startedAt = performance.now();
-  const headers = { ...request.headers, ...(!operation.isRoute && { accept: `${PAGE_TYPE}, application/json;q=0.5` }) };
-  const response = await send({ ...request, headers }, { signal: abort });
-  return readResult(response, { operation, request, ms: performance.now() - startedAt });
-}
+/** A paged tool is never run as a job at first, because a job's result does not name the next page. */
+export const runsAsJob = ({ spec }: Operation): boolean => spec['x-leaves-state'] === true && !spec['x-paged'];
 
 const running = new Set<Run>();
 
@@ -68,9 +62,9 @@ export class Run {
   constructor(
     readonly operation: Operation,
     readonly request: GatewayRequest,
-    asJob = !operation.spec['x-paged'],
+    readonly asJob = runsAsJob(operation),
   ) {
-    this.#perform(asJob);
+    this.#perform();
   }
 
   async cancel(): Promise<void> {
@@ -91,10 +85,10 @@ export class Run {
     });
   }
 
-  async #perform(asJob: boolean): Promise<void> {
+  async #perform(): Promise<void> {
     running.add(this);
     try {
-      this.state.value = { is: 'done', result: await (asJob ? this.#runAsJob() : this.#callDirectly()) };
+      this.state.value = { is: 'done', result: await (this.asJob ? this.#runAsJob() : this.#callDirectly()) };
     } catch (error) {
       this.state.value = this.#cancelled ? { is: 'cancelled' } : { is: 'failed', problem: toProblem(error) };
     }
@@ -104,7 +98,10 @@ export class Run {
   }
 
   #callDirectly(): Promise<Result> {
-    return callDirectly(this.operation, this.request, this.#directCall.signal);
+    const onProgress = (progress: Progress) => {
+      this.state.value = { is: 'running', progress };
+    };
+    return call(this.operation, this.request, { signal: this.#directCall.signal, onProgress });
   }
 
   async #runAsJob(): Promise<Result> {
@@ -142,7 +139,7 @@ export class Run {
   }
 
   #showJob(problem?: Problem): void {
-    this.state.value = { is: 'running', job: this.#job, problem };
+    this.state.value = { is: 'running', progress: this.#job?.progress, question: this.#job?.question, problem };
   }
 
   #jobRequest(suffix = ''): GatewayRequest {

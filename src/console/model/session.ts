@@ -3,7 +3,6 @@ import { signal } from '@preact/signals';
 import { catalog, loadCatalog } from './catalog.js';
 import { credentials, forgetCredentials, saveKey } from './credentials.js';
 import { read, toProblem } from './gateway.js';
-
 import { cancelAllRuns } from './run.js';
 
 export interface Caller {

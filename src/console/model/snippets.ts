@@ -9,6 +9,7 @@ interface Call {
   method: string;
   url: string;
   credentials: (CredentialHeader & { variable: string })[];
+  headers: [name: string, value: string][];
   body?: string;
 }
 
@@ -22,23 +23,28 @@ const lines = (...parts: (string | false)[]): string => parts.filter((part) => p
 const survivesAsObject = (body: string): boolean =>
   JSON.stringify(JSON.parse(body)) === body && !body.includes('"__proto__"');
 
-function curl({ method, url, credentials, body }: Call): string {
+function curl({ method, url, credentials, headers, body }: Call): string {
   const quoted = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
   const impliedMethod = body === undefined ? 'GET' : 'POST';
   return [
     `curl ${method === impliedMethod ? '' : `-X ${method} `}${quoted(url)}`,
     '--fail-with-body',
     ...credentials.map(({ name, prefix, variable }) => `-H "${name.replace(/[$`]/g, '\\$&')}: ${prefix}$${variable}"`),
+    ...headers.map(([name, value]) => `-H ${quoted(`${name}: ${value}`)}`),
     ...(body === undefined
       ? []
       : ["-H 'Content-Type: application/json'", `-d ${quoted(indent(pretty(parseJson(body)), '  '))}`]),
   ].join(' \\\n  ');
 }
 
-function headerLines({ credentials }: Call, readVariable: (name: string) => string): string[] {
-  return credentials.map(
-    ({ name, prefix, variable }) => `${literal(name)}: ${prefix && `${literal(prefix)} + `}${readVariable(variable)},`,
-  );
+function headerLines({ credentials, headers }: Call, readVariable: (name: string) => string): string[] {
+  return [
+    ...credentials.map(
+      ({ name, prefix, variable }) =>
+        `${literal(name)}: ${prefix && `${literal(prefix)} + `}${readVariable(variable)},`,
+    ),
+    ...headers.map(([name, value]) => `${literal(name)}: ${literal(value)},`),
+  ];
 }
 
 const JSON_HEADER = '"Content-Type": "application/json",';
@@ -55,8 +61,10 @@ function javascript(call: Call): string {
     headers.length > 0 && `  headers: {\n    ${headers.join('\n    ')}\n  },`,
     body !== undefined && `  body: ${payload(body)},`,
     '});',
-    'if (!response.ok) throw new Error(await response.text());',
-    'console.log(await response.json());',
+    '// response.json() may round a number that has over 15 digits.',
+    'const json = await response.text();',
+    'if (!response.ok) throw new Error(json);',
+    'console.log(json);',
   );
 }
 
@@ -86,7 +94,8 @@ function python(call: Call): string {
     headers.length > 0 && `    headers={\n        ${headers.join('\n        ')}\n    },`,
     body !== undefined && `    ${payload(body)},`,
     ')',
-    'response.raise_for_status()',
+    'if not response.ok:',
+    '    raise RuntimeError(response.text)',
     'print(response.json())',
   );
 }
@@ -101,7 +110,11 @@ function variableFor(server: string, { name, prefix }: CredentialHeader): string
   return variable.toUpperCase().replace(/\W/g, '_').replace(/^\d/, '_$&');
 }
 
-export function snippet(language: Language, operation: Operation, { path, body }: GatewayRequest): string {
+export function snippet(
+  language: Language,
+  operation: Operation,
+  { path, headers = {}, body }: GatewayRequest,
+): string {
   const forVendor = vendorHeadersOf(operation);
   const credentials = [
     ...(needsKey(operation)
@@ -109,5 +122,11 @@ export function snippet(language: Language, operation: Operation, { path, body }
       : []),
     ...forVendor.map((header) => ({ ...header, variable: variableFor(operation.server, header) })),
   ];
-  return WRITERS[language]({ method: operation.method, url: gatewayUrl(path), credentials, body });
+  return WRITERS[language]({
+    method: operation.method,
+    url: gatewayUrl(path),
+    credentials,
+    headers: Object.entries(headers),
+    body,
+  });
 }

@@ -1,7 +1,5 @@
 // What was spent and what was saved, by day, by tool and by caller.
-
 import { useState } from 'preact/hooks';
-
 import { soleServer } from '../model/root.js';
 import { Notice, Switch } from '../shared/controls.js';
 import { DownloadButton } from '../shared/download-button.js';
@@ -101,9 +99,7 @@ export function UsageScreen() {
   const days = lastDays(Number.parseInt(period, 10));
   const path = `/-/usage?by=day,caller,server,tool&from=${days[0]}`;
   const live = useLive<UsageRow[]>(path, 10_000);
-
   useTitle('Usage');
-
   return (
     <main id="main" class="dashboard" tabIndex={-1}>
       <div class="title-row">
@@ -111,7 +107,6 @@ export function UsageScreen() {
         <Switch label="Period" options={PERIODS} value={period} onChange={setPeriod} />
         <DownloadButton label="CSV" request={{ path, headers: { accept: 'text/csv' } }} name="usage.csv" />
       </div>
-
       <Freshness live={live} />
       {live.data?.length === 0 && <Notice tone="info" title={`No calls in the last ${period}`} />}
       {!!live.data?.length && <Report rows={live.data} days={days} />}

@@ -21,7 +21,7 @@ function cacheReport(headers: Headers): string {
   if (status.includes('stale-while-revalidate')) return `From the cache, ${stored}, and now being refreshed`;
   if (/; hit/.test(status)) return `From the cache, ${stored}`;
   if (status.includes('collapsed')) return 'Shared with an identical call that was under way';
-  return headers.has('etag') ? 'From the server, and now in the cache' : 'From the server, not cached';
+  return headers.has('age') ? 'From the server, and now in the cache' : 'From the server, not cached';
 }
 
 /** The texts, pictures and sounds in a result. A list of short strings is data, and is left to the tree. */

@@ -1,10 +1,10 @@
 // Rows as a table. A further page costs a call, so it is fetched only when the reader asks for it.
 import { Download } from 'lucide-preact';
 import { useMemo, useState } from 'preact/hooks';
-
+import { call } from '../model/call.js';
 import { asText, isNumber, isObject, type Json, member } from '../model/json.js';
 import type { Result } from '../model/result.js';
-import { callDirectly, type Run } from '../model/run.js';
+import type { Run } from '../model/run.js';
 import { Notice, Scroller, useFirst } from '../shared/controls.js';
 import { saveResponse } from '../shared/download.js';
 import { clipped, plural } from '../shared/format.js';
@@ -85,10 +85,7 @@ export function PagedRows({ run: { operation, request }, first }: { run: Run; fi
           {busy && ', fetching more…'}
         </span>
         {next && (
-          <button
-            type="button"
-            onClick={() => perform(async () => setPages([...pages, await callDirectly(operation, next)]))}
-          >
+          <button type="button" onClick={() => perform(async () => setPages([...pages, await call(operation, next)]))}>
             Next page
           </button>
         )}

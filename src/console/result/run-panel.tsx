@@ -4,7 +4,8 @@ import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { ArgumentsForm } from '../form/arguments-form.js';
 import type { Problem } from '../model/gateway.js';
 import { isObject, type JsonObject } from '../model/json.js';
-import { type AnswerAction, type Job, type Question, Run } from '../model/run.js';
+import { type AnswerAction, type Question, Run, type RunState } from '../model/run.js';
+import { identify } from '../model/session.js';
 import { propertiesOf, shapeOf } from '../model/shape.js';
 import { Badge, Notice } from '../shared/controls.js';
 import { count, duration } from '../shared/format.js';
@@ -74,21 +75,22 @@ function QuestionForm({ run, question }: { run: Run; question: Question }) {
   );
 }
 
-function Running({ run, job, problem }: { run: Run; job?: Job; problem?: Problem }) {
+function Running({ run, state }: { run: Run; state: Extract<RunState, { is: 'running' }> }) {
+  const { question, problem } = state;
   const seconds = Math.floor((useClock(500) - run.startedAt) / 1000);
-  const { progress, total, message } = job?.progress ?? {};
+  const { progress, total, message } = state.progress ?? {};
   const steps = progress === undefined ? '' : total ? `${count(progress)} of ${count(total)}` : count(progress);
   return (
     <>
       <div class="card">
         <header>
-          <h2>{job?.question ? 'Waiting for your answer' : 'Running'}</h2>
+          <h2>{question ? 'Waiting for your answer' : 'Running'}</h2>
           <span class="muted">{seconds > 0 && duration(seconds * 1000)}</span>
           <button type="button" onClick={() => run.cancel()}>
             <Square /> Cancel
           </button>
         </header>
-        {(!job?.question || problem) && (
+        {(!question || problem) && (
           <div class="body">
             <progress aria-label="Progress" {...(total ? { value: progress, max: total } : {})} />
             <p class="muted" role="status">
@@ -97,7 +99,7 @@ function Running({ run, job, problem }: { run: Run; job?: Job; problem?: Problem
           </div>
         )}
       </div>
-      {job?.question && <QuestionForm key={job.question.id} run={run} question={job.question} />}
+      {question && <QuestionForm key={question.id} run={run} question={question} />}
     </>
   );
 }
@@ -108,8 +110,19 @@ const OUTCOMES = {
   unknown: 'The tool may have run. Check before you repeat a write.',
 };
 
-function Failure({ problem, onAnswer }: { problem: Problem; onAnswer(): void }) {
+/** The failures of a plain call that a job does not have, each with the label of the button that starts one. */
+const JOB_OFFERS: Record<string, string> = {
+  'input-required': 'Run again, and answer its question',
+  'upstream-timeout': 'Run again as a job, which may take longer',
+};
+
+function Failure({ problem, onRunAsJob }: { problem: Problem; onRunAsJob?: () => void }) {
   const { title, detail, status, code, content, requestId, retryAfter } = problem;
+  const offer = onRunAsJob && code && JOB_OFFERS[code];
+  // If the key or JWT has run out, the page then offers to sign in again.
+  useEffect(() => {
+    if (status === 401) identify();
+  }, []);
   // A failure that is not the gateway's own says nothing of whether the call arrived.
   const outcome = problem.outcome ?? (code ? undefined : 'unknown');
   // The detail already quotes the text of a tool's error, unless that is long.
@@ -127,9 +140,9 @@ function Failure({ problem, onAnswer }: { problem: Problem; onAnswer(): void }) 
           {outcome && OUTCOMES[outcome]} {retryAfter ? `Try again in ${duration(retryAfter * 1000)}. ` : ''}
           {requestId && `Request ${requestId}.`}
         </p>
-        {code === 'input-required' && (
-          <button type="button" onClick={onAnswer}>
-            Run again, and answer its question
+        {offer && (
+          <button type="button" onClick={onRunAsJob}>
+            {offer}
           </button>
         )}
       </div>
@@ -137,7 +150,14 @@ function Failure({ problem, onAnswer }: { problem: Problem; onAnswer(): void }) 
   );
 }
 
-export function RunPanel({ run, onRerun }: { run: Run; onRerun(run: Run): void }) {
+interface Props {
+  run: Run;
+  /** Whether the form, and so the code, now holds other arguments than the run had. */
+  isOutdated: boolean;
+  onRerun(run: Run): void;
+}
+
+export function RunPanel({ run, isOutdated, onRerun }: Props) {
   const panel = useRef<HTMLElement>(null);
   const state = run.state.value;
   const hasFieldErrors = state.is === 'failed' && state.problem.errors !== undefined;
@@ -146,13 +166,17 @@ export function RunPanel({ run, onRerun }: { run: Run; onRerun(run: Run): void }
     const show = () => panel.current?.scrollIntoView({ block: 'nearest' });
     const timer = hasFieldErrors ? undefined : setTimeout(show, state.is === 'running' ? 300 : 0);
     return () => clearTimeout(timer);
-  }, [state.is, state.is === 'running' && state.job?.question?.id]);
+  }, [state.is, state.is === 'running' && state.question?.id]);
   return (
     <section ref={panel} class="stack" aria-label="Result">
-      {state.is === 'running' && <Running run={run} job={state.job} problem={state.problem} />}
+      {isOutdated && !hasFieldErrors && <Notice tone="info" title="The arguments have changed since this run" />}
+      {state.is === 'running' && <Running run={run} state={state} />}
       {state.is === 'done' && <ResultCard run={run} result={state.result} />}
       {state.is === 'failed' && (
-        <Failure problem={state.problem} onAnswer={() => onRerun(new Run(run.operation, run.request, true))} />
+        <Failure
+          problem={state.problem}
+          onRunAsJob={run.asJob ? undefined : () => onRerun(new Run(run.operation, run.request, true))}
+        />
       )}
       {state.is === 'cancelled' && (
         <Notice tone="warn" title="Cancelled">

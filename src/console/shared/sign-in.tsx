@@ -4,7 +4,6 @@ import { useEffect, useId, useRef, useState } from 'preact/hooks';
 import { connectVendor } from '../model/catalog.js';
 import { type CredentialHeader, hasVendorToken } from '../model/credentials.js';
 import { ProblemError } from '../model/gateway.js';
-
 import { signIn } from '../model/session.js';
 import { Notice } from './controls.js';
 import { useAction, useTitle } from './hooks.js';
