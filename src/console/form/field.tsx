@@ -74,6 +74,7 @@ function Items({ name, item, value, pointer, onChange }: ValueProps & { name: st
 
   return (
     <div class={slots.length > 0 ? 'nested' : undefined}>
+      {value !== undefined && slots.length === 0 && <p class="muted">An empty list</p>}
       {slots.map((slot, index) => {
         const position = slots.slice(0, index).filter((before) => before !== undefined).length;
         return (
@@ -196,6 +197,11 @@ function Field({ name, required, shape, onRemove, ...part }: Property & ValuePro
     'aria-required': required,
     'aria-invalid': errors.length > 0,
   };
+  // An empty control leaves the value out, so these values need a button.
+  const offers = [
+    ...(nullable ? [{ label: 'Set null', to: null }] : []),
+    ...(required && variant.kind === 'array' ? [{ label: 'Set empty', to: [] }] : []),
+  ];
   function chooseVariant(index: number) {
     setPreferred(index);
     onChange(startOf(variants[index] as Variant));
@@ -207,11 +213,18 @@ function Field({ name, required, shape, onRemove, ...part }: Property & ValuePro
         <span class="type">{typeName(shape)}</span>
         {required && <span class="required">required</span>}
         <span class="field-actions">
-          {nullable && value === undefined && (
-            <button type="button" class="quiet" aria-label={`Set null for ${name}`} onClick={() => onChange(null)}>
-              Set null
-            </button>
-          )}
+          {value === undefined &&
+            offers.map(({ label, to }) => (
+              <button
+                key={label}
+                type="button"
+                class="quiet"
+                aria-label={`${label} for ${name}`}
+                onClick={() => onChange(to)}
+              >
+                {label}
+              </button>
+            ))}
           {(onRemove || value !== undefined) && (
             <button
               type="button"

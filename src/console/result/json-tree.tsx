@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import { isNumber, isObject, type Json } from '../model/json.js';
 import { LongText, useFirst } from '../shared/controls.js';
 import { plural } from '../shared/format.js';
-import { Media, mediaKind } from './media.js';
+import { Media, mediaIn, mediaKind } from './media.js';
 
 const STEP = 100;
 
@@ -49,6 +49,7 @@ function Node({ name, value, room }: NodeProps) {
       </div>
     );
   }
+  const media = open && mediaIn(value);
   return (
     <details open={open} onToggle={(event) => setOpen(event.currentTarget.open)}>
       <summary>
@@ -57,6 +58,7 @@ function Node({ name, value, room }: NodeProps) {
           {Array.isArray(value) ? `[ ${plural(size, 'item')} ]` : `{ ${plural(size, 'member')} }`}
         </span>
       </summary>
+      {media && <Media uri={media} />}
       {open && <Children members={Object.entries(value as object)} room={room - 4} />}
     </details>
   );
