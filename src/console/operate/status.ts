@@ -65,9 +65,9 @@ function faultOf({ name, state, lastError }: ServerStatus): Fault[] {
 }
 
 function storeFaults({ store, redis }: Status): Fault[] {
-  const title = redis === 'down' ? 'Redis is out of reach' : 'The store has a fault';
   const remedy = 'Plain calls go on. Until it is mended, jobs and calls with an Idempotency-Key may be refused.';
-  return redis === 'down' || store.problem ? [{ title, reason: store.problem ?? undefined, remedy }] : [];
+  if (redis === 'down') return [{ title: 'Redis is out of reach', remedy }];
+  return store.problem ? [{ title: 'The store has a fault', reason: store.problem, remedy }] : [];
 }
 
 export const faultsOf = (status: Status): Fault[] => [...storeFaults(status), ...status.servers.flatMap(faultOf)];
