@@ -2,12 +2,13 @@ import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { accessibilityFaults, chromiumPath, startBrowser } from '../support/browser.js';
+import { accessibilityFaults, chromiumPath, startSharedPage } from '../support/browser.js';
 import { referenceServer, startGateway } from '../support/gateway.js';
 import { READ_ONLY, startHttpUpstream, textResult } from '../support/http-upstream.js';
 import { CUSTOMERS, startCrm } from './crm.js';
 
 const MARKUP = '<img src="/planted"> ![x](/planted) <b>bold</b>';
+const LOGO = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>';
 const BIG = '9007199254740993';
 
 const ODD_SCHEMAS = {
@@ -20,6 +21,34 @@ const ODD_SCHEMAS = {
   },
 };
 
+/** Reports progress, and then waits for the test to end the call through `crm.calls`. */
+const SLOW_PAGES = {
+  ...READ_ONLY,
+  inputSchema: { type: 'object', properties: { cursor: { type: 'string' } } },
+  run(_, { params, response }) {
+    const progress = { progressToken: params._meta.progressToken, progress: 3, total: 7 };
+    response.writeHead(200, { 'content-type': 'text/event-stream' });
+    response.write(
+      `data: ${JSON.stringify({ jsonrpc: '2.0', method: 'notifications/progress', params: progress })}\n\n`,
+    );
+  },
+};
+
+const CONSENT_URL = 'https://vendor.example/consent';
+
+const ASKS_FOR_CONSENT = {
+  ...READ_ONLY,
+  run: (_, { params: { inputResponses } }) =>
+    inputResponses
+      ? textResult(`You chose to ${inputResponses.consent.action}.`)
+      : {
+          resultType: 'input_required',
+          inputRequests: {
+            consent: { method: 'elicitation/create', params: { mode: 'url', message: 'Allow it.', url: CONSENT_URL } },
+          },
+        },
+};
+
 describe.skipIf(!chromiumPath)('the console, with no keys', () => {
   let gateway, crm, openPage;
 
@@ -30,6 +59,9 @@ describe.skipIf(!chromiumPath)('the console, with no keys', () => {
     ]);
     crm = await startCrm({
       ...Object.fromEntries(odd),
+      list_slowly: SLOW_PAGES,
+      tag: { inputSchema: { type: 'object', properties: { tags: { type: 'array' } }, required: ['tags'] } },
+      read_logo: { ...READ_ONLY, run: () => textResult({ files: [{ mimeType: 'image/svg+xml', data: btoa(LOGO) }] }) },
       [MARKUP]: {
         ...READ_ONLY,
         description: MARKUP,
@@ -41,13 +73,14 @@ describe.skipIf(!chromiumPath)('the console, with no keys', () => {
     const mcpServers = {
       crm: { url: crm.url, cache: { ttl: '5m', tools: ['get_customer'] } },
       everything: referenceServer('everything'),
+      bank: { url: (await startHttpUpstream({ revision: '2026-07-28', tools: { balance: ASKS_FOR_CONSENT } })).url },
       many: { url: (await startHttpUpstream({ tools: Object.fromEntries(many) })).url },
     };
     const routes = {
       'GET /customers/{customer}': { tool: 'crm/get_customer', name: 'getCustomer', arguments: { customer: 'id' } },
       'GET /customers': { tool: 'crm/list_customers', name: 'listCustomers', result: { rows: true } },
     };
-    [gateway, openPage] = await Promise.all([startGateway({ config: { mcpServers, routes } }), startBrowser()]);
+    [gateway, openPage] = await Promise.all([startGateway({ config: { mcpServers, routes } }), startSharedPage()]);
   });
 
   const open = (screen, options) => openPage(`${gateway.url}/docs#${screen}`, options);
@@ -134,6 +167,7 @@ describe.skipIf(!chromiumPath)('the console, with no keys', () => {
     await page.getByLabel('Skip the cache').check();
     await press(page, 'Run');
     await page.getByText('From the server').waitFor();
+    expect(await code(page)).toContain("-H 'Cache-Control: no-cache'");
     await page.getByRole('form').getByRole('button', { name: 'JSON' }).click();
     expect(await field(page, 'Arguments as JSON').inputValue()).toContain(BIG);
     expect(await accessibilityFaults(page)).toEqual([]);
@@ -181,8 +215,14 @@ describe.skipIf(!chromiumPath)('the console, with no keys', () => {
       expect(crm.calls.at(-1).raw).toContain(BIG);
     }
     await field(page, 'customer').fill('7');
+    await page.getByText('The arguments have changed since this run').waitFor();
     await press(page, 'Python');
     expect(await code(page)).toMatch(/requests\.post\(.*"customer": 7,.*True,\s+None,/s);
+
+    await page.goto(`${gateway.url}/docs#/crm/tag`);
+    await press(page, 'Set empty for tags');
+    await run(page);
+    expect(crm.calls.at(-1).params.arguments).toEqual({ tags: [] });
   });
 
   test('calls a custom route, and follows its link to the next page', async () => {
@@ -200,14 +240,13 @@ describe.skipIf(!chromiumPath)('the console, with no keys', () => {
 
   test("shows a picture, a sound, a long result and a tool's error as what they are", async () => {
     const page = await open('/everything/get-tiny-image');
+    const picture = result(page).locator('img');
+    const width = () => picture.evaluate((image) => image.naturalWidth);
     await run(page);
-    await expect
-      .poll(() =>
-        result(page)
-          .locator('img')
-          .evaluate((image) => image.naturalWidth),
-      )
-      .toBeGreaterThan(0);
+    await expect.poll(width).toBeGreaterThan(0);
+    await page.goto(`${gateway.url}/docs#/crm/read_logo`);
+    await run(page);
+    await expect.poll(width).toBe(9);
     await page.goto(`${gateway.url}/docs#/crm/get_voicemail`);
     await run(page);
     await expect.poll(() => page.locator('audio').evaluate((audio) => audio.duration)).toBeGreaterThan(0);
@@ -236,9 +275,9 @@ describe.skipIf(!chromiumPath)('the console, with no keys', () => {
     await page.getByText(/^\d+ of 200/).waitFor();
     await press(page, 'Cancel');
     await page.getByText('Cancelled').waitFor();
-    expect((await gateway.get('/-/metrics')).text).toMatch(
-      /tool="trigger-long-running-operation",code="cancelled"\} 1/,
-    );
+    await expect
+      .poll(async () => (await gateway.get('/-/metrics')).text)
+      .toMatch(/tool="trigger-long-running-operation",code="cancelled"\} 1/);
 
     await page.getByRole('link', { name: 'All tools' }).click();
     await page.getByLabel('Search tools').fill('trigger-elicitation-request');
@@ -251,6 +290,28 @@ describe.skipIf(!chromiumPath)('the console, with no keys', () => {
     await field(page, 'name').fill('Ada');
     await press(page, 'Answer');
     await result(page).getByText('Name: Ada').waitFor();
+  });
+
+  test("shows a paged tool's progress, and then its rows", async () => {
+    const page = await open('/crm/list_slowly');
+    await page.getByText('Paged', { exact: true }).waitFor();
+    await press(page, 'Run');
+    await page.getByText('3 of 7').waitFor();
+    const { id, response } = crm.calls.at(-1);
+    const rows = textResult({ customers: CUSTOMERS, next_cursor: '12' });
+    response.end(`data: ${JSON.stringify({ jsonrpc: '2.0', id, result: rows })}\n\n`);
+    await page.getByText('12 rows so far').waitFor();
+  });
+
+  test("shows the 409 that the code gets from a read that asks, and then puts the question's link", async () => {
+    const page = await open('/bank/balance');
+    await press(page, 'Run');
+    await page.getByText('409 input-required').waitFor();
+    await press(page, 'Run again, and answer its question');
+    expect(await result(page).getByRole('link').getAttribute('href')).toBe(CONSENT_URL);
+    await press(page, 'Continue');
+    await page.getByText('You chose to accept.').waitFor();
+    await page.getByText('The code gets a 409 if the tool asks').waitFor();
   });
 
   test("keeps an upstream's text as text, and opens a form for any schema", async () => {

@@ -2,12 +2,15 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { accessibilityFaults, chromiumPath, startBrowser } from '../support/browser.js';
+import { accessibilityFaults, chromiumPath, startSharedPage } from '../support/browser.js';
 import { later, scratchFolder } from '../support/cleanup.js';
 import { freePort, startGateway, until } from '../support/gateway.js';
 import { startHttpUpstream, textResult } from '../support/http-upstream.js';
+import { sendJson, serveOnLoopback } from '../support/loopback-server.js';
 import { findProgram } from '../support/programs.js';
+import { redisServer, startRedis } from '../support/redis.js';
 import { startCrm } from './crm.js';
 
 const nginxPath = findProgram('nginx');
@@ -49,6 +52,20 @@ const startVendor = (token) =>
     intercept: ({ headers, response }) => headers.authorization !== `Bearer ${token}` && response.writeHead(401).end(),
   });
 
+async function startIssuer() {
+  const { privateKey, publicKey } = await generateKeyPair('ES256');
+  const keys = [await exportJWK(publicKey)];
+  const issuer = await serveOnLoopback(({ url }, response) =>
+    sendJson(response, 200, url === '/keys' ? { keys } : { jwks_uri: `${issuer}/keys` }),
+  );
+  const sign = (expiry) =>
+    new SignJWT({ iss: issuer, aud: 'mcp-rest', sub: 'ada', scope: 'all' })
+      .setProtectedHeader({ alg: 'ES256' })
+      .setExpirationTime(expiry)
+      .sign(privateKey);
+  return { sign, jwt: { issuer, audience: 'mcp-rest', scopes: { all: { monitor: true, allow: ['*/*'] } } } };
+}
+
 const press = (page, name) => page.getByRole('button', { name, exact: true }).click();
 
 async function enter(page, label, credential) {
@@ -70,7 +87,7 @@ describe.skipIf(!chromiumPath || !nginxPath)('the console, with keys and behind 
     const port = await freePort();
     start = () =>
       startGateway({ config: { mcpServers, callers: { keys: KEYS } }, args: ['--root-path', '/tools'], port });
-    [gateway, proxy, openPage] = await Promise.all([start(), startNginx(port), startBrowser()]);
+    [gateway, proxy, openPage] = await Promise.all([start(), startNginx(port), startSharedPage()]);
     base = `${proxy}/tools`;
   });
 
@@ -93,6 +110,8 @@ describe.skipIf(!chromiumPath || !nginxPath)('the console, with keys and behind 
     await enter(page, 'Key or JWT', KEYS.billing.key);
     await enter(page, /^id$/, '5');
     await page.getByText('"Leeds"').waitFor();
+    // A job would move this caller to a session of its own, and store the result.
+    expect(page.asked.filter((request) => request.headers().prefer)).toEqual([]);
     expect(await page.locator('.tool-row span').allInnerTexts()).toEqual(['get_customer', 'get_voicemail']);
     expect(await page.getByRole('link', { name: 'Status' }).count()).toBe(0);
     expect(await page.getByRole('region', { name: 'Code' }).innerText()).toContain(
@@ -220,6 +239,29 @@ describe.skipIf(!chromiumPath || !nginxPath)('the console, with keys and behind 
     await enter(page, 'Key or JWT', KEYS.billing.key);
     await press(page, 'Run');
     await page.getByText('"Leeds"').waitFor();
+  });
+
+  test.skipIf(!redisServer)("takes a JWT beside a vendor's X-API-Key, and says when Redis is lost", async () => {
+    const [{ sign, jwt }, redis] = await Promise.all([startIssuer(), startRedis()]);
+    const auth = { type: 'passthrough', headers: { 'X-API-Key': 'x-api-key' } };
+    const config = { redis: redis.url, callers: { jwt }, mcpServers: { crm: { url: crm.url, auth } } };
+    const page = await openPage(`${(await startGateway({ config })).url}/docs#/crm/create_order`);
+    await enter(page, 'Key or JWT', await sign('1 minute ago'));
+    await page.getByText('The gateway does not accept this key.').waitFor();
+    const token = await sign('1 hour');
+    await enter(page, 'Key or JWT', `Bearer ${token}`);
+    await enter(page, 'x-api-key', 'key-of-the-vendor');
+    await enter(page, /^customer$/, '5');
+    await page.getByText('customer: 5').waitFor();
+    expect(crm.calls.at(-1).headers['x-api-key']).toBe('key-of-the-vendor');
+    expect(JSON.stringify(crm.calls.at(-1).headers)).not.toContain(token);
+
+    await redis.stop();
+    await page.getByRole('link', { name: 'Status' }).click();
+    await page.getByText('Redis is out of reach').waitFor();
+    await page.goBack();
+    await enter(page, /^customer$/, '6');
+    await page.getByText('customer: 6').waitFor();
   });
 
   test('says that its figures are old while the gateway hangs or is gone, and recovers by itself', async () => {

@@ -55,7 +55,7 @@ export function CodePanel({ operation, shape, values, headers, isJob }: Props) {
       <Scroller label="Code" class="code">
         <pre>{coloured(code)}</pre>
       </Scroller>
-      {differences.length > 0 && <footer class="muted">{differences.join(' ')}</footer>}
+      {differences.length > 0 && <footer class="hint">{differences.join(' ')}</footer>}
     </div>
   );
 }
