@@ -9,6 +9,7 @@ import type { Gateway } from '../gateway.js';
 import { objectText } from '../json/json.js';
 import { Outline } from '../json/outline.js';
 import { Spool } from '../memory/spool.js';
+import { prepareData } from '../results/data.js';
 import type { Next } from '../results/next-page.js';
 import { linkedPage, nextPage, type Page, readPage } from '../results/page.js';
 import { mayPage } from '../results/paging.js';
@@ -131,6 +132,18 @@ export function linkToNextPage(reply: FastifyReply, call: Call, result: CallResu
 }
 
 export const PAGE_TYPE = 'application/vnd.mcp-rest.page+json';
+
+/** Await this before `linkToNextPage` or `pageDocument`. It returns a promise only for a large result that they will read. */
+export function preparePage(
+  { operation: { tool }, request }: Call,
+  result: CallResult,
+  method: string,
+): Promise<void> | undefined {
+  const plain = result.plain ?? result;
+  if (!tool || typeof plain.body === 'string') return undefined;
+  const needsLink = method !== 'POST' && mayPage(tool) && !nextOfEntries.has(plain.body);
+  return needsLink || request.headers.accept?.includes(PAGE_TYPE) ? prepareData(plain, tool) : undefined;
+}
 
 /** A result together with its rows and the arguments of its next page, for a client that shows one page at a time. */
 export function pageDocument({ operation, args }: Call, result: CallResult): string {

@@ -135,7 +135,9 @@ export function oneLineBytes(bytes: Buffer): Buffer {
 
 /** Writes an object whose members are JSON text already. */
 export function objectText(members: Iterable<readonly [name: string, text: string]>): string {
-  return `{${Array.from(members, ([name, text]) => `${JSON.stringify(name)}:${text}`)}}`;
+  let inside = '';
+  for (const [name, text] of members) inside += `${inside && ','}${JSON.stringify(name)}:${text}`;
+  return `{${inside}}`;
 }
 
 /** Serialises `object` and adds members that are JSON text already. */

@@ -8,6 +8,7 @@ import { pace } from '../async/pacing.js';
 import { utf8 } from '../base/text.js';
 import { Json } from './json.js';
 import { FLAT_DEPTH, skipFlatItems, skipValue, TOO_DEEP } from './scan.js';
+import { Unescaper } from './unescape.js';
 
 /** From this size on, a message should be read with `readLargeJson`. A smaller one is cheaper to parse whole. */
 export const LARGE_BYTES = 2 ** 19;
@@ -15,11 +16,7 @@ export const LARGE_BYTES = 2 ** 19;
 export const LARGE_JSON_DEPTH = 64;
 
 const WINDOW_BYTES = 2 ** 13;
-/** V8 allocates a string of this size cheaply, in its young generation, even at two bytes for each character. */
-const STRING_PIECE_BYTES = 60_000;
-/** A long string usually ends this close to the end of its message. */
-const TAIL_BYTES = 256;
-const BYTES_BETWEEN_PAUSES = 2 ** 19;
+export const BYTES_BETWEEN_PAUSES = 2 ** 19;
 /** An abridged value keeps this much of a long string, and is given up where it would be longer than the rest says. */
 const ABRIDGED = { stringBytes: 300, containerBytes: 2 ** 16, parts: 16 };
 
@@ -129,9 +126,6 @@ export class LargeJson extends Json {
 /** The reader met something that may be valid but that it leaves to JSON.parse, such as a name longer than a window. */
 class Unusual extends Error {}
 
-/** The characters of a string, up to its closing quote. */
-const UP_TO_QUOTE = /[^"\\]*(?:\\.[^"\\]*){0,256}/sy;
-
 /** Each method starts at `#at` and leaves it just after what it has read. Invalid JSON throws a SyntaxError. */
 class Reader {
   #at = 0;
@@ -225,63 +219,20 @@ class Reader {
     this.#skipSpace();
   }
 
-  /** JSON.parse checks and decodes each piece, faster than any loop of ours could merely find the closing quote. */
   async #largeString(): Promise<LargeJson> {
     const { bytes } = this;
-    const start = this.#at++;
+    const start = this.#at;
     this.#decoded ??= Buffer.allocUnsafeSlow(bytes.length);
-    let written = start;
-    for (let isLast = false; !isLast; ) {
-      if (this.#at >= bytes.length) throw new SyntaxError();
-      const end = this.#pieceEnd();
-      let piece = bytes.toString('utf8', this.#at, end);
-      let characters = end < bytes.length ? (Json.tryParse(`"${piece}"`)?.value as string | undefined) : undefined;
-      isLast = characters === undefined;
-      if (characters === undefined) {
-        piece = upToQuote(piece);
-        characters = JSON.parse(`"${piece}"`) as string;
-      }
-      this.#at = isLast ? this.#at + Buffer.byteLength(piece) + 1 : end;
-      // Half a surrogate pair has no UTF-8 form.
-      if (!characters.isWellFormed()) throw new Unusual();
-      written += this.#decoded.write(characters, written);
-      if (this.#isPauseDue()) await pace(BYTES_BETWEEN_PAUSES);
-    }
-    return new LargeJson(bytes.subarray(start, this.#at), [], this.#decoded.subarray(start, written));
-  }
-
-  /** Finds where the next piece of a string can end without splitting a character, an escape or a surrogate pair. */
-  #pieceEnd(): number {
-    const { bytes } = this;
-    if (this.#at + 2 * TAIL_BYTES >= bytes.length) return bytes.length;
-    let end = Math.min(this.#at + STRING_PIECE_BYTES, bytes.length - TAIL_BYTES);
-    while (((bytes[end] as number) & 0xc0) === 0x80) end--;
-    const backslash = bytes.subarray(end - 6, end + 1).lastIndexOf(BACKSLASH as number);
-    if (backslash < 0) return end;
-    end += backslash - 6;
-    // In a run of backslashes, every second one starts an escape.
-    let runStart = end;
-    while (runStart > this.#at && bytes[runStart - 1] === BACKSLASH) runStart--;
-    end -= (end - runStart) % 2;
-    const isSecondHalf = /^\\ud[c-f]/i.test(bytes.toString('latin1', end, end + 4));
-    if (!isSecondHalf) return end;
-    if (/^\\ud[89ab]/i.test(bytes.toString('latin1', end - 6, end))) return end + 6;
-    throw new Unusual();
+    const unescaper = new Unescaper(bytes, start + 1, this.#decoded, start);
+    while (!unescaper.read(BYTES_BETWEEN_PAUSES)) await pace(BYTES_BETWEEN_PAUSES);
+    this.#at = unescaper.at;
+    return new LargeJson(bytes.subarray(start, this.#at), [], this.#decoded.subarray(start, unescaper.written));
   }
 
   #isPauseDue(): boolean {
     if (this.#at - this.#pausedAt < BYTES_BETWEEN_PAUSES) return false;
     this.#pausedAt = this.#at;
     return true;
-  }
-}
-
-function upToQuote(piece: string): string {
-  for (let at = 0; ; at = UP_TO_QUOTE.lastIndex) {
-    if (piece[at] === '"') return piece.slice(0, at);
-    UP_TO_QUOTE.lastIndex = at;
-    UP_TO_QUOTE.test(piece);
-    if (UP_TO_QUOTE.lastIndex === at) throw new SyntaxError();
   }
 }
 

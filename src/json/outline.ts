@@ -1,7 +1,10 @@
 // Takes valid JSON text apart without parsing it. Finding the rows of a page this way costs a quarter of what parsing
 // them would, and each row keeps the text that it came in.
+import { StringDecoder } from 'node:string_decoder';
+import { pace } from '../async/pacing.js';
 import { objectText, pointerPath } from './json.js';
-import { eachEntry, eachMember, skipValid } from './scan.js';
+import { BYTES_BETWEEN_PAUSES } from './large.js';
+import { eachEntry, eachMember, nameAt, skipName, skipSpace, skipValid } from './scan.js';
 
 export type JsonType = 'object' | 'array' | 'string' | 'number' | 'boolean' | 'null';
 
@@ -18,6 +21,9 @@ const TYPE_BY_FIRST_CHARACTER: Record<string, JsonType> = {
 const LEVELS_PER_PASS = 4;
 
 const NO_MEMBERS: ReadonlyMap<string, Outline> = new Map();
+
+/** In valid JSON a line break stands only between tokens, so the indentation after it is not part of any string. */
+export const unindented = (text: string): string => text.replace(/[\r\n]\s*/g, '');
 
 export class Outline {
   readonly text: string;
@@ -59,6 +65,46 @@ export class Outline {
     outline.#members = members;
     outline.#itemTexts = itemTexts;
     return outline;
+  }
+
+  /** Outlines a large value with pauses for other work. The items of its lists lose their indentation on the way. */
+  static async ofBytes(bytes: Buffer): Promise<Outline> {
+    const decoder = new StringDecoder();
+    let text = '';
+    for (let at = 0; at < bytes.length; at += BYTES_BETWEEN_PAUSES) {
+      text += decoder.write(bytes.subarray(at, at + BYTES_BETWEEN_PAUSES));
+      await pace(BYTES_BETWEEN_PAUSES);
+    }
+    const isIndented = bytes.includes('\n');
+    let pausedAt = 0;
+    const split = async (start: number, levels: number): Promise<Outline> => {
+      const isArray = text[start] === '[';
+      if (!isArray && (text[start] !== '{' || levels === 0)) return Outline.#split(text, start, 0);
+      const [members, itemTexts] = [new Map<string, Outline>(), [] as string[]];
+      let at = skipSpace(text, start + 1);
+      while (text[at] !== ']' && text[at] !== '}') {
+        let end: number;
+        if (isArray) {
+          end = skipValid(text, at);
+          itemTexts.push(isIndented ? unindented(text.slice(at, end)) : text.slice(at, end));
+        } else {
+          const valueAt = skipName(text, at);
+          const member = await split(valueAt, levels - 1);
+          members.set(nameAt(text, at), member);
+          end = valueAt + member.text.length;
+        }
+        at = skipSpace(text, end);
+        if (text[at] === ',') at = skipSpace(text, at + 1);
+        if (at - pausedAt < BYTES_BETWEEN_PAUSES) continue;
+        pausedAt = at;
+        await pace(BYTES_BETWEEN_PAUSES);
+      }
+      const outline = new Outline(text.slice(start, at + 1));
+      if (isArray) outline.#itemTexts = itemTexts;
+      else outline.#members = members;
+      return outline;
+    };
+    return split(skipSpace(text, 0), LEVELS_PER_PASS);
   }
 
   get type(): JsonType {

@@ -66,7 +66,7 @@ function skipString(text: string, opening: number): number {
 }
 
 /** Skips a member's name and the colon after it. */
-function skipName(text: string, from: number): number {
+export function skipName(text: string, from: number): number {
   const end = codeAt(text, from) === QUOTE ? skipString(text, from) : INVALID;
   if (end < 0) return INVALID;
   const colon = skipSpace(text, end);
@@ -158,7 +158,7 @@ export function eachEntry(text: string, opening: number, read: (at: number) => n
   return at + 1;
 }
 
-function nameAt(text: string, opening: number): string {
+export function nameAt(text: string, opening: number): string {
   const name = text.slice(opening + 1, skipString(text, opening) - 1);
   return name.includes('\\') ? JSON.parse(`"${name}"`) : name;
 }

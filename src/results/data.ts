@@ -3,12 +3,13 @@
 // throughout, so that every digit is kept. What can be read in several ways is marked as such, and never guessed at.
 import type { Tool } from '../catalog/tool.js';
 import { isObject, Json, type JsonObject, objectText } from '../json/json.js';
+import { LARGE_BYTES, LargeJson } from '../json/large.js';
 import { Outline } from '../json/outline.js';
 import { opensContainer, scan } from '../json/scan.js';
 import { blockBodies, blocksOf, isToolResult, writable } from './blocks.js';
 import { embeddedJson, unfenced } from './embedded-json.js';
 import { isBookkeeping, isNext, isPagingMember, provesEnvelope } from './names.js';
-import type { CallResult } from './result.js';
+import { type CallResult, StoredRaw } from './result.js';
 import { csvRows, looksLikeToon, toonText } from './tables.js';
 
 export interface Data {
@@ -25,6 +26,8 @@ export interface Data {
   prose: string[];
   /** Objects that stood beside the data and say how it is paged or was cut short. */
   notes: Outline[];
+  /** Whether `json` is the result's body as it stands, with no other block beside it. */
+  isBody?: boolean;
 }
 
 const NO_DEPTH_LIMIT = 2 ** 30 - 1;
@@ -165,16 +168,48 @@ export function readData(raw: Json, tool: Tool, { isBare = false, withTables = t
 
 export const rawJsonOf = ({ raw }: CallResult): Json => (raw instanceof Json ? raw : Json.parse(raw.text));
 
+const isOneTextBlock = ({ fields: { content, structuredContent } }: Json) =>
+  structuredContent === undefined && Array.isArray(content) && content.length === 1 && content[0]?.type === 'text';
+
+const largeData = new WeakMap<CallResult, Data>();
+
+async function readLargeBody(result: CallResult, body: Buffer, tool: Tool): Promise<void> {
+  const { raw } = result;
+  const abridged = raw instanceof LargeJson ? await raw.abridged() : raw instanceof StoredRaw && raw.abridged;
+  const outer = abridged ? Json.parse(abridged) : undefined;
+  if (!outer || !isToolResult(outer) || !opensContainer(body.toString('latin1', 0, 100))) return;
+  const isStructured = structuredValue(outer, tool) !== undefined;
+  if (!isStructured && !isOneTextBlock(outer)) return;
+  const whole = await Outline.ofBytes(body);
+  const [lone] = whole.members.size === 1 ? whole.members.values() : [];
+  if (lone?.type === 'string' || whole.members.has('_content')) return;
+  const inner = isStructured && isWrapperSchema(tool.output?.source.value) ? whole.members.get('result') : undefined;
+  largeData.set(result, { ...dataFrom(inner ?? whole), notes: notesOnResult(outer), isBody: !inner });
+}
+
+/**
+ * Await this before anything that reads a result's data. If the result is large and its body is plain JSON, this takes it
+ * apart with pauses for other work, and `dataOf` then has nothing left to do.
+ */
+export function prepareData(result: CallResult, tool: Tool): Promise<void> | undefined {
+  const { body, omitted } = result;
+  if (typeof body === 'string' || body.length < LARGE_BYTES || omitted || tool.alwaysList) return undefined;
+  return largeData.has(result) ? undefined : readLargeBody(result, body, tool);
+}
+
+export const isPrepared = (result: CallResult): boolean => largeData.has(result);
+
 /** Returns the data of a result as the pipeline gives it, before any `result` setting has been applied. */
 export function dataOf(result: CallResult, tool: Tool): Data {
+  const prepared = largeData.get(result);
+  if (prepared) return prepared;
   const raw = rawJsonOf(result);
   const body = result.body.toString();
-  const { content, structuredContent, ...others } = raw.fields;
-  const hasOthers = Object.keys(others).some((name) => name !== 'isError' && name !== 'resultType');
+  const hasOthers = Object.keys(raw.fields).some(
+    (name) => !/^(content|structuredContent|isError|resultType)$/.test(name),
+  );
   // The usual result is one block of JSON, which is the body and has been checked already.
-  const isOneBlock =
-    structuredContent === undefined && Array.isArray(content) && content.length === 1 && content[0]?.type === 'text';
-  const isChecked = isOneBlock && !tool.alwaysList && opensContainer(body);
+  const isChecked = isOneTextBlock(raw) && !tool.alwaysList && opensContainer(body);
   if (hasOthers ? !isToolResult(raw) || body === raw.text : !isChecked && !isToolResult(raw))
     return readData(raw, tool, { isBare: true });
   const data = isChecked ? combine([fromValue(new Outline(body), true)], 'blocks') : readData(raw, tool);

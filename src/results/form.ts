@@ -5,13 +5,14 @@ import type { Tool } from '../catalog/tool.js';
 import type { ResultForm } from '../config/schema.js';
 import type { Json } from '../json/json.js';
 import { blocksBeside, blocksOf, isToolResult, kindsOf } from './blocks.js';
-import { type Data, dataOf, rawJsonOf, structuredValue } from './data.js';
+import { type Data, dataOf, isPrepared, rawJsonOf, structuredValue } from './data.js';
 import { findRows, invalidResult, requireReadable } from './find-rows.js';
 import { doubtAbout, readPage } from './page.js';
 import type { CallResult } from './result.js';
 
 /** The kinds of block that say more than the data does. A summary in prose is packaging, and is not counted. */
 function omittedFrom(result: CallResult, data: Data, tool: Tool): string | undefined {
+  if (isPrepared(result)) return undefined;
   const raw = rawJsonOf(result);
   if (!isToolResult(raw)) return undefined;
   const blocks = blocksOf(raw);
@@ -37,6 +38,7 @@ function formed(result: CallResult, tool: Tool, form: Exclude<ResultForm, 'list'
     return { ...result, body: `[${page.rows}]`, omitted: undefined, plain: result };
   }
   const data = dataOf(result, tool);
+  if (data.isBody && !rows && pick === undefined) return { ...result, plain: result };
   const part = picked(data, pick);
   const doubt = rows && doubtAbout(data, tool);
   if (doubt) throw doubt;

@@ -3,10 +3,24 @@
 /** Spells `next_cursor`, `nextCursor` and `Next-Cursor` alike. */
 export const plainName = (name: string): string => name.toLowerCase().replace(/[^a-z0-9]/g, '');
 
+const MAX_KNOWN_NAMES = 256;
+const MAX_KNOWN_LENGTH = 64;
+
 /** Whether a member's name is one of the alternatives in `pattern`, however it is spelt. */
 export function namesLike(pattern: string): (name: string) => boolean {
   const whole = new RegExp(`^(?:${pattern.replace(/\s/g, '')})$`);
-  return (name) => whole.test(plainName(name));
+  // Every page of a pull asks about the same few names.
+  const known = new Map<string, boolean>();
+  return (name) => {
+    let fits = known.get(name);
+    if (fits === undefined) {
+      fits = whole.test(plainName(name));
+      if (known.size >= MAX_KNOWN_NAMES) known.clear();
+      // The name is copied, because a slice would keep the whole of its result in memory.
+      if (name.length <= MAX_KNOWN_LENGTH) known.set(Buffer.from(name).toString(), fits);
+    }
+    return fits;
+  };
 }
 
 /** Leads to the next page, and to nothing else. */

@@ -3,7 +3,7 @@ import { GatewayError } from '../base/errors.js';
 import { quote } from '../base/text.js';
 import type { Tool } from '../catalog/tool.js';
 import { Json } from '../json/json.js';
-import { Outline } from '../json/outline.js';
+import { Outline, unindented } from '../json/outline.js';
 import { type Data, dataOf } from './data.js';
 import { mayBeError } from './error-rules.js';
 import { type EarlierRows, findRows } from './find-rows.js';
@@ -48,8 +48,7 @@ function markAt(pointer: string, data: Data, found: NextMark[]): NextMark[] {
   throw incomplete(`The result has a cursor, but nothing at ${quote(pointer)}, which "paging" names as "next".`);
 }
 
-/** In valid JSON a line break stands only between tokens, so the indentation after it is not part of any string. */
-const unindented = (row: string) => row.replace(/[\r\n]\s*/g, '');
+const hasLineBreak = (text: string) => text.includes('\n') || text.includes('\r');
 
 /** Throws an `invalid-result` if the rows cannot be found. `result` must have had no `result` setting applied. */
 export function readPage(tool: Tool, args: Json, result: CallResult, before: Earlier = {}): Page {
@@ -70,8 +69,8 @@ export function readPage(tool: Tool, args: Json, result: CallResult, before: Ear
     cursorName: before.cursorName,
     emptyPages,
   };
-  const { text } = data.json;
-  const rows = text.includes('\n') || text.includes('\r') ? found.texts.map(unindented) : found.texts;
+  const isIndented = hasLineBreak(data.json.text) && found.texts.some(hasLineBreak);
+  const rows = isIndented ? found.texts.map(unindented) : found.texts;
   try {
     if (paging.setting?.next !== undefined) marks.next = markAt(paging.setting.next, data, marks.next);
     const next = whatFollows(facts);

@@ -1,5 +1,5 @@
 import type { CacheResult } from '../base/events.js';
-import { LargeJson } from '../json/large.js';
+import { LARGE_BYTES, LargeJson } from '../json/large.js';
 
 export interface CacheReport {
   result: CacheResult;
@@ -60,11 +60,17 @@ export function resultToStore({ body, raw, omitted }: CallResult): StoredResult 
   return { body, result: Buffer.from(marked).toString(), omitted };
 }
 
-class StoredRaw {
+export class StoredRaw {
   constructor(
     private readonly marked: string,
     private readonly body: string | Buffer,
   ) {}
+
+  /** The result with an empty object in place of its body. It is undefined if it is large even so. */
+  get abridged(): string | undefined {
+    if (this.marked.length >= LARGE_BYTES) return undefined;
+    return this.marked.replaceAll(BODY_AS_JSON, '{}').replaceAll(BODY_AS_STRING, '"{}"');
+  }
 
   get text(): string {
     const body = () => this.body.toString();

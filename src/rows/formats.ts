@@ -1,5 +1,6 @@
 // The formats in which rows are written. Each yields nothing until it has a row, or the rows have ended, so that a pull
 // which fails early can still be answered with an error.
+import { setImmediate as otherWork } from 'node:timers/promises';
 import type { MemoryBudget } from '../memory/budget.js';
 import { csvText } from './csv.js';
 
@@ -29,6 +30,16 @@ export const FORMATS = {
 
 export type Format = keyof typeof FORMATS;
 
+const ROWS_PER_PIECE = 2000;
+
+/** A very long page is cut into pieces, so that writing it holds up no other call. */
 export async function* rowsOfPages(pages: AsyncIterable<{ rows: readonly string[] }>): Pages {
-  for await (const { rows } of pages) yield rows;
+  for await (const { rows } of pages) {
+    if (rows.length <= ROWS_PER_PIECE) yield rows;
+    else
+      for (let from = 0; from < rows.length; from += ROWS_PER_PIECE) {
+        yield rows.slice(from, from + ROWS_PER_PIECE);
+        await otherWork();
+      }
+  }
 }

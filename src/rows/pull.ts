@@ -13,6 +13,7 @@ import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import type { Tool } from '../catalog/tool.js';
 import { Outline } from '../json/outline.js';
+import { prepareData } from '../results/data.js';
 import { invalidResult } from '../results/find-rows.js';
 import { incomplete, type Next } from '../results/next-page.js';
 import { type Earlier, type Page, type PageRequest, readPage } from '../results/page.js';
@@ -71,6 +72,12 @@ function idsOf(rows: readonly string[]): string | undefined {
 }
 
 const keyOf = (page: PageRequest) => (page === 'first' ? '' : `${page.path.join('/')}=${page.text}`);
+
+/** A cursor may be long, and a pull remembers all of them. */
+function shortKeyOf(page: PageRequest): string {
+  const key = keyOf(page);
+  return key.length > 64 ? digest(key) : key;
+}
 
 const UNWANTED = new GatewayError('cancelled', 'The page was asked for ahead, and turned out not to be needed.');
 
@@ -169,6 +176,7 @@ async function read(pageCall: PageCall, position: Position | undefined): Promise
   try {
     const result = await pageCall.result;
     const { operation, args } = pageCall.call as Call;
+    await prepareData(result, operation.tool as Tool);
     return readPage(operation.tool as Tool, args, result, position?.earlier);
   } catch (caught) {
     const error = GatewayError.from(caught);
@@ -207,8 +215,8 @@ class RepeatGuard {
       );
     this.#recordId = recordId;
     this.remember(fingerprint);
-    this.remember(digest(keyOf(asked)));
-    if (next && this.#seen.has(digest(keyOf(next))))
+    this.remember(shortKeyOf(asked));
+    if (next && this.#seen.has(shortKeyOf(next)))
       throw incomplete(`The tool gave ${clip(keyOf(next), 200)} for its next page a second time. ${remedy}`);
     const last = rows.at(-1);
     // Rows without an id may be equal by chance.

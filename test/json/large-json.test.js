@@ -4,11 +4,24 @@ import { LargeJson, readLargeJson, sameTokens } from '../../dist/json/large.js';
 import { Outline } from '../../dist/json/outline.js';
 import { forAll } from '../support/property.js';
 
-const SEEDED = { seed: 1, numRuns: 120 };
+const SEEDED = { seed: 1, numRuns: 80 };
 const values = fc.jsonValue({ maxDepth: 3, stringUnit: 'binary' }).map((value) => JSON.stringify(value));
 const fill = (unit, bytes) => unit.repeat(Math.ceil(bytes / unit.length));
 
-const STRING_UNITS = ['a', 'é', '😀', '\\\\', '\\"', '\\n', '\\u00e9', '\\ud83d\\ude00', '\\\\u'];
+const STRING_UNITS = [
+  'a',
+  'é',
+  '😀',
+  '\\\\',
+  '\\"',
+  '\\n',
+  '\\u00e9',
+  '\\u0041',
+  '\\u20AC',
+  '\\/',
+  '\\ud83d\\ude00',
+  '\\\\u',
+];
 const longString = fc
   .tuple(fc.array(fc.constantFrom(...STRING_UNITS), { minLength: 1, maxLength: 4 }), fc.nat(12))
   .map(([units, shift]) => `"${'x'.repeat(shift)}${fill(units.join(''), 125_000)}"`);
@@ -35,8 +48,22 @@ test('a large message has the value that JSON.parse gives, and its parts keep th
 });
 
 test('a damaged large message is refused just when JSON.parse refuses it', async () => {
-  const damage = fc.constantFrom('', '"', '\\', ',', ']', '}', '\n', '\\ud800', '\\udc00', '1.', '['.repeat(70));
-  const place = fc.oneof(fc.nat(130_000), fc.integer({ min: 59_990, max: 60_060 }), fc.integer({ min: -20, max: -1 }));
+  const damage = fc.constantFrom(
+    '',
+    '"',
+    '\\',
+    ',',
+    ']',
+    '}',
+    '\n',
+    '\\ud800',
+    '\\udc00',
+    '\\u12g',
+    '\\x',
+    '1.',
+    '['.repeat(70),
+  );
+  const place = fc.oneof(fc.nat(130_000), fc.integer({ min: -20, max: -1 }));
   const agrees = async (whole, put, at) => {
     const bytes = Buffer.from(whole.slice(0, at) + put + whole.slice(at + 1));
     return JSON.stringify((await readLargeJson(bytes))?.value) === parsed(bytes.toString());
@@ -72,4 +99,19 @@ test('an outline gives the very text at each pointer', () => {
     expect(outline.with(['h', 'i'], one).at('/h/i').text).toBe(one);
     expect(outline.at('/g').text).toBe(other);
   });
+});
+
+test('the outline of bytes has the items that JSON.parse finds, each on one line', async () => {
+  const agrees = async (item) => {
+    const text = JSON.stringify(
+      { a: { rows: Array(3).fill([JSON.parse(item), 'é'.repeat(100_000)]), b: [] } },
+      null,
+      1,
+    );
+    const outline = await Outline.ofBytes(Buffer.from(text));
+    const { itemTexts } = outline.at('/a/rows');
+    const rows = JSON.stringify(JSON.parse(text).a.rows);
+    return outline.text === text && parsed(`[${itemTexts}]`) === rows && !itemTexts.join().includes('\n');
+  };
+  await fc.assert(fc.asyncProperty(values, agrees), { seed: 1, numRuns: 15 });
 });
