@@ -314,6 +314,14 @@ describe.skipIf(!chromiumPath)('the console, with no keys', () => {
     await page.getByText('The code gets a 409 if the tool asks').waitFor();
   });
 
+  test('shows the link that a server wants opened before it will run a call', async () => {
+    const page = await open('/everything/trigger-url-elicitation');
+    await field(page, 'url').fill(CONSENT_URL);
+    await page.getByRole('radio', { name: 'true' }).check();
+    await press(page, 'Run');
+    expect(await page.getByRole('alert').getByRole('link').getAttribute('href')).toMatch(/^https:/);
+  });
+
   test("keeps an upstream's text as text, and opens a form for any schema", async () => {
     const page = await open(`/crm/${encodeURIComponent(MARKUP)}`);
     await page.getByRole('radio').check();

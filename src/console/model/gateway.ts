@@ -16,6 +16,7 @@ export interface Problem {
   retryAfter?: number;
   errors?: FieldError[];
   content?: Json[];
+  upstreamError?: { data?: Json };
   securitySchemes?: Record<string, SecurityScheme>;
 }
 

@@ -3,7 +3,7 @@ import { ExternalLink, Square } from 'lucide-preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { ArgumentsForm } from '../form/arguments-form.js';
 import type { Problem } from '../model/gateway.js';
-import { isObject, type JsonObject } from '../model/json.js';
+import { asText, isObject, type Json, type JsonObject } from '../model/json.js';
 import { type AnswerAction, type Question, Run, type RunState } from '../model/run.js';
 import { identify } from '../model/session.js';
 import { propertiesOf, shapeOf } from '../model/shape.js';
@@ -16,6 +16,26 @@ import { ResultCard } from './result-card.js';
 function defaultsOf(properties: ReturnType<typeof propertiesOf>): JsonObject {
   const filled = properties.filter(({ shape }) => shape.schema.default !== undefined);
   return Object.fromEntries(filled.map(({ name, shape }) => [name, shape.schema.default ?? null]));
+}
+
+/** An upstream chose the address, so only a web address becomes a link. */
+function Link({ url }: { url: string }) {
+  if (!/^https?:\/\//i.test(url)) return <code>{url}</code>;
+  return (
+    <a href={url} target="_blank" rel="noreferrer">
+      {url} <ExternalLink />
+    </a>
+  );
+}
+
+/** What a server gave with its error. That may be links which a person must open before the call can succeed. */
+function ErrorData({ data }: { data: Json }) {
+  if (!isObject(data) || !Array.isArray(data.elicitations)) return <Blocks blocks={[data]} />;
+  return data.elicitations.filter(isObject).map(({ message = '', url = '' }, index) => (
+    <p key={index} class="prose">
+      {asText(message)} <Link url={asText(url)} />
+    </p>
+  ));
 }
 
 function QuestionForm({ run, question }: { run: Run; question: Question }) {
@@ -39,13 +59,7 @@ function QuestionForm({ run, question }: { run: Run; question: Question }) {
     <>
       <Notice tone="info" title="The tool asks">
         <p class="prose">{message}</p>
-        {url && /^https?:\/\//i.test(url) ? (
-          <a href={url} target="_blank" rel="noreferrer">
-            {url} <ExternalLink />
-          </a>
-        ) : (
-          url && <code>{url}</code>
-        )}
+        {url && <Link url={url} />}
         {!requestedSchema && (
           <p class="buttons">
             <button type="button" class="primary" onClick={() => answer('accept')}>
@@ -117,8 +131,8 @@ const JOB_OFFERS: Record<string, string> = {
 };
 
 function Failure({ problem, onRunAsJob }: { problem: Problem; onRunAsJob?: () => void }) {
-  const { title, detail, status, code, content, requestId, retryAfter } = problem;
-  const offer = onRunAsJob && code && JOB_OFFERS[code];
+  const { title, detail, status, code, content, upstreamError, requestId, retryAfter } = problem;
+  const offer = onRunAsJob && code && !upstreamError && JOB_OFFERS[code];
   // If the key or JWT has run out, the page then offers to sign in again.
   useEffect(() => {
     if (status === 401) identify();
@@ -136,6 +150,7 @@ function Failure({ problem, onRunAsJob }: { problem: Problem; onRunAsJob?: () =>
       <div class="body">
         <p class="prose">{detail}</p>
         <Blocks blocks={blocks.map((block) => (isObject(block) && block.text) || block)} />
+        {upstreamError?.data !== undefined && <ErrorData data={upstreamError.data} />}
         <p class="muted">
           {outcome && OUTCOMES[outcome]} {retryAfter ? `Try again in ${duration(retryAfter * 1000)}. ` : ''}
           {requestId && `Request ${requestId}.`}
