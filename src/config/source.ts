@@ -36,7 +36,7 @@ export function readText(file: string, what: string): string {
 /** Whether the setting is a value that is sent to a tool or compared with its result, and so must keep every digit. */
 const holdsJson = (path: Path) => path.some((key, index) => index >= 2 && (key === 'fixed' || key === 'equals'));
 
-const HOLDER_OF_TEXTS = /^(command|args|env|environment|\w*headers|authorizationParams)$/i;
+const HOLDER_OF_TEXTS = /^(command|args|envs?|environment|\w*headers|authorizationParams)$/i;
 const TEXT_SETTING = /^(key|secret|client_?id|client_?secret|audience)$/i;
 
 const isLongNumber = (digits: string) => mayRound(digits) && Json.tryParse(digits) !== undefined;

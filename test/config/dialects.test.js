@@ -206,3 +206,48 @@ test.each([
   [{ url, headersHelper: './token.sh' }, '${file:<path>}'],
   [{ url, requestOptions: { verifySsl: false } }, 'NODE_EXTRA_CA_CERTS'],
 ])('%j is refused', (server, message) => expect(() => one(server)).toThrow(message));
+
+test("Goose's extensions load, less those that are part of Goose", () => {
+  const shared = { enabled: true, bundled: null, timeout: 300, envs: {}, env_keys: [], available_tools: [] };
+  const extensions = {
+    developer: { ...shared, type: 'builtin', name: 'developer', bundled: true },
+    todo: { enabled: true, type: 'platform', name: 'todo' },
+    local: { ...shared, type: 'stdio', cmd: 'node', args: ['a.js'], envs: { A: 1 }, env_keys: ['TOKEN'] },
+    crm: {
+      ...shared,
+      type: 'streamable_http',
+      uri: url,
+      env_keys: ['TOKEN'],
+      headers: { Authorization: 'Bearer ${TOKEN}' },
+      available_tools: ['get'],
+    },
+  };
+  const { servers } = loadFile('config.yaml', { GOOSE_MODEL: 'x', extensions }, env);
+  expect(servers).toMatchObject([
+    { name: 'local', endpoint: { command: 'node', env: { A: '1', TOKEN: 'from-env' } }, timeout: 300_000 },
+    { name: 'crm', ...bearer, enabledTools: ['get'] },
+  ]);
+  expect(servers[0].enabledTools).toBeUndefined();
+});
+
+test("Crush's variables are filled in, and a command in their place is refused", () => {
+  const crush = (token) => ({ mcp: { a: { type: 'http', url, timeout: 120, headers: { Authorization: token } } } });
+  for (const token of ['Bearer $TOKEN', 'Bearer $(echo $TOKEN)'])
+    expect(load('crush.json', crush(token)).a).toMatchObject({ ...bearer, timeout: 120_000 });
+  expect(() => load('crush.json', crush('$(pass show crm)'))).toThrow('cannot fill in');
+});
+
+test("Amp's and JetBrains' files load", () => {
+  const headers = { Authorization: 'Bearer ${TOKEN}' };
+  expect(load('a.json', { 'amp.mcpServers': { a: { type: 'streamable', url, headers } } }).a).toMatchObject(bearer);
+  expect(load('a.json', { servers: { a: { url, requestInit: { headers } } } }).a).toMatchObject(bearer);
+  expect(() => one({ url, requestInit: { method: 'PUT' } })).toThrow('requestInit.method cannot be followed');
+});
+
+test("another program's key that resembles ours is ignored, and a misspelt setting is not", () => {
+  const withTop = (top) => () => load('a.json', { ...top, mcpServers: { a: { url } } });
+  expect(withTop({ openai: { model: 'x' }, audio: true, rules: ['a'], storage: { path: 'x' } })).not.toThrow();
+  expect(withTop({ audti: { file: 'a.log' } })).toThrow('Did you mean "audit"');
+  expect(withTop({ storage: 'memory' })).toThrow('Did you mean "store"');
+  expect(withTop({ caller: 1 })).toThrow('Did you mean "callers"');
+});

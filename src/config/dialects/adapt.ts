@@ -15,6 +15,9 @@ import { holdsServers, isServer } from './rewrites.js';
 const OUR_TOP_KEYS = Object.keys(fileSchema.shape);
 /** These are our settings, but not at the top of the file, where ignoring one could leave the gateway open. */
 const MISPLACED_KEY = /^(host|port|rootPath|api_?Key|keys|jwt|auth|cache|timeout|rateLimit|concurrency|headers)$/i;
+/** Many ordinary words resemble these settings of ours, as `openai` and `rules` do. */
+const COMMON_WORDS = ['store', 'audit', 'openapi', 'contract', 'routes', 'record', 'replay'] as const;
+const GOOSE_OWN_TYPE = /^(builtin|platform|frontend|inline_python)$/;
 const IGNORED_KEYS = new Set(PROGRAMS.flatMap(({ ignored = [] }) => ignored));
 const KEY_RULES = new Map(PROGRAMS.flatMap(({ keys = {} }) => Object.entries(keys)));
 
@@ -55,8 +58,8 @@ function findServers(file: JsonObject): { servers?: WrittenServer[]; rest: JsonO
   const places = [['mcpServers'], ...PROGRAMS.flatMap(({ serversAt }) => (serversAt ? [serversAt] : []))];
   const [found, second] = places
     .map((path) => ({ path, block: path.reduce<unknown>((value, key) => Object(value)[key], file) }))
-    // Gemini CLI and VS Code keep other things under `mcp`.
-    .filter(({ path, block }) => (path.join() === 'mcp' ? holdsServers(block) : block !== undefined));
+    // Gemini CLI and VS Code keep other things under `mcp` and `extensions`.
+    .filter(({ path, block }) => (/^(mcp|extensions)$/.test(path.join()) ? holdsServers(block) : block !== undefined));
   if (found && second)
     throw new SettingError(second.path, `stands beside ${found.path[0]}. Keep one block of servers.`);
   if (found) {
@@ -120,7 +123,7 @@ function adaptServer(written: JsonObject, path: Path, environment: Environment) 
   for (const [key, value] of filled(written).filter(([key]) => !IGNORED_KEYS.has(key))) {
     const fail = failAt(...path, key);
     const rule = KEY_RULES.get(key) ?? key;
-    const settings = typeof rule === 'string' ? { [rule]: value } : rule(value, { fail, environment });
+    const settings = typeof rule === 'string' ? { [rule]: value } : rule(value, { fail, environment, server: written });
     for (const [ours, setting] of filled(settings)) {
       merge(server, ours, setting, () => fail(`sets ${ours}, as another key here does. Keep one.`));
       writtenKeys.set(ours, key);
@@ -146,17 +149,27 @@ function asProgramReads(own: JsonObject, name: string, file: JsonObject, recogni
 const isDisabled = (server: unknown) =>
   isObject(server) && (server.disabled === true || server.enabled === false || server.isActive === false);
 
-/** A Zed extension, a block from Continue's hub and an opencode override name a server that is defined somewhere else. */
+/** These are defined elsewhere: a Zed extension, a block from Continue's hub, a part of Goose, an opencode override. */
 const isDefinedElsewhere = (server: unknown) =>
   isObject(server) &&
   !isServer(server) &&
-  ('settings' in server || 'uses' in server || Object.keys(server).join() === 'enabled');
+  ('settings' in server ||
+    'uses' in server ||
+    GOOSE_OWN_TYPE.test(String(server.type)) ||
+    Object.keys(server).join() === 'enabled');
+
+function isMisspelt(key: string, value: unknown, { isCertain }: Recognised): boolean {
+  // Another program's file is full of keys that resemble ours by chance. A misspelt `callers` is too costly to ignore.
+  const meant = nearest(key, isCertain ? ['callers'] : OUR_TOP_KEYS);
+  const common = COMMON_WORDS.find((word) => word === meant);
+  return common ? fileSchema.shape[common].safeParse(value, { jitless: true }).success : meant !== undefined;
+}
 
 /** Other programs keep their own settings at the top, so a key there is checked only if it resembles one of ours. */
-function ourTopSettings(rest: JsonObject, { programs, isCertain }: Recognised): JsonObject {
-  // Another program's file is full of keys that resemble ours by chance. A misspelt `callers` is too costly to ignore.
-  const resembled = isCertain ? ['callers'] : OUR_TOP_KEYS;
-  const isOurs = (key: string) => OUR_TOP_KEYS.includes(key) || MISPLACED_KEY.test(key) || nearest(key, resembled);
+function ourTopSettings(rest: JsonObject, recognised: Recognised): JsonObject {
+  const { programs } = recognised;
+  const isOurs = (key: string) =>
+    OUR_TOP_KEYS.includes(key) || MISPLACED_KEY.test(key) || isMisspelt(key, rest[key], recognised);
   const isTheirs = (key: string) => programs.some(({ topKeys }) => topKeys?.includes(key));
   return Object.fromEntries(filled(rest).filter(([key]) => isOurs(key) && !isTheirs(key)));
 }

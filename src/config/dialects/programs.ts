@@ -21,7 +21,7 @@ export interface Program {
   /** The unit of a `timeout` that is a bare number. */
   timeoutUnit?: 's' | 'ms';
   /** Its own way to write a variable. The first group is what we write between `${` and `}`. */
-  variable?: RegExp;
+  variable?: RegExp | RegExp[];
   /** Its keys at the top of the file that would be taken for ours. */
   topKeys?: string[];
   /** Returns the settings that the top of its file gives to one server. */
@@ -31,6 +31,7 @@ export interface Program {
   keys?: Record<string, string | rewrite.Rewrite>;
 }
 
+const SHELL_VARIABLE = /(?<![\w$])\$([A-Z_][A-Z\d_]*)\b/g;
 const SET_A_HEADER = 'Put the header in "headers". A value can come from a file that is kept fresh, as ${file:<path>}.';
 
 export const PROGRAMS: Program[] = [
@@ -64,6 +65,8 @@ export const PROGRAMS: Program[] = [
     keys: { headersHelper: rewrite.refused(SET_A_HEADER) },
   },
   { name: 'Copilot CLI', path: /\/\.copilot\/[^/]+$/, timeoutUnit: 'ms' },
+  { name: 'Copilot in JetBrains', keys: { requestInit: rewrite.requestInit } },
+  { name: 'Amp', serversAt: ['amp.mcpServers'] },
   { name: 'Windsurf', ignored: ['registry', '$typeName'], keys: { serverUrl: 'url' } },
   {
     name: 'Cline',
@@ -81,14 +84,14 @@ export const PROGRAMS: Program[] = [
     ignored: ['alwaysAllow', 'watchPaths'],
   },
   { name: 'Kiro and Amazon Q', path: /\/(\.kiro|\.?amazonq)\//, marks: ['autoApprove'], timeoutUnit: 'ms' },
-  { name: 'Cherry Studio', keys: { isActive: rewrite.enabled, baseUrl: 'url' } },
+  { name: 'Cherry Studio', keys: { isActive: rewrite.enabled, baseUrl: (url) => ({ url: url || undefined }) } },
   { name: 'Warp', ignored: ['start_on_launch'], keys: { working_directory: 'cwd' } },
   {
     name: 'Gemini CLI',
     path: /\/(\.(gemini|qwen)\/settings|gemini-extension)\.json$/,
     marks: ['trust', 'httpUrl', 'includeTools', 'excludeTools'],
     timeoutUnit: 'ms',
-    variable: /(?<![\w$])\$([A-Z_][A-Z\d_]*)\b/g,
+    variable: SHELL_VARIABLE,
     fromTop: rewrite.geminiServerLists,
     ignored: ['trust', 'extensionName'],
     keys: {
@@ -116,6 +119,28 @@ export const PROGRAMS: Program[] = [
     topKeys: ['logLevel'],
     fromTop: rewrite.opencodeToolRules,
     keys: { environment: 'env' },
+  },
+  {
+    name: 'Crush',
+    path: /\/\.?crush\.json$/,
+    shape: (file) => String(file.$schema).endsWith('/crush.json'),
+    timeoutUnit: 's',
+    // The gateway runs no shell. `$(echo $NAME)` is read as that variable, and any other command is an error.
+    variable: [/\$\((?:echo \$)?([^)]+)\)/g, SHELL_VARIABLE],
+  },
+  {
+    name: 'Goose',
+    serversAt: ['extensions'],
+    shape: (file) => rewrite.holdsServers(file.extensions),
+    timeoutUnit: 's',
+    ignored: ['bundled', 'display_name'],
+    keys: {
+      cmd: 'command',
+      uri: 'url',
+      envs: 'env',
+      env_keys: rewrite.requiredVariables,
+      available_tools: (names) => (Array.isArray(names) && names.length === 0 ? {} : { enabledTools: names }),
+    },
   },
   {
     name: 'Codex',

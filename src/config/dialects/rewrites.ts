@@ -6,13 +6,16 @@ import { isObject, type JsonObject } from '../../json/json.js';
 import type { Fail } from '../setting-error.js';
 import type { Environment } from '../variables.js';
 
-export type Rewrite = (value: unknown, context: { fail: Fail; environment: Environment }) => JsonObject;
+export type Rewrite = (
+  value: unknown,
+  context: { fail: Fail; environment: Environment; server: JsonObject },
+) => JsonObject;
 
 const fieldsOf = (value: unknown): JsonObject => (isObject(value) ? value : {});
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
 export const isServer = (value: unknown): boolean =>
-  ['command', 'url', 'serverUrl', 'httpUrl', 'baseUrl'].some((key) => key in fieldsOf(value));
+  ['command', 'url', 'serverUrl', 'httpUrl', 'baseUrl', 'cmd', 'uri'].some((key) => key in fieldsOf(value));
 
 export const holdsServers = (value: unknown): boolean => Object.values(fieldsOf(value)).some(isServer);
 
@@ -24,7 +27,7 @@ export function refused(advice: string, usual?: string): Rewrite {
 export const transportName = (written: string): string =>
   written
     .toLowerCase()
-    .replace(/^streamable[-_ ]?http$/, 'http')
+    .replace(/^streamable([-_ ]?http)?$/, 'http')
     .replace(/^local$/, 'stdio');
 
 export const transport: Rewrite = (type) => {
@@ -137,6 +140,12 @@ export const requestOptions: Rewrite = (value, { fail }) => {
   return { headers, timeout: timeout && `${timeout}s` };
 };
 
+export const requestInit: Rewrite = (value, { fail }) => {
+  const { headers, ...rest } = fieldsOf(value);
+  const [other] = Object.keys(rest);
+  return other ? fail('cannot be followed. Only headers can be set here.', other) : { headers };
+};
+
 /** Codex leaves out what would come from a variable that is not set. */
 function fromVariables(pairs: [string, unknown][], environment: Environment): JsonObject {
   const filled = pairs.filter(([, variable]) => environment[String(variable)]);
@@ -152,6 +161,10 @@ export const forwardedVariables: Rewrite = (value, { environment }) => {
     ),
   };
 };
+
+/** Goose takes these from its store of secrets, and we from the environment. For a URL they only serve its headers. */
+export const requiredVariables: Rewrite = (value, { server }) =>
+  server.uri ? {} : { env: Object.fromEntries(listOf(value).map((name) => [name, `\${${name}}`])) };
 
 export const headersFromVariables: Rewrite = (value, { environment }) => ({
   headers: fromVariables(Object.entries(fieldsOf(value)), environment),
