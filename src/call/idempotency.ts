@@ -138,6 +138,8 @@ export const idempotency: Layer = (next, services) => {
   async function runOnce(call: Call): Promise<CallResult | undefined> {
     const [key, account] = [recordKey('idempotency', call.request, call.upstream.config), accountOf(call)];
     await records.assertRoom(account);
+    const reserved = await records.reserveFormatOneKey?.(recordKey('idempotency', call.request), IDEMPOTENCY_MS);
+    if (reserved === false) return undefined;
     const lease = await liveness.retain();
     const record: IdempotencyRecord = { run: lease.id, attempt: randomUUID(), ...fingerprintOf(call) };
     const running = JSON.stringify(record);

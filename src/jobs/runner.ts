@@ -27,7 +27,7 @@ export class JobRunner {
   /** Jobs have an account of their own, so that a caller's jobs cannot use up the room for its keyed calls. */
   readonly account: string;
   readonly #cancellation: Cancellation;
-  readonly #timeoutMs: number;
+  readonly #longestLifeMs: number;
   #lease: Lease | undefined;
   #ticker: NodeJS.Timeout | undefined;
   #unsaved = false;
@@ -54,14 +54,16 @@ export class JobRunner {
     };
     this.account = `jobs:${digest(ownerOf(call) ?? '').slice(0, 16)}`;
     this.#cancellation = call.cancellation;
-    this.#timeoutMs = call.timeoutMs;
+    this.#longestLifeMs = call.timeoutMs + services.limits.jobRetention;
   }
 
   /** The job is on record, and shown to be alive, before its tool can run. */
   async start(): Promise<void> {
     const { records } = this.services.store;
     await records.assertRoom(this.account);
-    this.#lease = await tryLease(records, jobKeys.record(this.record.id));
+    const key = jobKeys.record(this.record.id);
+    this.#lease = await tryLease(records, key);
+    await records.reserveFormatOneKey?.(key, this.#longestLifeMs);
     await this.#save();
     this.#ticker = setInterval(() => this.#tick().catch(ignore), TICK_MS).unref();
   }
@@ -139,10 +141,9 @@ export class JobRunner {
   }
 
   async #save(): Promise<void> {
-    const { store, limits } = this.services;
+    const { records } = this.services.store;
     const saving = this.record;
-    const ttlMs = this.#timeoutMs + limits.jobRetention;
-    await store.records.set(jobKeys.record(saving.id), JSON.stringify(saving), ttlMs, this.account);
+    await records.set(jobKeys.record(saving.id), JSON.stringify(saving), this.#longestLifeMs, this.account);
     this.#unsaved = this.record !== saving;
   }
 }

@@ -66,5 +66,3 @@ export class EntryCache<Entry extends CacheEntry = CacheEntry> {
     this.#entries.clear();
   }
 }
-
-export const entryCache = (maxBytes: number): EntryCache => new EntryCache(maxBytes);

@@ -11,6 +11,26 @@ import type { Store, StoreLimits } from './store.js';
 
 const SWEEP_MS = 5000;
 
+/** Replicas of release 0.1 put the time in this sorted set about once a second. */
+const OLD_REPLICAS = 'mcp-rest:replicas';
+
+/**
+ * Release 0.1 and this one do not see each other's writes, but both heed a drop of the whole cache. So while one of its
+ * replicas runs, as in a rolling upgrade, each sweep drops the cache, and so does the first sweep after the last has gone.
+ */
+function oldReplicaCheck(redis: RedisConnection, cache: RedisCache, events: Events) {
+  let wasRunning = false;
+  return async () => {
+    const isRunning = (await redis.run((client) => client.zcount(OLD_REPLICAS, Date.now() - SWEEP_MS, '+inf'))) > 0;
+    if (isRunning && !wasRunning) {
+      const message = 'A gateway of release 0.1 uses this Redis. Until it stops, the cache is dropped every 5 s.';
+      events.emit('notice', { level: 'warn', message });
+    }
+    if (isRunning || wasRunning) await cache.drop();
+    wasRunning = isRunning;
+  };
+}
+
 export async function redisStore(url: string, limits: StoreLimits, events: Events): Promise<Store> {
   const redis = new RedisConnection(url, events);
   const cache = new RedisCache(redis, limits.cacheSize);
@@ -22,7 +42,8 @@ export async function redisStore(url: string, limits: StoreLimits, events: Event
       'This Redis role may not run INFO. Make sure that maxmemory-policy is not allkeys-*, which would evict idempotency records.';
     events.emit('notice', { level: 'warn', message });
   }
-  const sweep = singleFlight(() => removeExpired(redis).catch(ignore));
+  const dropBesideOldReplicas = oldReplicaCheck(redis, cache, events);
+  const sweep = singleFlight(() => Promise.all([removeExpired(redis), dropBesideOldReplicas()]).catch(ignore));
   const sweeper = setInterval(sweep, SWEEP_MS).unref();
   sweep();
   return {

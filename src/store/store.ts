@@ -91,6 +91,11 @@ export interface Records {
     account?: string,
   ): Promise<boolean>;
   remove(key: string): Promise<void>;
+  /**
+   * Only in a store that replicas of release 0.1 may share. They cannot see our records, so this takes the key under which
+   * they would look, and makes them refuse the request. Resolves to false if one of them has a record there already.
+   */
+  reserveFormatOneKey?(key: string, ttlMs: number): Promise<boolean>;
   /** Rejects if the account should start no new work. Work that has started can always record its end. */
   assertRoom(account: string): Promise<void>;
   /** The store has only just come back, so live processes may not have renewed their leases yet. */

@@ -1,7 +1,8 @@
+import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { inProject } from '../support/gateway.js';
-import { redisServer } from '../support/redis.js';
+import { redisServer, startRedis } from '../support/redis.js';
 import { startCluster } from '../support/redis-cluster.js';
 import { ASYNC, as, gist, jobAt, keysFor, redisClient, startSite } from '../support/vendor.js';
 
@@ -27,8 +28,17 @@ describe.skipIf(!redisServer)('replicas', () => {
     expect((await replica.post('/metered/write', args)).status).toBe(429);
   });
 
-  test('read the records of format 1, and refuse those of a later one', async () => {
-    const { gateway, vendor, redis } = await startSite('redis', servers, { config: keysFor({ ann: {} }) });
+  test('drop the cache while a replica of release 0.1 runs, whose writes they do not see', async () => {
+    const redis = await startRedis();
+    const client = redisClient(redis);
+    await client.zadd('mcp-rest:replicas', Date.now() + 60_000, 'old');
+    const { gateway } = await startSite('redis', servers, { redis, alone: true });
+    await expect.poll(() => client.hget('mcp-rest:drops', '[]')).not.toBeNull();
+    expect(gateway.stderr).toContain('release 0.1 uses this Redis');
+  });
+
+  test('read the records of format 1, keep release 0.1 from running a key again, and refuse a later format', async () => {
+    const { gateway, vendor, redis } = await startSite('redis', servers, { config: keysFor({ ann: {} }), alone: true });
     const stored = JSON.parse(readFileSync(inProject('test/fixtures/redis-records-v1.json'), 'utf8'));
     const client = redisClient(redis);
     for (const [key, record] of Object.entries(stored)) await client.set(key, JSON.stringify(record));
@@ -51,5 +61,13 @@ describe.skipIf(!redisServer)('replicas', () => {
       expect(answer.body).toMatchObject({ code: 'internal', detail: expect.stringContaining('Upgrade the gateway') });
     }
     expect(vendor.calls).toEqual([]);
+
+    // Release 0.1 looks under these keys, and refuses a request whose record has a later format.
+    const { id } = (await send('new', { id: 5 }, ASYNC)).body;
+    await jobAt(gateway, `/-/jobs/${id}`, 'completed', ann);
+    const name = createHash('sha256').update('["key:ann","new"]').digest('base64url');
+    const seenByOldReplicas = await client.mget(`mcp-rest:idempotency:${name}`, `mcp-rest:job:${id}`);
+    expect(seenByOldReplicas).toEqual(['{"version":2}', '{"version":2}']);
+    expect([(await send('new', { id: 5 })).body, vendor.calls.length]).toEqual([{ id: 5 }, 1]);
   });
 });

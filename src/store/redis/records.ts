@@ -69,6 +69,13 @@ if (read(ARGV[1]) or '') ~= ARGV[2] then return 0 end
 if ARGV[3] == '' then remove(ARGV[1]) else write(ARGV[1], ARGV[3], ARGV[4], ARGV[5]) end
 return 1`;
 
+/** Release 0.1 refuses a record of a later format, where a missing one would make it run the write again. */
+const RESERVED = '{"version":2}';
+const RESERVE = `
+if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return 1`;
+
 const GET_PLAIN = `
 local length = redis.call('STRLEN', KEYS[1])
 return length > ${SMALL_BYTES} and length or redis.call('GET', KEYS[1])`;
@@ -116,7 +123,7 @@ export function redisRecords(redis: RedisConnection, maxBytes: number): Records 
           (client) => client.get(plain(key)),
         ),
       ]);
-      return durable ?? other ?? undefined;
+      return durable ?? (other === null || other === RESERVED ? undefined : other);
     },
     getBytes: async (key, bytes) =>
       (await redis.run((client) => client.hgetBuffer(DURABLE_VALUES, key), bytes)) ?? undefined,
@@ -137,6 +144,8 @@ export function redisRecords(redis: RedisConnection, maxBytes: number): Records 
     async remove(key) {
       await redis.run((client) => Promise.all([evalDurable(client, 'remove(ARGV[1])', key), client.del(plain(key))]));
     },
+    reserveFormatOneKey: async (key, ttlMs) =>
+      (await redis.run((client) => client.eval(RESERVE, 1, plain(key), RESERVED, ttlMs))) === 1,
     async assertRoom(account) {
       const room = await redis.run((client) => evalDurable(client, ROOM, account));
       const [total, own, accounts, maxmemory, policy] = room as [number, number, number, number, string];
