@@ -36,10 +36,14 @@ type IdempotencyRecord = Fingerprint & {
 /** A stored format. It says which job a key started. */
 type JobKeyRecord = Fingerprint & { id: string };
 
-type Kind = 'idempotency' | 'job-key';
+/** A stored format. It says at which index of its batch a row with no id was first sent. */
+type RowIndexRecord = { version: 1; index: number };
+
+type Kind = 'idempotency' | 'job-key' | 'row-index';
+type Keyed = Pick<CallRequest, 'caller' | 'idempotencyKey'>;
 
 /** A key belongs to its caller and to the server's address. In format 1 it belonged to the caller alone. */
-function recordKey(kind: Kind, { caller, idempotencyKey }: CallRequest, config?: ServerConfig): string {
+function recordKey(kind: Kind, { caller, idempotencyKey }: Keyed, config?: ServerConfig): string {
   const owner = [caller.id ?? null, idempotencyKey];
   return `${kind}:${digest(JSON.stringify(config ? [...owner, addressId(config)] : owner))}`;
 }
@@ -230,5 +234,29 @@ export async function claimKeyForJob<Job extends { error?: { outcome: string } }
       const replaced = claim?.version === 2 ? JSON.stringify(claim) : undefined;
       if (await records.swap(key, replaced, mine, IDEMPOTENCY_MS, account)) return undefined;
     }
+  }
+}
+
+function outcomeUnknown(error: unknown): never {
+  throw GatewayError.from(error).with({ outcome: 'unknown' });
+}
+
+export async function hasFormatOneRecord(request: Keyed, records: Records): Promise<boolean> {
+  return (await records.get(recordKey('idempotency', request)).catch(outcomeUnknown)) !== undefined;
+}
+
+/** The index at which the row called `name` was first sent. If it is new, `index` is recorded as that. */
+export async function firstIndexOfRow(call: Call, name: string, index: number, records: Records): Promise<number> {
+  const key = recordKey('row-index', { caller: call.request.caller, idempotencyKey: name }, call.upstream.config);
+  const mine = JSON.stringify({ version: 1, index } satisfies RowIndexRecord);
+  try {
+    for (;;) {
+      const found = await records.get(key);
+      if (found !== undefined) return readVersioned<RowIndexRecord>(found, 1, 'record of a row').index;
+      await records.assertRoom(accountOf(call));
+      if (await records.swap(key, undefined, mine, IDEMPOTENCY_MS, accountOf(call))) return index;
+    }
+  } catch (error) {
+    return outcomeUnknown(error);
   }
 }
