@@ -25,10 +25,17 @@ import { Table } from './table.js';
 const CHANGES = 'changes';
 /** Entries leave a tenth of the disk free, up to this much, so that they never take the room that records need. */
 const RESERVED_BYTES = 2 ** 28;
-/** One save evicts no more rows than this, so that it cannot stall the process. The sweeper evicts the rest. */
+/** One save evicts no more rows than this, so that it cannot stall the process. Later saves evict the rest. */
 const EVICTIONS_PER_SAVE = 1000;
-/** The part of the cache's size on disk that tool lists may take. */
-const TOOL_LISTS_SHARE = 1 / 8;
+/**
+ * The parts of the cache's size on disk that all rows, the tool lists among them, and the rows of one commit may take. The
+ * rest of the file is free pages: LMDB reuses a page only two commits later, and a large row needs its pages in one run.
+ */
+const ROWS_SHARE = 0.45;
+const TOOL_LISTS_SHARE = 1 / 16;
+const COMMIT_SHARE = 1 / 32;
+/** A commit copies the pages of the index that each of its rows changes. */
+const INDEX_PAGES_BYTES = 8192;
 
 export function openCacheTables(root: RootDatabase) {
   return {
@@ -93,6 +100,8 @@ export class DiskCache implements CacheStore {
   /** Large bodies that may still be on their way to a caller, by serial. Hits share one even if it is too large for a copy. */
   #largeBodies = new LRUCache<number, WeakRef<Buffer>>({ max: 64 });
   #cachedServers = new Set<string>();
+  #addingBytes = 0;
+  #lastAdd: Promise<unknown> | undefined;
 
   constructor(
     private readonly database: Database<CacheTables>,
@@ -107,7 +116,7 @@ export class DiskCache implements CacheStore {
     set: async (key, text) => {
       await this.#tryAdd(text.length, (tables) => {
         tables.toolLists.put(digest(key), [text], TOOL_LIST_MS);
-        this.evict(tables);
+        this.#evict(tables);
       });
     },
   };
@@ -144,7 +153,7 @@ export class DiskCache implements CacheStore {
       const existing = entries.serialOf(id);
       if (existing && isNewer(decode(entries.contentOf(id, existing), existing), entry)) return undefined;
       const serial = entries.put(id, encode(entry), Math.max(1, keepMs));
-      this.evict(tables);
+      this.#evict(tables);
       raise(tables, CHANGES);
       return serial;
     });
@@ -195,9 +204,9 @@ export class DiskCache implements CacheStore {
   }
 
   /** Only in a write. Brings the cache toward its size on disk. */
-  evict({ entries, toolLists }: CacheTables): void {
+  #evict({ entries, toolLists }: CacheTables): void {
     toolLists.evict(this.diskBytes * TOOL_LISTS_SHARE, EVICTIONS_PER_SAVE);
-    entries.evict(this.diskBytes - toolLists.bytes, EVICTIONS_PER_SAVE);
+    entries.evict(this.diskBytes * ROWS_SHARE - toolLists.bytes, EVICTIONS_PER_SAVE);
   }
 
   async retryDrops(): Promise<void> {
@@ -267,10 +276,23 @@ export class DiskCache implements CacheStore {
     }
   }
 
-  /** Makes a write that adds about so many bytes, if the cache and its disk have room for them. */
-  async #tryAdd<Value>(bytes: number, work: (tables: CacheTables) => Value): Promise<Value | undefined> {
+  /** Makes a write that adds about so many bytes, once a commit has room for them. It is skipped if the disk has none. */
+  async #tryAdd<Value>(contentBytes: number, work: (tables: CacheTables) => Value): Promise<Value | undefined> {
+    const bytes = contentBytes + INDEX_PAGES_BYTES;
+    const mostBytes = this.diskBytes * COMMIT_SHARE;
+    if (bytes > mostBytes) return undefined;
+    while (this.#addingBytes + bytes > mostBytes) await this.#lastAdd;
+    this.#addingBytes += bytes;
+    const adding = this.#add(bytes, work).finally(() => {
+      this.#addingBytes -= bytes;
+    });
+    this.#lastAdd = adding;
+    return adding;
+  }
+
+  async #add<Value>(bytes: number, work: (tables: CacheTables) => Value): Promise<Value | undefined> {
     try {
-      if (this.database.problem || bytes > this.diskBytes / 2) return undefined;
+      if (this.database.problem) return undefined;
       const { free, total } = this.database.space;
       return free - bytes < Math.min(RESERVED_BYTES, total / 10) ? undefined : await this.database.write(work);
     } catch {
