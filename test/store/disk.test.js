@@ -1,6 +1,8 @@
-import { spawnSync } from 'node:child_process';
+import { execFile, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { cpSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { Events } from '../../dist/base/events.js';
 import { diskStore } from '../../dist/store/disk.js';
@@ -53,8 +55,9 @@ test('the cache stays within its size on disk, and evicts the oldest entries', a
     const keys = Array.from({ length: 30 }, (_, index) => round * 30 + index);
     await Promise.all(keys.map((key) => save(store, String(key), 'x'.repeat(sizes[key % 5]))));
   }
-  expect(bytesOf(folder, 'cache')).toBeLessThan(1.3 * LIMITS.diskCacheSize);
-  expect(await Promise.all(['0', '2800'].map(async (key) => (await bodyOf(store, key)) !== undefined))).toEqual([
+  expect(await save(store, 'too large', 'x'.repeat(LIMITS.diskCacheSize / 32))).toBe(false);
+  expect(bytesOf(folder, 'cache')).toBeLessThan(LIMITS.diskCacheSize);
+  expect(await Promise.all(['0', '2900'].map(async (key) => (await bodyOf(store, key)) !== undefined))).toEqual([
     false,
     true,
   ]);
@@ -78,6 +81,8 @@ describe('a damaged folder', () => {
   });
 
   const change = (file, edit) => writeFileSync(file, edit(readFileSync(file)));
+  /** The key's first place in the file is in the index. */
+  const renameFirst = (bytes, key) => bytes.fill('x', bytes.indexOf(key), bytes.indexOf(key) + 1);
   const damages = {
     'is cut short': [(data) => truncateSync(data, statSync(data).size - 4096), 'is damaged'],
     'is emptied': [(data) => truncateSync(data, 0), 'is damaged'],
@@ -87,6 +92,7 @@ describe('a damaged folder', () => {
       (data) => change(data, (bytes) => bytes.fill('f', bytes.indexOf('paid x'), bytes.indexOf('paid x') + 1)),
       'checksum',
     ],
+    'has lost a key from its index': [(data) => change(data, (bytes) => renameFirst(bytes, 'order')), 'its index'],
     'has a later format': [
       (data) => writeFileSync(join(data, '../format.json'), '{"version":2}'),
       'Upgrade the gateway',
@@ -108,6 +114,20 @@ describe('a damaged folder', () => {
     expect(await bodyOf(store, 'row')).toBe('"cached"');
     await store.close();
     expect(content() === before).toBe(true);
+  });
+
+  test('that crashes a process is named at the next start, and plain calls go on', async () => {
+    const folder = scratchFolder();
+    cpSync(sound, folder, { recursive: true });
+    // The page that holds the record now says that its rows lie far past the end of the file.
+    change(join(folder, 'records', 'data.mdb'), (bytes) => {
+      const page = bytes.indexOf('paid x') & ~4095;
+      return bytes.fill(0xfe, page + 24, page + 4096);
+    });
+    writeFileSync(join(folder, 'records', `in-use.${spawnSync(process.execPath, ['-v']).pid}`), '');
+    const { gateway } = await startSite('disk', { v: {} }, { env: { MCP_REST_STATE_DIR: folder }, alone: true });
+    expect(gateway.stderr).toMatch(/records is damaged \((reading|a part of) data.mdb/);
+    expect((await gateway.post('/v/write')).status).toBe(200);
   });
 
   test('of the cache costs no record', async () => {
@@ -163,6 +183,21 @@ test.skipIf(!mayMount)('a full disk refuses new work, keeps serving, and recover
     inProject('test/store/full-disk.js'),
   ]);
   expect([run.status, String(run.stdout)]).toEqual([0, 'recovered\n']);
+});
+
+const mayUnshare = spawnSync('unshare', ['-rpf', 'true']).status === 0;
+
+test.skipIf(!mayUnshare)('a second container with the same process id is told so, and does not crash', async () => {
+  const script = `
+    import { diskStore } from '${new URL('../../dist/store/disk.js', import.meta.url)}';
+    console.log(diskStore(process.argv[1], ${JSON.stringify(LIMITS)}, { emit() {} }).problem);
+    process.stdin.resume();`;
+  const command = ['-rpf', process.execPath, '--input-type=module', '-e', script, scratchFolder()];
+  const first = spawn('unshare', command);
+  later(() => first.stdin.end());
+  expect(String(await once(first.stdout, 'data'))).toBe('undefined\n');
+  const { stdout } = await promisify(execFile)('sh', ['-c', 'unshare "$@" </dev/null', 'sh', ...command]);
+  expect(stdout).toContain('in use by another container');
 });
 
 describe.each(['disk', 'memory'])('when the clock is set back an hour, the store on %s', (kind) => {

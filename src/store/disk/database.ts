@@ -10,7 +10,9 @@ import { type Deferred, deferred, settlesWithin } from '../../async/promises.js'
 import { GatewayError, messageOf } from '../../base/errors.js';
 import type { Events } from '../../base/events.js';
 import { lazyRequire } from '../../base/lazy.js';
+import { beginUnlessExiting } from '../exit.js';
 import { Damage, Folder, LaterFormat } from './folder.js';
+import { assertOwnProcessId, checkAfterCrash, SameProcessId } from './processes.js';
 
 const lmdb = lazyRequire<typeof import('lmdb')>('lmdb');
 
@@ -20,6 +22,9 @@ const WRITE_TIMEOUT_MS = 10_000;
 const MIN_FREE_BYTES = 2 ** 20;
 const SPACE_CHECK_MS = 20;
 const FULL = 'is on a disk that is full. Free some space there, or set stateDir to a folder on another disk.';
+
+/** A program that embeds the gateway may open a folder several times. */
+const usedFolders = new Set<string>();
 
 export interface DatabaseSetup<Tables> {
   path: string;
@@ -107,6 +112,8 @@ export class Database<Tables> {
     try {
       const file = statSync(this.#folder.dataFile, { throwIfNoEntry: false });
       if (!file || file.ino !== this.#open?.inode) return void this.#fail(new Replaced());
+      // This takes the processes that have died off the list of readers.
+      this.#open.root.readerCheck();
       if (file.size <= this.#folder.recordedBytes || this.#isFull()) return;
       // While this process has the lock, no other is halfway through a commit, so all of the file is on the disk.
       this.#folder.recordSize(
@@ -131,6 +138,9 @@ export class Database<Tables> {
     accessSync(path, constants.W_OK);
     // LMDB maps its lock file, and touching a page for which the disk has no room kills the process.
     if (!existsSync(this.#folder.dataFile) && this.space.free < MIN_FREE_BYTES) throw new NoSpace();
+    const isFirstUse = !usedFolders.has(path);
+    usedFolders.add(path);
+    if (isFirstUse) checkAfterCrash(path);
     const root = lmdb().open({
       path,
       noSubdir: false,
@@ -143,7 +153,10 @@ export class Database<Tables> {
       overlappingSync: false,
       eventTurnBatching: false,
     } as RootDatabaseOptionsWithPath);
+    if (isFirstUse) assertOwnProcessId(root);
     const tables = root.transactionSync(() => openTables(root));
+    // The first read puts this process on the list of readers.
+    root.doesExist('any key');
     this.#open = { root, tables, inode: statSync(this.#folder.dataFile).ino };
   }
 
@@ -154,7 +167,9 @@ export class Database<Tables> {
       let batch: QueuedWrite<Tables>[] | undefined;
       const takeBatch = () => (batch ??= this.#queue.splice(0));
       let givenUp = false;
-      const commit = root.childTransaction(() => (givenUp ? [] : takeBatch().map(({ work }) => work(tables))));
+      const commit = beginUnlessExiting(() =>
+        root.childTransaction(() => (givenUp ? [] : takeBatch().map(({ work }) => work(tables)))),
+      );
       try {
         givenUp = !(await settlesWithin(commit, WRITE_TIMEOUT_MS));
         if (givenUp)
@@ -223,6 +238,9 @@ function remedyFor(error: unknown, holds: string): string {
   const reason = messageOf(error).split('\n')[0];
   const ELSEWHERE = 'or set store to memory (MCP_REST_STORE=memory).';
   if (error instanceof Replaced) return 'was removed or replaced while the gateway ran. Restart the gateway.';
+  if (error instanceof SameProcessId) {
+    return 'is in use by another container, whose process has the same id as this one. Give each container its own volume, let them share a PID namespace, or use Redis. Then restart.';
+  }
   if (error instanceof LaterFormat) return `${reason}. Upgrade the gateway, or set another stateDir.`;
   if (error instanceof NoSpace || code === 'ENOSPC' || code === system.errno.ENOSPC) return `${FULL} Then restart.`;
   // LMDB's own errors have negative codes, and a value that cannot be decoded has none.

@@ -12,9 +12,9 @@ import { Table } from './table.js';
 
 export function openRecordTables(root: RootDatabase) {
   return {
-    records: new Table(root, 'records'),
+    records: new Table(root, 'records', { durable: true }),
     /** Budgets, and the last batch of usage from each writer. */
-    counts: new Table(root, 'counts'),
+    counts: new Table(root, 'counts', { durable: true }),
     usage: root.openDB('usage', { encoding: 'json' }) as Lmdb<[string, number[]], [string, string]>,
     usageDays: root.openDB('usageDays', { encoding: 'json' }) as Lmdb<true, string>,
   };

@@ -3,6 +3,9 @@
 // Each write gets the next serial number. `heads` maps a key to its serial and its expiry, `values` holds the bytes by
 // serial, and so in the order in which they were written, and `expiries` lists the keys by the time that they expire.
 // LMDB has no checksums, so each value carries one: a damaged value must never be served as a result.
+//
+// A damaged page of `heads` can make a key seem absent, and an absent idempotency record lets a write run twice. So a
+// durable table also keeps the checksum of each head in a tree of its own, and the two must agree on every read.
 import { crc32 } from 'node:zlib';
 import type { Database, RootDatabase } from 'lmdb';
 import { msSince, thisMoment } from '../clock.js';
@@ -23,6 +26,8 @@ const bytesOnDisk = (length: number): number =>
   INDEX_BYTES +
   (length > PAGE_BYTES / 3 ? Math.ceil((length + 24) / PAGE_BYTES) * PAGE_BYTES : Math.ceil(length * 1.5));
 
+const checksumOf = (head: Head): number => crc32(String(head));
+
 export class Table {
   #heads: Database<Head, string>;
   #values: Database<Buffer, number>;
@@ -30,8 +35,10 @@ export class Table {
   /** The last serial, and the bytes of all rows. */
   #totals: Database<number, 'serial' | 'bytes'>;
   #accounts: Database<number, string>;
+  #headChecksums: Database<number, string> | undefined;
 
-  constructor(root: RootDatabase, name: string) {
+  constructor(root: RootDatabase, name: string, { durable = false } = {}) {
+    if (durable) this.#headChecksums = root.openDB(`${name}.headChecksums`, { encoding: 'ordered-binary' });
     this.#heads = root.openDB(`${name}.heads`, { encoding: 'ordered-binary' });
     this.#values = root.openDB(`${name}.values`, { encoding: 'binary' });
     this.#expiries = root.openDB(`${name}.expiries`, { encoding: 'string' });
@@ -50,7 +57,7 @@ export class Table {
 
   /** The serial of the key's value, unless it has none or has expired. */
   serialOf(key: string): number | undefined {
-    const head = this.#heads.get(key);
+    const head = this.#head(key);
     return head && msSince([head[2], head[3]]) < head[4] ? head[0] : undefined;
   }
 
@@ -86,7 +93,9 @@ export class Table {
     const [wallMs, uptimeMs] = thisMoment();
     const bytes = bytesOnDisk(value.length);
     this.#totals.putSync('serial', serial);
-    this.#heads.putSync(key, [serial, bytes, wallMs, uptimeMs, ttlMs, account ?? false]);
+    const head: Head = [serial, bytes, wallMs, uptimeMs, ttlMs, account ?? false];
+    this.#heads.putSync(key, head);
+    this.#headChecksums?.putSync(key, checksumOf(head));
     this.#values.putSync(serial, value, { append: true });
     this.#expiries.putSync([wallMs + ttlMs, serial], key);
     this.#charge(account ?? false, bytes);
@@ -95,10 +104,11 @@ export class Table {
 
   /** Only in a write. */
   remove(key: string): void {
-    const head = this.#heads.get(key);
+    const head = this.#head(key);
     if (!head) return;
     const [serial, bytes, wallMs, , ttlMs, account] = head;
     this.#heads.removeSync(key);
+    this.#headChecksums?.removeSync(key);
     this.#values.removeSync(serial);
     this.#expiries.removeSync([wallMs + ttlMs, serial]);
     this.#charge(account, -bytes);
@@ -114,6 +124,14 @@ export class Table {
       const [oldest] = this.#values.getKeys({ limit: 1 });
       this.remove(this.#row(oldest as number).key);
     }
+  }
+
+  #head(key: string): Head | undefined {
+    const head = this.#heads.get(key);
+    if (this.#headChecksums && this.#headChecksums.get(key) !== (head && checksumOf(head))) {
+      throw new Damage('its index fails its checksum');
+    }
+    return head;
   }
 
   #row(serial: number): { value: Buffer; key: string; content: Buffer } {
