@@ -88,6 +88,13 @@ for (const [mark, bytes] of Object.entries({ ',': 24, '{': 64, '[': 64, ':': 100
   BYTES_BY_MARK[mark.charCodeAt(0)] = bytes;
 const [QUOTE, BACKSLASH] = Buffer.from('"\\');
 
+/** V8's limit includes its young generation, in which no parsed value stays. That is up to four times as large since Node 23. */
+function oldGenerationBytes(): number {
+  const young = (Number.parseInt(process.versions.node, 10) >= 23 ? 192 : 48) * 2 ** 20;
+  const limit = getHeapStatistics().heap_size_limit;
+  return Math.max(limit - young, limit / 4);
+}
+
 /** Running out of heap in JSON.parse ends the whole process, even on a worker thread, so the need is judged first. */
 async function memoryNeededFor(body: Uint8Array | string, { memory }: Limits): Promise<number> {
   const bytes = typeof body === 'string' ? Buffer.from(body) : body;
@@ -100,7 +107,7 @@ async function memoryNeededFor(body: Uint8Array | string, { memory }: Limits): P
       else if (!inString) needed += BYTES_BY_MARK[byte] as number;
     }
   }
-  if (needed <= Math.min(memory / 2, getHeapStatistics().heap_size_limit * 0.6)) return needed;
+  if (needed <= Math.min(memory / 2, oldGenerationBytes() * 0.7)) return needed;
   const cause = `The arguments hold so many values that reading them would take about ${Math.round(needed / 2 ** 20)} MiB.`;
   throw new GatewayError('too-large', `${cause} Send fewer in one call, or raise limits.memory and Node's heap.`);
 }
@@ -154,10 +161,15 @@ export function argumentsOf(request: CallRequest, operation: Operation, services
   const contractDefaults = contract?.defaultsOf(operation);
   const rules = contractDefaults ? { ...operation, contractDefaults } : operation;
   const largeBody = 'body' in input && holdsManyValues(input.body) ? input.body : undefined;
+  const needsCanonical = tool?.cache !== undefined || request.idempotencyKey !== undefined;
   if (page && tool) {
-    // A pull reads its arguments again for each page, so it needs them on this thread.
     const read = () => checkedArguments(withPage(readArguments(input, rules, maxDepth), tool, page), rules, maxDepth);
-    return largeBody ? memoryNeededFor(largeBody, limits).then(read) : read();
+    if (!largeBody) return read();
+    // Only this thread knows how the tool pages. The parsed values are let go at once, so that pulls cannot pile them up.
+    return memoryNeededFor(largeBody, limits).then(() => {
+      const args = read();
+      return new LargeArguments(args.text, needsCanonical ? canonicalArguments(args) : undefined);
+    });
   }
   if (!largeBody) return argumentsBy(rules, input, pathValues, maxDepth);
   const order = {
@@ -168,7 +180,7 @@ export function argumentsOf(request: CallRequest, operation: Operation, services
     contractDefaults,
     pathValues,
     maxDepth,
-    needsCanonical: tool?.cache !== undefined || request.idempotencyKey !== undefined,
+    needsCanonical,
   };
   return readOnWorker(order, request.cancellation, services);
 }

@@ -91,6 +91,7 @@ beforeAll(async () => {
   cases = Object.keys(schemaCases).filter((name) => name !== 'namedLikeKeywords');
 });
 
+const validator = new Validator();
 const operationsOf = ({ paths }) => Object.values(paths).flatMap(Object.values);
 
 test.each(['', '?full=true', '?version=3.0', '?version=3.0&full=true'])(
@@ -104,7 +105,7 @@ test.each(['', '?full=true', '?version=3.0', '?version=3.0&full=true'])(
     expect(ids.filter((id) => !/^\w{1,64}$/.test(id))).toEqual([]);
     delete body.components.schemas.OddNamedLikeKeywordsRequest.properties.$ref;
     for (const { post } of Object.values(body.paths)) delete post?.requestBody.content['application/json'].example.$ref;
-    expect(await new Validator().validate(body)).toEqual({ valid: true });
+    expect(await validator.validate(body)).toEqual({ valid: true });
     expect(body.openapi).toMatch(query.includes('3.0') ? /^3\.0\./ : /^3\.1\./);
   },
 );

@@ -1,5 +1,7 @@
 // Arguments with a great many values are read on another thread, and must get just what small ones get.
 import { beforeAll, expect, test } from 'vitest';
+import { Cancellation } from '../../dist/async/cancellation.js';
+import { argumentsOf } from '../../dist/call/large-arguments.js';
 import { startGateway } from '../support/gateway.js';
 import { READ_ONLY, startHttpUpstream, textResult } from '../support/http-upstream.js';
 import { integer, object, string } from '../support/schemas.js';
@@ -31,6 +33,16 @@ test('they arrive with every digit, their fixed arguments and their defaults, an
   expect(upstream.calls.at(-1).raw.includes(expected)).toBe(true);
   const again = await gateway.post('/counts/9007199254740993', `{"labels": {${NAMES}}}`);
   expect([again.status, upstream.calls.length]).toEqual([200, 1]);
+});
+
+test('their parsed values count against the memory budget while they are read, and a member can be had alone', async () => {
+  const counted = [];
+  const services = { limits: { nesting: 9, memory: 2 ** 30 }, memory: { countParsed: (bytes) => counted.push(bytes) } };
+  const input = { body: `{"labels":{${NAMES}},"to":{"id":9007199254740993}}` };
+  const args = await argumentsOf({ input, address: {}, cancellation: new Cancellation() }, {}, services);
+  expect(counted).toEqual([counted[0], -counted[0]]);
+  expect(counted[0]).toBeGreaterThan(input.body.length);
+  expect([args.member('to').member('id').text, args.member('none')]).toEqual(['9007199254740993', undefined]);
 });
 
 test('values that would not fit in the heap are refused, though the same characters in a string pass', async () => {

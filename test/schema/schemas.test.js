@@ -11,11 +11,9 @@ beforeAll(async () => {
   document = (await gateway.get('/openapi.json')).body;
 });
 
-function compileFromDocument(schema) {
-  const regExp = (pattern, flags) => new RegExp(pattern, pattern.includes('\\p') ? flags : '');
-  const ajv = new Ajv2020({ strict: false, validateFormats: false, ownProperties: true, code: { regExp } });
-  return ajv.compile({ ...schema, components: document.components });
-}
+const regExp = (pattern, flags) => new RegExp(pattern, pattern.includes('\\p') ? flags : '');
+const ajv = new Ajv2020({ strict: false, validateFormats: false, ownProperties: true, code: { regExp } });
+const compileFromDocument = (schema) => ajv.compile({ ...schema, components: document.components });
 
 const NOT_JAVASCRIPT = ['pythonPattern', 'posixPattern'];
 /** Telling their branches apart takes `format`. */
