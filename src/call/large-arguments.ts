@@ -9,7 +9,6 @@ import type { Cancellation } from '../async/cancellation.js';
 import { type Awaitable, ignore } from '../async/promises.js';
 import { type ErrorCode, type ErrorFacts, GatewayError } from '../base/errors.js';
 import type { Operation } from '../catalog/operation.js';
-import type { Limits } from '../config/schema.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { Json } from '../json/json.js';
 import { eachMember, skipSpace, skipValue } from '../json/scan.js';
@@ -22,6 +21,10 @@ import { argumentsBy } from './route-arguments.js';
 const LARGE = { bytes: 2 ** 20, values: 50_000 };
 /** Starting the thread takes about 100 ms, so it waits this long for another request before it frees its memory. */
 const IDLE_MS = 2000;
+/** A pull reads its arguments again for each page, on the main thread, so their parsed values may take only this much. */
+const MAX_PARSED_FOR_PULL = 8 * 2 ** 20;
+/** Flags such as --import are meant for the main thread. A large young generation would only add to the peak. */
+const WORKER_OPTIONS = { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 12 } };
 
 export interface Order extends Omit<ArgumentRules, 'input'> {
   body: Uint8Array | string;
@@ -96,7 +99,7 @@ function oldGenerationBytes(): number {
 }
 
 /** Running out of heap in JSON.parse ends the whole process, even on a worker thread, so the need is judged first. */
-async function memoryNeededFor(body: Uint8Array | string, { memory }: Limits): Promise<number> {
+async function memoryNeededFor(body: Uint8Array | string, room: number, remedy: string): Promise<number> {
   const bytes = typeof body === 'string' ? Buffer.from(body) : body;
   let needed = 0;
   for (let at = 0, inString = false; at < bytes.length; await otherWork()) {
@@ -107,17 +110,16 @@ async function memoryNeededFor(body: Uint8Array | string, { memory }: Limits): P
       else if (!inString) needed += BYTES_BY_MARK[byte] as number;
     }
   }
-  if (needed <= Math.min(memory / 2, oldGenerationBytes() * 0.7)) return needed;
+  if (needed <= room) return needed;
   const cause = `The arguments hold so many values that reading them would take about ${Math.round(needed / 2 ** 20)} MiB.`;
-  throw new GatewayError('too-large', `${cause} Send fewer in one call, or raise limits.memory and Node's heap.`);
+  throw new GatewayError('too-large', `${cause} ${remedy}`);
 }
 
 let worker: Worker | undefined;
 let lastInLine: Promise<unknown> = Promise.resolve();
 
 async function askWorker(order: Order): Promise<Reply> {
-  // Flags such as --import are meant for the main thread.
-  worker ??= new Worker(new URL('./large-arguments-worker.js', import.meta.url), { execArgv: [] });
+  worker ??= new Worker(new URL('./large-arguments-worker.js', import.meta.url), WORKER_OPTIONS);
   worker.ref();
   worker.postMessage(order);
   try {
@@ -138,7 +140,9 @@ async function stopWhenIdle(turn: Promise<unknown>): Promise<void> {
 }
 
 async function readOnWorker(order: Order, cancellation: Cancellation, { limits, memory }: Services): Promise<Json> {
-  const needed = await memoryNeededFor(order.body, limits);
+  const room = Math.min(limits.memory / 2, oldGenerationBytes() * 0.7);
+  const remedy = "Send fewer in one call, or raise limits.memory and Node's heap.";
+  const needed = await memoryNeededFor(order.body, room, remedy);
   const replying = lastInLine.then(() => {
     if (cancellation.reason) throw cancellation.reason;
     memory.countParsed(needed);
@@ -161,15 +165,11 @@ export function argumentsOf(request: CallRequest, operation: Operation, services
   const contractDefaults = contract?.defaultsOf(operation);
   const rules = contractDefaults ? { ...operation, contractDefaults } : operation;
   const largeBody = 'body' in input && holdsManyValues(input.body) ? input.body : undefined;
-  const needsCanonical = tool?.cache !== undefined || request.idempotencyKey !== undefined;
   if (page && tool) {
     const read = () => checkedArguments(withPage(readArguments(input, rules, maxDepth), tool, page), rules, maxDepth);
-    if (!largeBody) return read();
-    // Only this thread knows how the tool pages. The parsed values are let go at once, so that pulls cannot pile them up.
-    return memoryNeededFor(largeBody, limits).then(() => {
-      const args = read();
-      return new LargeArguments(args.text, needsCanonical ? canonicalArguments(args) : undefined);
-    });
+    return largeBody
+      ? memoryNeededFor(largeBody, MAX_PARSED_FOR_PULL, 'Split them among several pulls.').then(read)
+      : read();
   }
   if (!largeBody) return argumentsBy(rules, input, pathValues, maxDepth);
   const order = {
@@ -180,7 +180,7 @@ export function argumentsOf(request: CallRequest, operation: Operation, services
     contractDefaults,
     pathValues,
     maxDepth,
-    needsCanonical,
+    needsCanonical: tool?.cache !== undefined || request.idempotencyKey !== undefined,
   };
   return readOnWorker(order, request.cancellation, services);
 }

@@ -1,6 +1,7 @@
 // Gives a result the form that its tool's settings or its route ask for, and holds it to the contract. It is the
 // outermost layer, so entries and records hold the plain result, and one paid call can serve every form.
 import { GatewayError } from '../../base/errors.js';
+import { prepareData } from '../../results/data.js';
 import { applyResultForm } from '../../results/form.js';
 import type { CallResult } from '../../results/result.js';
 import { routeResult, throwRouteError } from '../../results/route-result.js';
@@ -25,6 +26,8 @@ export const present: Layer = (next, services) => {
       if (route) throwRouteError(route, tool, GatewayError.from(error));
       throw error;
     }
+    if (route || (tool.settings.result !== 'default' && tool.settings.result !== 'list'))
+      await prepareData(plain, tool);
     const formed = route
       ? routeResult(route, tool, plain, args)
       : applyResultForm(plain, tool, tool.settings.result, args);
