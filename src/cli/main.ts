@@ -2,6 +2,7 @@
 import { settlesWithin } from '../async/promises.js';
 import { messageOf, UsageError } from '../base/errors.js';
 import { product } from '../base/product.js';
+import { exit } from '../store/exit.js';
 import { type CommandLine, parseCommandLine, type Subcommand } from './arguments.js';
 import { HELP } from './help.js';
 import { say } from './output.js';
@@ -32,7 +33,12 @@ async function main(): Promise<number> {
 }
 
 // A reader that has had enough, such as `head`, is no reason for a stack trace.
-process.stdout.on('error', () => process.exit(1));
+process.stdout.on('error', () => exit(1));
+
+process.on('uncaughtException', (error) => {
+  console.error(error);
+  exit(1);
+});
 
 // Running out of things to wait for must not pass for success.
 process.exitCode = 1;
@@ -43,5 +49,5 @@ main().then(async (code) => {
   // A pipe takes its data in pieces, and exiting at once would cut it short.
   // A log that nobody reads must not keep the process from ending, so only the data is waited for without a limit.
   await Promise.all([flushed(process.stdout), settlesWithin(flushed(process.stderr), 1000)]);
-  process.exit(code);
+  await exit(code);
 });
