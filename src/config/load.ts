@@ -24,6 +24,16 @@ export interface ConfigInput {
   environment: Environment;
 }
 
+/** `secretFiles` are those that were named up to the error. Writing one of them may mend it. */
+export class ConfigError extends UsageError {
+  constructor(
+    message: string,
+    readonly secretFiles: string[],
+  ) {
+    super(message);
+  }
+}
+
 function deepFreeze<Value>(value: Value): Value {
   if (typeof value === 'object' && value !== null) Object.values(Object.freeze(value)).forEach(deepFreeze);
   return value;
@@ -31,6 +41,7 @@ function deepFreeze<Value>(value: Value): Value {
 
 function build(source: Source | undefined, { file, overrides, environment }: ConfigInput): Config {
   let adapted: Adapted | undefined;
+  let variables: Variables | undefined;
 
   const locate = ({ path, message }: SettingError): string => {
     const override = overrides.findLast((one) => one.path.every((key, index) => key === '*' || key === path[index]));
@@ -40,6 +51,8 @@ function build(source: Source | undefined, { file, overrides, environment }: Con
     const place = file === undefined ? '' : `${file}:${source.lineOf(written) ?? 1}: `;
     return `${place}${written.join('.') || 'The config'} ${message}`;
   };
+  const refusal = (errors: SettingError[]) =>
+    new ConfigError(errors.map(locate).join('\n'), [...(variables?.files ?? [])]);
 
   try {
     if (source) {
@@ -49,16 +62,16 @@ function build(source: Source | undefined, { file, overrides, environment }: Con
     const { settings: written = {}, warnings = [] } = adapted ?? {};
     const replays = written.replay !== undefined || overrides.some(({ path }) => path[0] === 'replay');
     const folder = file === undefined ? process.cwd() : dirname(resolve(file));
-    const variables = new Variables(environment, folder, replays ? placeholderAt : undefined);
+    variables = new Variables(environment, folder, replays ? placeholderAt : undefined);
     const settings = variables.expand(replays ? forReplay(written) : written) as JsonObject;
     for (const override of overrides) applyOverride(settings, override);
     // Compiling a parser would take longer than the one parse that it serves.
     const { data, error } = fileSchema.safeParse(replays ? forReplay(settings) : settings, { jitless: true });
-    if (error) throw new UsageError(schemaErrors(error.issues).map(locate).join('\n'));
+    if (error) throw refusal(schemaErrors(error.issues));
     const soleServer = !source && Object.keys(data.mcpServers).every((name) => name === SOLE_SERVER);
     return deepFreeze(resolveConfig(data, { file, folder, soleServer, environment, variables, warnings }));
   } catch (error) {
-    throw error instanceof SettingError ? new UsageError(locate(error)) : error;
+    throw error instanceof SettingError ? refusal([error]) : error;
   }
 }
 

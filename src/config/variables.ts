@@ -17,7 +17,7 @@ const VARIABLE = /^(?:env:)?([A-Za-z_]\w*)(?::-(.*))?$/s;
 class MissingValue extends SettingError {}
 
 export class Variables {
-  /** The files that `${file:…}` has read. */
+  /** The files that `${file:…}` has read, or tried to. */
   readonly files = new Set<string>();
   #used: { path: Path; name: string; value: string }[] = [];
 
@@ -100,6 +100,7 @@ export class Variables {
 
   #fromFile(written: string, path: Path): string {
     const file = resolve(this.folder, written.trim().replace(/^~(?=[/\\])/, homedir));
+    this.files.add(file);
     let value: string;
     try {
       // Editors and `echo` end a file with a line break, which is no part of the secret.
@@ -109,7 +110,6 @@ export class Variables {
     }
     // A file is empty for a moment while it is rewritten, and a reload in that moment must not take effect.
     if (value === '') throw new MissingValue(path, `uses the file ${file}, which is empty.`);
-    this.files.add(file);
     this.#used.push({ path, name: 'secret', value });
     return value;
   }
