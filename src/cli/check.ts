@@ -1,4 +1,5 @@
 import type { Cancellation } from '../async/cancellation.js';
+import { type Credential, forwardedCredential } from '../auth/passthrough.js';
 import { digest } from '../base/digest.js';
 import { GatewayError } from '../base/errors.js';
 import { printable } from '../base/text.js';
@@ -7,11 +8,13 @@ import type { Gateway } from '../gateway.js';
 import { STDERR_LEAD } from '../mcp/transports/child-output.js';
 import type { Store } from '../store/store.js';
 import type { Upstream } from '../upstream/upstream.js';
-import type { CommandLine } from './arguments.js';
+import { type CommandLine, headersFrom } from './arguments.js';
 import { describeServer } from './banner.js';
 import { narrowedConfig, withGateway } from './local.js';
 
-const STAND_IN = 'mcp-rest-check-0123456789';
+const MADE_UP = 'mcp-rest-check-0123456789';
+const SAME_FAILURE =
+  'It fails in the same way with a made-up credential. If it needs a real one to start, check this server alone, with --header.';
 
 interface Report {
   lines: string[];
@@ -25,37 +28,38 @@ const stderrOf = (error: GatewayError) => detailsOf(error).find((detail) => deta
 /** A process id or a time differs from one run to the next. */
 const withoutNumbers = (text: string) => text.replace(/\d+/g, '');
 
+const failureWith = (credential: Credential, upstream: Upstream, interrupted: Cancellation) =>
+  upstream.browse(credential, interrupted).then(() => undefined, GatewayError.from);
+
 /**
- * A child that needs a caller's credential exits without one, and so does a child whose script does not exist. It is
- * the second kind if its stderr names a part of its command line but not the credential's variable, and stays the same
- * when we start it again with a stand-in credential.
+ * A child that needs a caller's credential exits without one, and so does a child that cannot run at all. It passes only
+ * if it shows that it reads the credential: it names the variable, or behaves differently with a made-up one.
  */
-async function failsWithAnyCredential(upstream: Upstream, failure: GatewayError, interrupted: Cancellation) {
+async function ignoresCredential(upstream: Upstream, failure: GatewayError, interrupted: Cancellation) {
   const { auth, endpoint } = upstream.config;
-  if (auth?.type !== 'passthrough' || 'url' in endpoint) return false;
-  const stderr = stderrOf(failure);
+  if (auth?.type !== 'passthrough' || 'url' in endpoint || failure.facts.upstream) return false;
   const variables = Object.keys(auth.forward);
-  const words = [endpoint.command, ...endpoint.args].flatMap((arg) => arg.split(/[\s/\\@]/));
-  const namesCommand = words.some((word) => word.length > 2 && stderr.includes(word));
-  if (!namesCommand || variables.some((name) => stderr.includes(name))) return false;
-  const values = Object.fromEntries(variables.map((name) => [name, STAND_IN]));
-  return upstream.browse({ id: digest(STAND_IN), values }, interrupted).then(
-    () => false,
-    (error) => withoutNumbers(stderrOf(GatewayError.from(error))) === withoutNumbers(stderr),
-  );
+  if (variables.some((name) => stderrOf(failure).includes(name))) return false;
+  const values = Object.fromEntries(variables.map((name) => [name, MADE_UP]));
+  const other = await failureWith({ id: digest(MADE_UP), values }, upstream, interrupted);
+  return other !== undefined && withoutNumbers(stderrOf(other)) === withoutNumbers(stderrOf(failure));
 }
 
-async function reportOn(upstream: Upstream, interrupted: Cancellation): Promise<Report> {
+function failed(summary: string, failure: GatewayError | undefined): Report {
+  const details = detailsOf(failure).filter((detail) => !summary.includes(detail));
+  return { lines: [summary, ...details.map((detail) => `  ${detail}`)], isSound: false };
+}
+
+async function reportOn(upstream: Upstream, given: Credential | undefined, interrupted: Cancellation): Promise<Report> {
   await upstream.catalogs.examined;
   const { name, state } = upstream;
   const { failure } = upstream.own.link;
-  const failed = (summary: string): Report => {
-    const details = detailsOf(failure).filter((detail) => !summary.includes(detail));
-    return { lines: [summary, ...details.map((detail) => `  ${detail}`)], isSound: false };
-  };
-  if (state !== 'up' && state !== 'per-caller') return failed(describeServer(upstream));
-  if (failure && (await failsWithAnyCredential(upstream, failure, interrupted)))
-    return failed(`${name}: down, 0 tools. It fails in the same way with and without a credential. ${failure.message}`);
+  if (state !== 'up' && state !== 'per-caller') return failed(describeServer(upstream), failure);
+  if (given?.id) {
+    const other = await failureWith(given, upstream, interrupted);
+    if (other) return failed(`${name}: fails with the credential of --header. ${other.message}`, other);
+  } else if (failure && (await ignoresCredential(upstream, failure, interrupted)))
+    return failed(`${name}: down, 0 tools. ${failure.message} ${SAME_FAILURE}`, failure);
   return {
     lines: [describeServer(upstream)],
     isSound: !upstream.findings.some(({ level }) => level === 'error'),
@@ -78,7 +82,13 @@ export function run(line: CommandLine): Promise<number> {
   const config = narrowedConfig(line, line.operands);
   return withGateway(config, async (gateway, interrupted) => {
     const { upstreams, store } = gateway;
-    const reports = await Promise.all([...upstreams.values()].map((upstream) => reportOn(upstream, interrupted)));
+    // One credential goes to one server.
+    const headers = upstreams.size === 1 ? headersFrom(line.flags) : {};
+    const reports = await Promise.all(
+      [...upstreams.values()].map((upstream) =>
+        reportOn(upstream, forwardedCredential(upstream.config, headers, gateway.callers), interrupted),
+      ),
+    );
     reports.push(await reportOnContract(gateway), reportOnStore(config, store));
     process.stdout.write(reports.flatMap(({ lines }) => lines.map((text) => `${printable(text)}\n`)).join(''));
     return reports.every(({ isSound }) => isSound) ? 0 : 1;
