@@ -17,7 +17,8 @@ export function likelySecrets(settings: Iterable<[name: string, value: string]>)
 /** What an upstream may repeat of a credential: the part after the scheme and, for Basic, what that encodes. */
 function partsOf(secret: string): string[] {
   const bare = secret.replace(/^(Bearer|Basic|Token|Api-?Key|Key) +/i, '');
-  if (!/^Basic /i.test(secret)) return [bare];
+  // A child's stderr is read line by line, and a private key has many.
+  if (!/^Basic /i.test(secret)) return [bare, ...bare.split(/\s*[\r\n]\s*/)];
   const [user = '', ...password] = Buffer.from(bare, 'base64').toString().split(':');
   // Some vendors take a key as the user name, with no password or a token one.
   return [bare, password.join(':'), ...(RANDOM_VALUE.test(user) ? [user] : [])];

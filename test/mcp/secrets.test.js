@@ -198,3 +198,7 @@ test('a secret is blanked out whole, in any usual spelling, whatever other secre
     redact(`seen ${spell(short + rest)}, again`, [short, `Bearer ${short}${rest}`]) === 'seen [redacted], again';
   forAll(secret, secret, spelling, blanksOut);
 });
+
+test('each line of a secret is blanked out, since stderr is read by lines', () => {
+  expect(redact('key: second-line', ['first-line\r\nsecond-line\n'])).toBe('key: [redacted]');
+});
