@@ -12,7 +12,7 @@ const METADATA_TIMEOUT_MS = 10_000;
 /**
  * Each use has its own pool:
  * - A `write` that goes out just as the server closes an idle socket has an unknown outcome, and cannot be sent again.
- *   So its sockets are closed after half a second, unless the server's Keep-Alive header promises longer.
+ *   So its sockets are closed after half a second. A Keep-Alive header says nothing of a balancer on the way.
  * - A `read` can be sent again, so its sockets stay open for undici's usual four seconds.
  * - A `stream` holds its socket for good, and would slow down the search for a free one in the other pools.
  */
@@ -20,7 +20,7 @@ export type SocketUse = 'read' | 'write' | 'stream';
 
 const POOL_OPTIONS: Record<SocketUse, Pool.Options> = {
   read: OPTIONS,
-  write: { ...OPTIONS, keepAliveTimeout: 500 },
+  write: { ...OPTIONS, keepAliveTimeout: 500, keepAliveMaxTimeout: 500 },
   stream: OPTIONS,
 };
 

@@ -1,11 +1,13 @@
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer, request as forward } from 'node:http';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createServer as createTlsServer } from 'node:tls';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { request } from '../../dist/base/network.js';
 import { scratchFolder } from '../support/cleanup.js';
 import { runCli } from '../support/gateway.js';
 import { startHttpUpstream } from '../support/http-upstream.js';
@@ -90,6 +92,23 @@ describe('HTTP_PROXY', () => {
     });
     expect((await call(`127.0.0.1:${await portOf(proxy)}`)).stdout).toBe('{"a":1}\n');
     expect(forwarded).toEqual(new Set([url]));
+  });
+
+  test('lets a call take longer than five minutes', async () => {
+    const proxy = createServer();
+    vi.stubEnv('http_proxy', `127.0.0.1:${await portOf(proxy)}`)
+      .stubEnv('no_proxy', '')
+      .stubEnv('NO_PROXY', '');
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    onTestFinished(() => vi.useRealTimers().unstubAllEnvs());
+    const reply = request(url, { method: 'POST' });
+    const [, response] = await once(proxy, 'request');
+    await vi.advanceTimersByTimeAsync(310_000);
+    response.write('slow ');
+    const { body } = await reply;
+    await vi.advanceTimersByTimeAsync(310_000);
+    response.end('result');
+    expect(await body.text()).toBe('slow result');
   });
 
   test('that is no address is named as the cause, without its password', async () => {
