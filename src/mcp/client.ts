@@ -9,6 +9,7 @@ import type { Agreement } from './negotiate.js';
 import { membersOf, RpcCode } from './protocol.js';
 import { completeRounds, isComplete } from './rounds.js';
 import type { Rpc } from './rpc.js';
+import type { CheckedSession } from './session-check.js';
 import { afterWorkBegan, runLegacyTask } from './tasks.js';
 import type { Routing } from './transport.js';
 
@@ -40,9 +41,10 @@ export class McpClient implements Connection {
     private readonly rpc: Rpc,
     { info, capabilities, stateless }: Agreement,
     private readonly host: ConnectionHost,
+    openAnother: CheckedSession['openAnother'],
   ) {
     rpc.stateless = stateless;
-    rpc.reportLossTo((error) => host.lost(error));
+    rpc.reportLossTo((error) => host.lost(error), openAnother);
     this.info = info;
     this.#offersTools = capabilities.tools !== undefined;
     this.announcesChanges = isObject(capabilities.tools) && capabilities.tools.listChanged === true;
@@ -64,6 +66,8 @@ export class McpClient implements Connection {
       });
       if (!page) return listing;
       const items = Array.isArray(page.value) ? page : page.member(field);
+      // Go writes an empty list as null.
+      if (items?.value === null) return listing;
       if (!Array.isArray(items?.value)) throw brokenReply(`a ${method} result with no list of ${field}`, 'not-run');
       bytes += items.text.length;
       if (bytes > this.host.limits.resultSize) throw brokenReply(oversized(this.host), 'not-run');

@@ -55,8 +55,9 @@ function rejectsOffer(error: GatewayError): boolean {
   return [undefined, 400, 422, 500].includes(statusOf(error));
 }
 
+/** A server may answer the wrong transport with anything, even a web page. Some API gateways answer with a bare 403. */
 const suggestsOtherTransport = (error: GatewayError) =>
-  error instanceof WrongTransport || [400, 404, 405, 406, 415].includes(statusOf(error) ?? 0);
+  (error.code === 'upstream-error' && !isFinal(error)) || (statusOf(error) === 403 && !error.facts.upstream?.challenge);
 
 /** Whether no other way of opening could fare better. */
 const isFinal = (error: GatewayError) =>
@@ -88,7 +89,7 @@ class Connector {
     } catch (error) {
       if (error instanceof NoCommonRevision) throw error;
       // The probe may have ended the child or spoilt its session. One that ignored an offer would ignore it again.
-      return this.#handshake(open, error instanceof Silence ? 1 : 0);
+      return this.#handshakeOrDiscover(open, error instanceof Silence ? 1 : 0);
     }
     return probed ?? this.#discover(open);
   }
@@ -118,8 +119,8 @@ class Connector {
     return probed ?? this.#handshakeOrDiscover(open);
   }
 
-  #handshakeOrDiscover(open: OpenTransport): Promise<Connection> {
-    return this.#handshake(open).catch((error: GatewayError) => {
+  #handshakeOrDiscover(open: OpenTransport, firstOffer = 0): Promise<Connection> {
+    return this.#handshake(open, firstOffer).catch((error: GatewayError) => {
       if (this.pinned || !wantsStateless(error)) throw error;
       return this.#discover(open).catch((other: GatewayError) => {
         const isModern = isModernRejection(error) || other instanceof NoCommonRevision || isCredentialDenied(other);
@@ -159,6 +160,18 @@ class Connector {
     throw failures.find(({ facts }) => facts.upstream) ?? failures[0];
   }
 
+  #opener(open: OpenTransport, offer: Offer) {
+    return async (cancellation: Cancellation): Promise<void> => {
+      const rpc = new Rpc(open, this.host);
+      try {
+        await new Negotiation(rpc, cancellation, []).handshake(offer);
+        await rpc.request('tools/list', '', { cancellation });
+      } finally {
+        await rpc.close();
+      }
+    };
+  }
+
   /** Tries one way of opening on a fresh connection, and leaves nothing behind unless it ends in an agreement. */
   async #try<Result extends Agreement | undefined>(
     open: OpenTransport,
@@ -175,7 +188,7 @@ class Connector {
         const detail = `The server chose MCP ${theirs.slice(0, 40)}, but protocolVersion pins ${this.pinned}.`;
         throw new GatewayError('upstream-error', detail);
       }
-      if (agreement) connection = new McpClient(rpc, agreement, this.host);
+      if (agreement) connection = new McpClient(rpc, agreement, this.host, this.#opener(open, negotiation.offer));
       return connection as Connection | Extract<Result, undefined>;
     } finally {
       this.#serverResponded ||= negotiation.responded;
@@ -217,6 +230,8 @@ export async function connect(
     return connection;
   } catch (caught) {
     const error = GatewayError.from(caught);
+    // A child that the probe has frozen looks like one that is slow to start, so the next attempt goes without it.
+    if ('command' in endpoint && cancellation.reason && !skipsProbe) probedAt.set(server, performance.now());
     const steps = connector.steps.map(({ request, outcome }) => `Tried ${request}: ${outcome}`);
     throw error.with({ diagnosis: [...steps, connector.stderr].filter(Boolean).join('\n') || undefined });
   }

@@ -74,6 +74,8 @@ const isResponse = ({ facts }: GatewayError): boolean => facts.upstream !== unde
 export class Negotiation {
   /** Whether the server has responded to a request. */
   responded = false;
+  /** What `initialize` has proposed. */
+  offer = FULL_OFFER;
 
   constructor(
     private readonly rpc: Rpc,
@@ -103,7 +105,9 @@ export class Negotiation {
   }
 
   /** With `mayIgnore`, a server that does not respond soon is taken to have ignored the offer. */
-  async handshake({ revision: protocolVersion, capabilities }: Offer, mayIgnore = false): Promise<Agreement> {
+  async handshake(offer: Offer, mayIgnore = false): Promise<Agreement> {
+    this.offer = offer;
+    const { revision: protocolVersion, capabilities } = offer;
     const { rpc, cancellation } = this;
     const params = membersOf({ protocolVersion, capabilities, clientInfo: product });
     const label = `initialize (${protocolVersion}, capabilities ${JSON.stringify(capabilities)})`;
@@ -145,7 +149,10 @@ export class Negotiation {
       await settlesWithin(eitherResponse, CHILD_START_MS);
       if (!(await settlesWithin(probe, 0))) return this.#handshakeBeside(probe);
     }
-    return (await probe) ?? this.handshake(FULL_OFFER, true);
+    const agreement = await probe;
+    // A bridge may pass the probe on to a server of 2026-07-28, and still need the handshake itself.
+    if (agreement?.capabilities.tools) await this.#statelessRequest('tools/list');
+    return agreement ?? this.handshake(FULL_OFFER, true);
   }
 
   async #handshakeBeside(probe: Promise<Agreement | undefined>): Promise<Agreement | undefined> {

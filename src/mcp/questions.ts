@@ -5,7 +5,7 @@
  * Before 2026-07-28, a question that arrives on a shared channel names no call. It is delivered only when exactly one
  * call is unresolved. A call that we abandoned counts as unresolved until the server responds to it, because a server
  * is free to ignore a cancellation. A tool can even ask after it has returned, so such a question is shown to nobody
- * once the connection has served more than one caller.
+ * once the connection has served more than one caller, or once the server has been seen to ask with no call running.
  */
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Deferred, deferred, settlesWithin } from '../async/promises.js';
@@ -38,6 +38,7 @@ export class QuestionRouter {
   #abandoned = new Set<number>();
   /** The callers that the connection has served. Two are enough to know that it is shared. */
   #owners: (string | undefined)[] = [];
+  #asksUnprompted = false;
   #refused = new WeakSet<Asker>();
   #windingDown = new Map<number, Deferred<void>>();
 
@@ -52,7 +53,7 @@ export class QuestionRouter {
     const call = via ?? (isObject(task) ? await this.#taskNamed(task.taskId) : this.#onlyUnresolvedCall());
     if (!call) throw new Error(AMBIGUOUS);
     const { ask, cancellation } = call.requester;
-    const mayBeAnothers = !via && !isObject(task) && this.#owners.length > 1;
+    const mayBeAnothers = !via && !isObject(task) && (this.#owners.length > 1 || this.#asksUnprompted);
     this.questioned.add(call.requester);
     if (!ask && !via) this.#refused.add(call);
     if (!ask) cancellation.cancel(unanswerable(mayBeAnothers ? undefined : question));
@@ -89,7 +90,7 @@ export class QuestionRouter {
   /** Whether a call of this caller that ran alone from now on would get its questions. */
   async isCleanFor(owner: string | undefined): Promise<boolean> {
     await Promise.all([...this.#windingDown.values()].map(({ promise }) => promise));
-    return this.#abandoned.size === 0 && this.#owners.every((served) => served === owner);
+    return this.#abandoned.size === 0 && !this.#asksUnprompted && this.#owners.every((served) => served === owner);
   }
 
   async #taskNamed(id: unknown): Promise<Asker | undefined> {
@@ -103,6 +104,8 @@ export class QuestionRouter {
     const calls = [...this.pending.values().filter(({ method }) => isCall(method)), ...this.tasks];
     // Any of them may have asked, and may now return whatever it does without an answer.
     for (const { requester } of calls) this.questioned.add(requester);
+    // A server may ask while it opens, before any call can have left a question behind.
+    if (calls.length === 0 && this.#abandoned.size === 0 && this.#owners.length > 0) this.#asksUnprompted = true;
     return calls.length === 1 && this.#abandoned.size === 0 ? calls[0] : undefined;
   }
 }

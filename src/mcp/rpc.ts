@@ -16,7 +16,7 @@ import { LivenessProbe } from './liveness-probe.js';
 import { membersOf, RpcCode, STATELESS_META } from './protocol.js';
 import { QuestionRouter } from './questions.js';
 import { Request } from './request.js';
-import { SessionCheck } from './session-check.js';
+import { type CheckedSession, SessionCheck } from './session-check.js';
 import type { PendingRequest, Receiver, Routing, Transport } from './transport.js';
 
 /** Guards against a server that floods us with requests. Past this many unsent responses, its requests are dropped. */
@@ -47,6 +47,8 @@ export class Rpc implements Receiver {
   #nextId = 1;
   #endedBy: GatewayError | undefined;
   #openReplies = 0;
+  /** Whether the server's first response had a `jsonrpc` member. A minimal script may leave it out. */
+  #labelsMessages: boolean | undefined;
   #liveness = new LivenessProbe(
     (cancellation) => this.request('tools/list', '', { cancellation }),
     (error) => this.#onLost(error),
@@ -65,14 +67,16 @@ export class Rpc implements Receiver {
   }
 
   /** Call this once the connection is open. Until then, a failure only fails its own request. */
-  reportLossTo(onLost: (error: GatewayError) => void): void {
+  reportLossTo(onLost: (error: GatewayError) => void, openAnother: CheckedSession['openAnother']): void {
     this.#onLost = onLost;
     if (this.transport.kind === 'stdio') return;
-    this.#sessionCheck = new SessionCheck(
-      this.transport,
-      (cancellation) => this.#send('tools/list', '', { cancellation }, undefined, this.stateless),
-      (error) => this.#onLost(error),
-    );
+    this.#sessionCheck = new SessionCheck({
+      hasHandshake: !this.stateless,
+      isStateful: () => this.transport.stateful,
+      listTools: (cancellation) => this.#send('tools/list', '', { cancellation }, undefined, this.stateless),
+      openAnother,
+      lost: (error) => this.#onLost(error),
+    });
   }
 
   /** `members` is the text between the braces of `params`. Resolves to the result. */
@@ -140,7 +144,13 @@ export class Rpc implements Receiver {
   }
 
   #handle(message: Json, via: PendingRequest | undefined): boolean {
-    const { id, method, params, error } = message.fields;
+    const { jsonrpc, id, method, params, error } = message.fields;
+    // A log line or a heartbeat in JSON may have an `id` and even a `result`, and must not pass for a response.
+    if (jsonrpc === undefined && (via ? !error && !('result' in message.fields) : this.#labelsMessages)) {
+      if (!via && this.pending.get(idFrom(id)))
+        this.host.notice('warn', 'Skipped a message that has the id of a request, but lacks "jsonrpc": "2.0".');
+      return false;
+    }
     if (typeof method === 'string' && !('result' in message.fields) && !error) {
       const fields = isObject(params) ? params : {};
       if (id === undefined || id === null) return this.#notified(method, fields);
@@ -151,10 +161,12 @@ export class Rpc implements Receiver {
     // An error that names no id still answers the one request of an HTTP exchange.
     const named = idFrom(id);
     const request = this.pending.get(named || (error && via ? via.id : 0));
-    if (!request || (via && via !== request)) {
+    // Within a session, a server may respond on the stream of another request.
+    if (!request || (via && via !== request && !this.transport.stateful)) {
       this.questions.resolved(named);
       return false;
     }
+    this.#labelsMessages ??= jsonrpc !== undefined;
     const result = message.member('result');
     if (error !== undefined && error !== null) request.fail(rpcFailure(message.member('error') as Json, this.host));
     else if (result) request.succeed(result);

@@ -60,13 +60,31 @@ test("a child's stderr is shown to operators and never to callers", async () => 
 });
 
 test('check tells a passthrough child that needs a credential from one that cannot run', async () => {
-  const check = (server) => runCli(['check', '--config', writeConfig({ mcpServers: { server } })]);
-  const [sound, broken] = await Promise.all([
-    check(childPerToken),
-    check({ ...childPerToken, args: ['no-such-script.js'] }),
+  const running = (...args) => ({ ...childPerToken, args });
+  const mcpServers = {
+    sound: childPerToken,
+    validating: running('-e', "console.error(process.env.TOKEN ? 'Invalid key' : 'No key'); process.exit(1)"),
+    missing: running('no-such-script.js'),
+    mute: running('-e', 'process.exit(1)'),
+  };
+  const check = (...name) => runCli(['check', ...name, '--config', writeConfig({ mcpServers })]);
+  const withKey = ['--header', 'Authorization: Bearer some-key'];
+  const [all, sound, invalid] = await Promise.all([
+    check(),
+    check('sound', ...withKey),
+    check('validating', ...withKey),
   ]);
-  expect(sound).toMatchObject({ code: 0, stdout: expect.stringContaining('reachable') });
-  expect(broken).toMatchObject({ code: 1, stdout: expect.stringContaining('Cannot find module') });
+  expect(all.stdout).toMatch(
+    /sound: reachable.*\nvalidating: reachable.*\nmissing: down.*Cannot find module.*mute: down/s,
+  );
+  expect([all.code, sound.code, invalid.code]).toEqual([1, 0, 1]);
+  expect(invalid.stdout).toContain('Invalid key');
+});
+
+test('a log line in JSON is not taken for a response', async () => {
+  const logs = (line) => `write(JSON.stringify(${line}) + '\\n');`;
+  expect((await run(`${logs('{ id }')} ${logs("{ id, result: 'saved' }")} return 'real'`)).value).toBe('real');
+  await until(() => gateway.stderr.includes('lacks \\"jsonrpc'));
 });
 
 test('large requests wait for a child that is busy, and all arrive whole', async () => {
@@ -78,7 +96,7 @@ test('large requests wait for a child that is busy, and all arrive whole', async
 });
 
 test('a large result that a child sends just before it exits is not lost', async () => {
-  const script = `write(JSON.stringify({ id, result: { structuredContent: { value: 'é'.repeat(3e6) } } }) + '\\n');
+  const script = `write(JSON.stringify({ jsonrpc: '2.0', id, result: { structuredContent: { value: 'é'.repeat(3e6) } } }) + '\\n');
     process.stdout.write('', () => process.exit())`;
   expect((await perform(gateway, '/bystander/write', script)).value).toHaveLength(3e6);
   await eventually(() => perform(gateway, '/bystander/write'));
@@ -133,7 +151,7 @@ test('log lines and invalid UTF-8 on stdout are logged and skipped', async () =>
 });
 
 test('a reply may start with a byte order mark and end in CRLF', async () => {
-  const script = String.raw`write('\ufeff{"id":' + id + ',"result":{"structuredContent":{"value":5}}}\r\n')`;
+  const script = String.raw`write('\ufeff{"jsonrpc":"2.0","id":' + id + ',"result":{"structuredContent":{"value":5}}}\r\n')`;
   expect((await run(script)).value).toBe(5);
 });
 

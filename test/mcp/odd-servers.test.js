@@ -1,7 +1,7 @@
 // HTTP servers that bend the specification in ways that real ones are reported to.
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { brotliCompressSync, createGzip, gzipSync } from 'node:zlib';
+import { brotliCompressSync, createGzip, deflateRawSync, deflateSync, gzipSync } from 'node:zlib';
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { until } from '../support/gateway.js';
 import { READ_ONLY, startHttpUpstream, textResult } from '../support/http-upstream.js';
@@ -21,7 +21,7 @@ const responseTo = ({ id }, value = 'done') => JSON.stringify({ jsonrpc: '2.0', 
 const write = (server = 'vendor') => gateway.post(`/${server}/write`, { a: 1 });
 
 /** An HTTP+SSE server whose stream is at `<prefix>/sse` and whose endpoint event says `announced`. */
-async function legacyServer({ prefix = '', announced = `${prefix}/messages`, streamsOnPost }) {
+async function legacyServer({ prefix = '', announced = `${prefix}/messages`, streamsOnPost, postGets = 404 }) {
   let stream;
   const results = {
     initialize: { protocolVersion: '2024-11-05', capabilities: { tools: {} } },
@@ -35,7 +35,7 @@ async function legacyServer({ prefix = '', announced = `${prefix}/messages`, str
       return stream.write(`event: endpoint\ndata: ${announced}\n\n`);
     }
     if (request.url === '/moved') return response.writeHead(302, { location: '/sse' }).end();
-    if (request.url !== `${prefix}/messages`) return response.writeHead(404).end();
+    if (request.url !== `${prefix}/messages`) return response.writeHead(postGets).end('<p>No</p>');
     response.writeHead(202).end('Accepted');
     if (id !== undefined) stream.write(sseEvent({ id, result: results[method] }));
   });
@@ -80,6 +80,9 @@ beforeAll(async () => {
     ...Object.fromEntries(Object.entries(remote).map(([name, { url }]) => [name, { url }])),
     balanced: { url: remote.balanced.url, auth: 'passthrough', headers: { cookie: 'own=1' } },
     'streams-on-post': await legacyServer({ streamsOnPost: true }),
+    'page-on-post': await legacyServer({ postGets: 200 }),
+    'crashes-on-post': await legacyServer({ postGets: 500 }),
+    'forbids-post': await legacyServer({ postGets: 403 }),
     'called-http': { ...(await legacyServer({})), type: 'http' },
     'called-sse': { url: remote.stateless.url, type: 'sse' },
     moved: { url: (await legacyServer({})).url.replace('/sse', '/moved'), type: 'sse' },
@@ -101,6 +104,24 @@ describe('a result is read', () => {
   test.each([
     ['in gzip', sends({ ...JSON_TYPE, 'content-encoding': 'gzip' }, gzipSync)],
     ['in brotli', sends({ ...JSON_TYPE, 'content-encoding': 'br' }, brotliCompressSync)],
+    ['in deflate', sends({ ...JSON_TYPE, 'content-encoding': 'deflate' }, deflateSync)],
+    ['in deflate with no header', sends({ ...JSON_TYPE, 'content-encoding': 'deflate' }, deflateRawSync)],
+    [
+      'in gzip with no trailer',
+      sends({ 'content-encoding': 'identity, GZIP' }, (json) => gzipSync(json).subarray(0, -8)),
+    ],
+    ['plain, under a gzip header that a proxy left', sends({ ...JSON_TYPE, 'content-encoding': 'gzip' }, String)],
+    [
+      'after a heartbeat that has its id',
+      (call) => openEvents(call.response).end(`event: ping\ndata: {"id":${call.id}}\n\ndata: ${responseTo(call)}\n\n`),
+    ],
+    [
+      'in gzip, on a stream that then breaks',
+      ({ id, response }) =>
+        response
+          .writeHead(200, { ...EVENT_TYPE, 'content-encoding': 'gzip' })
+          .write(gzipSync(`data: ${responseTo({ id })}\n\n`), () => response.socket.end()),
+    ],
     ['as JSON that is labelled as events', sends(EVENT_TYPE, (json) => JSON.stringify(JSON.parse(json), null, 2))],
     ['as events that are labelled as JSON', sends(JSON_TYPE, (json) => `event: message\ndata: ${json}\n\n`)],
     ['as a last event with no line break', sends(EVENT_TYPE, (json) => `data: ${json}`)],
@@ -123,8 +144,17 @@ describe('a result is read', () => {
     expect(remote.vendor.calls).toHaveLength(1);
   });
 
-  test('on the notification stream, after a 202', async () => {
-    behave = (call) => call.response.writeHead(202).end(() => notifications.write(`data: ${responseTo(call)}\n\n`));
+  test('on the stream of another request of its session', async () => {
+    behave = (call) => openEvents(call.response);
+    const first = write();
+    const waiting = await until(() => remote.vendor.calls[0]);
+    behave = (call) =>
+      openEvents(call.response).end(`data: ${responseTo(waiting, 'one')}\n\ndata: ${responseTo(call, 'two')}\n\n`);
+    expect([(await write()).body, (await first).body]).toEqual(['two', 'one']);
+  });
+
+  test.each([202, 204])('on the notification stream, after a %i', async (status) => {
+    behave = (call) => call.response.writeHead(status).end(() => notifications.write(`data: ${responseTo(call)}\n\n`));
     expect((await write('streaming')).body).toBe('done');
   });
 
@@ -168,6 +198,8 @@ describe('a write that may have run', () => {
     ['its own "Invalid session" under a 400', fails(400, undefined, 'Invalid session')],
     ["a proxy's 424", fails(424)],
     ['a 409', fails(409)],
+    ['its own error under a 429', fails(429, -32000)],
+    ['its own error under a 403', fails(403, -32000)],
   ])('is unknown after %s, runs once under its key, and keeps its session', async (name, behaviour) => {
     behave = behaviour;
     const send = () => gateway.post('/vendor/write', {}, { 'idempotency-key': name.replace(/\W/g, '') });
@@ -193,18 +225,48 @@ describe('a lost session', () => {
     [409, 'Stale session'],
     [400, 'Sitzung abgelaufen'],
     [404, '{"jsonrpc":"2.0","id":1}'],
+    [401, 'Unknown transport'],
+    [403, 'Forbidden'],
   ])('that is reported as %i "%s" costs a write nothing', async (status, words) => {
     loseSession(status, words);
     expect((await write()).body).toEqual({ a: 1 });
     expect(remote.vendor.calls).toHaveLength(1);
   });
 
-  test('that is reported as a 500 fails one write, which may have run, and no read', async () => {
-    loseSession(500, 'Transport not found');
-    expect(await write()).toMatchObject(problem(502, 'upstream-error', 'unknown'));
+  const rpcError = (code) => JSON.stringify({ jsonrpc: '2.0', id: null, error: { code, message: 'Not ready' } });
+  test.each([
+    [500, 'Transport not found'],
+    [502, 'No such node'],
+    [503, 'Expired'],
+    [200, rpcError(-32603)],
+    [200, rpcError(0)],
+  ])('that is reported as %i %s fails one write, which may have run, and no read', async (status, words) => {
+    loseSession(status, words);
+    expect((await write()).body.outcome).toBe('unknown');
     expect((await write()).status).toBe(200);
-    loseSession(500, 'Transport not found');
+    loseSession(status, words);
     expect((await gateway.post('/vendor/read')).status).toBe(200);
+  });
+
+  test.each([
+    [500, 'Database down'],
+    [200, rpcError(-32000)],
+  ])('is not inferred from a %i that a new session gets too', async (status, words) => {
+    await write();
+    remote.vendor.intercept = ({ method, response }) => /^tools/.test(method) && response.writeHead(status).end(words);
+    expect((await write()).status).toBe(502);
+    remote.vendor.intercept = undefined;
+    await write();
+    const [before, after] = remote.vendor.calls.map(({ headers }) => headers['mcp-session-id']);
+    expect(after).toBe(before);
+  });
+
+  test('is noticed on a server that gives no session id', async () => {
+    remote.stateless.intercept = ({ method, response }) => {
+      if (method === 'initialize') remote.stateless.intercept = undefined;
+      else return response.end(rpcError(-32002));
+    };
+    expect((await gateway.post('/stateless/read')).status).toBe(200);
   });
 
   test.each([400, 404])('is not inferred from a %i that only the notification stream gets', async (status) => {
@@ -251,6 +313,9 @@ describe('cookies', () => {
 
 test.each([
   ['streams-on-post', 'sse'],
+  ['page-on-post', 'sse'],
+  ['crashes-on-post', 'sse'],
+  ['forbids-post', 'sse'],
   ['called-http', 'sse'],
   ['called-sse', 'http'],
   ['mounted', 'sse'],
@@ -273,16 +338,9 @@ test.each(['empty-cursor', 'refused-cursor', 'stuck-cursor'])(
   },
 );
 
-test("a write's socket is closed soon, unless the server says how long it keeps it", async () => {
-  behave = ({ request, response }) => {
-    // With this header set, Node does not say how long it keeps the socket.
-    response.setHeader('connection', 'keep-alive');
-    return textResult(String(request.socket.remotePort));
-  };
-  const { body: port } = await write();
+test("a write's socket is closed soon, however long the server promises to keep it", async () => {
+  await write();
   const { socket } = remote.vendor.calls[0].request;
-  const idleSince = performance.now();
-  await until(() => socket.destroyed);
-  expect(performance.now() - idleSince).toBeLessThan(3500);
-  expect((await write()).body).not.toBe(port);
+  // The mock promises two minutes, which is longer than this waits.
+  expect(await until(() => socket.readableEnded || socket.destroyed)).toBe(true);
 });

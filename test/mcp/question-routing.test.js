@@ -23,7 +23,7 @@ async function running(name, tool, script, caller) {
 }
 
 beforeAll(async () => {
-  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'polite', 'deaf', 'late'])
+  for (const name of ['crowded', 'abandoned', 'tasked', 'named', 'insistent', 'polite', 'deaf', 'late', 'stray'])
     children[name] = puppet();
   const keys = { ann: { key: ann['x-api-key'] }, bob: { key: bob['x-api-key'] }, cy: { key: 'key-of-cy' } };
   gateway = await serve(children, { callers: { keys } });
@@ -81,6 +81,12 @@ test('a question raised after its call returned is not shown to the next caller'
   await perform(gateway, '/late/read', 'return 1', { 'x-api-key': 'key-of-cy' });
   const plain = await perform(gateway, '/late/read', overhear, { 'x-api-key': 'key-of-cy' });
   expect([plain.status, plain.body.question]).toEqual([409, {}]);
+});
+
+test('a child that has asked with no call running gets no further question through', async () => {
+  await perform(gateway, '/stray/write', `setTimeout(() => ${FOR_ANN}, 200); return 1`, ann);
+  await until(() => children.stray.seen(undefined)[0]);
+  expect(await nextJobHears('stray')).toBe('refused');
 });
 
 test('a job gets a new child when the old one never responds to an abandoned call', async () => {

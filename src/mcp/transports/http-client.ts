@@ -4,7 +4,6 @@ import { dispatcherFor, type SocketUse } from '../../base/network.js';
 import { product } from '../../base/product.js';
 import type { RemoteEndpoint } from '../../config/config.js';
 import type { ConnectionHost } from '../connection.js';
-import { mentionsSession } from '../session-check.js';
 import { Cookies } from './cookies.js';
 import { Exchange, type ExchangeListener } from './http-exchange.js';
 import { statusFailure } from './http-status.js';
@@ -110,8 +109,9 @@ export class HttpClient {
       } else if (authorizer && (status === 401 || status === 403) && request.method !== 'DELETE') {
         const denial = statusFailure(exchange, this.host);
         // Some servers report a lost session as a 401 with no challenge, and a new token would not bring it back.
-        const maySignalLoss = !headers['www-authenticate'] && mentionsSession(denial);
+        const maySignalLoss = !headers['www-authenticate'] && /session/i.test(denial.message);
         if (maySignalLoss && request.headers.includes('mcp-session-id')) return exchange;
+        if (denial.outcome !== 'not-run') return exchange;
         await authorizer.recover(denial, authorization, denials++ > 0);
       } else return exchange;
     }

@@ -1,7 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Transform } from 'node:stream';
-import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import type { Dispatcher } from 'undici';
 import { ByteCollector } from '../../base/byte-collector.js';
 import { GatewayError, messageOf } from '../../base/errors.js';
@@ -10,6 +9,7 @@ import type { Json } from '../../json/json.js';
 import { type Pausable, ReadAhead } from '../../memory/read-ahead.js';
 import type { ConnectionHost } from '../connection.js';
 import { brokenReply, descriptorShortage, linkFailure, oversized } from '../failures.js';
+import { decoderFor } from './decoders.js';
 import { type EventListener, EventReader } from './event-reader.js';
 import { MessageReader } from './message-reader.js';
 
@@ -18,13 +18,6 @@ const LARGE_CHUNK_BYTES = 32_768;
 const ABORTED = new Error('the request was given up');
 const OPEN_BRACE = 0x7b;
 const OPENS_EVENT = /^\s*(event|data|id|retry)?:/;
-
-const DECODERS = new Map<string, () => Transform>([
-  ['gzip', createUnzip],
-  ['x-gzip', createUnzip],
-  ['deflate', createUnzip],
-  ['br', createBrotliDecompress],
-]);
 
 export interface ExchangeListener {
   /** The request is going out on a socket. */
@@ -58,6 +51,8 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
   #events: EventReader | undefined;
   #body: ByteCollector;
   #messages: MessageReader;
+  /** The body's `Content-Encoding`, until its first chunk has arrived. */
+  #encoding: string | undefined;
   #decoder: Transform | undefined;
   /** It paces a large response, and holds one that waits for memory. A small response has none. */
   #readAhead: ReadAhead | undefined;
@@ -122,12 +117,13 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
     const { 'content-type': type, 'content-length': length, 'content-encoding': encoding } = headers;
     if (this.ok && /^text\/event-stream/i.test(String(type))) this.#readAsEvents();
     else if (Number(length) > this.host.limits.resultSize) return this.tooLarge();
-    if (encoding && length !== '0') this.#decode(String(encoding).trim().toLowerCase());
+    if (encoding) this.#encoding = String(encoding);
     else if (length) this.#body.expectedBytes = Number(length);
     this.listener.opened?.(this);
   }
 
   onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
+    if (this.#encoding) this.#decode(this.#encoding, chunk);
     if (!this.#decoder) this.#decoded(chunk);
     else if (!this.#decoder.write(chunk)) this.#controller?.pause();
   }
@@ -142,8 +138,7 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
     const shortage = this.sent ? undefined : descriptorShortage(error);
     this.#linkFailure = shortage ?? linkFailure(`${what}: ${messageOf(error)}.`, this.sent);
     // What has arrived may hold the result, so it is read first.
-    this.#decoder?.destroy();
-    this.#allDecoded();
+    this.onResponseEnd();
   }
 
   event(data: Buffer, name: string | undefined): void {
@@ -161,12 +156,10 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
   }
 
   /** We never ask for compression, but some servers and proxies apply it all the same. */
-  #decode(encoding: string): void {
-    const create = DECODERS.get(encoding);
-    // A value that names no compression, such as "identity" or a mistaken "utf-8", leaves the body as it is.
-    if (!create) return;
-    this.#decoder = create()
-      .on('data', (chunk) => this.#decoded(chunk))
+  #decode(encoding: string, firstChunk: Buffer): void {
+    this.#encoding = undefined;
+    this.#decoder = decoderFor(encoding, firstChunk)
+      ?.on('data', (chunk) => this.#decoded(chunk))
       .on('drain', () => this.#controller?.resume())
       .on('end', () => this.#allDecoded())
       .on('error', () => {

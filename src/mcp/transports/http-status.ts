@@ -1,5 +1,5 @@
 // What an HTTP status from an upstream means.
-import { GatewayError } from '../../base/errors.js';
+import { GatewayError, type Outcome } from '../../base/errors.js';
 import { clip } from '../../base/text.js';
 import { Json } from '../../json/json.js';
 import type { ConnectionHost } from '../connection.js';
@@ -17,17 +17,19 @@ function retryAfterMs(header: unknown): number | undefined {
 }
 
 /**
- * These reject a request for its address, form or size, before it is read. Any other status may follow the tool's action:
- * a proxy answers 408, 424 or 5xx for a server that failed halfway, and a simple server turns any exception into a 400.
+ * These reject a request for its sender, address, form or size, before it is read. Any other status may follow the tool's
+ * action: a proxy answers 408, 424 or 5xx for a server that failed halfway, and a simple server turns any exception into a 400.
  */
-const REFUSED_UNREAD = new Set([404, 405, 406, 407, 410, 411, 413, 414, 415, 421, 426, 431]);
+const REFUSED_UNREAD = new Set([403, 404, 405, 406, 407, 410, 411, 413, 414, 415, 421, 426, 429, 431]);
 
 /** 2026-07-28 has a server check its headers and the revision first, and send these codes under a 400. */
 const CHECKED_FIRST = new Set<unknown>([RpcCode.headerMismatch, RpcCode.unsupportedVersion]);
 
-function provesNotRun(status: number, code: number | undefined, namesRequest: boolean): boolean {
+function provesNotRun(status: number, code: number | undefined, namesRequest: boolean, challenge?: string): boolean {
   if (status === 400) return CHECKED_FIRST.has(code);
-  // An error that names the request came from the code that runs tools, whatever status it was given.
+  // The specification has the client send these again with a new token.
+  if (status === 401 || (status === 403 && challenge)) return true;
+  // An error that names the request may have come from the code that runs tools, whatever status it was given.
   return REFUSED_UNREAD.has(status) && !(code !== undefined && namesRequest);
 }
 
@@ -41,19 +43,20 @@ export function statusFailure({ status, headers, errorText: text }: Exchange, ho
   const said = clip(host.redact(words).replace(/\s+/g, ' ').trim(), 300);
   const answered = `HTTP ${status}${said && `: ${said}`}`;
   const waitMs = retryAfterMs(headers['retry-after']);
+  const namesRequest = typeof message?.fields.id === 'number';
+  const outcome: Outcome = provesNotRun(status, upstream.code, namesRequest, challenge) ? 'not-run' : 'unknown';
 
   if (status === 401 || status === 403) {
-    const facts = { status, upstream, headers: challenge ? { 'www-authenticate': challenge } : undefined };
+    const facts = { status, upstream, outcome, headers: challenge ? { 'www-authenticate': challenge } : undefined };
     return new GatewayError('upstream-denied', `The upstream refused the credential (${answered}).`, facts);
   }
   if (status === 429) {
     const detail = `The upstream limits the rate of calls (${answered}). Wait as Retry-After says.`;
-    const facts = { upstream: { ...upstream, retryAfterMs: waitMs }, retryAfterMs: waitMs ?? 1000 };
+    const facts = { upstream: { ...upstream, retryAfterMs: waitMs }, outcome, retryAfterMs: waitMs ?? 1000 };
     return new GatewayError('rate-limited', detail, facts);
   }
-  const outcome = provesNotRun(status, upstream.code, typeof message?.fields.id === 'number') ? 'not-run' : 'unknown';
   if (status === 503) {
-    const facts = { upstream, outcome, retryAfterMs: waitMs ?? 1000 } as const;
+    const facts = { upstream, outcome, retryAfterMs: waitMs ?? 1000 };
     return new GatewayError('upstream-unavailable', `The upstream is unavailable (${answered}).`, facts);
   }
   if (inBody) return inBody.with({ upstream, outcome: inBody.outcome === 'ran' ? 'ran' : outcome });

@@ -9,7 +9,7 @@ import type { Exchange } from './http-exchange.js';
 import { statusFailure } from './http-status.js';
 
 /** A Streamable HTTP server may also answer a GET with a stream, and then say nothing on it. */
-const ENDPOINT_MS = 3000;
+const ENDPOINT_MS = 6000;
 
 const noEndpoint = () => new WrongTransport('The upstream sent no SSE endpoint event.');
 
@@ -101,7 +101,7 @@ export class LegacySseTransport implements Transport {
   }
 
   async #listen(): Promise<void> {
-    let hasPath = false;
+    let announced: string | undefined;
     let timer: NodeJS.Timeout | undefined;
     const exchange = await this.#http.send({
       method: 'GET',
@@ -109,13 +109,16 @@ export class LegacySseTransport implements Transport {
       use: 'stream',
       onExchange: (made) => this.#closed && made.abort(),
       opened: (opened) => {
-        if (opened.ok) timer = setTimeout(() => hasPath || opened.abort(noEndpoint()), ENDPOINT_MS);
+        if (opened.ok) timer = setTimeout(() => announced ?? opened.abort(noEndpoint()), ENDPOINT_MS);
       },
       message: (message) => this.receiver.receive(message),
       endpoint: (link) => {
-        hasPath = true;
         try {
-          this.#announcedPath.resolve(this.#http.pathOf(link, 'endpoint event'));
+          const path = this.#http.pathOf(link, 'endpoint event');
+          // A later event replaces the endpoint.
+          if (announced !== undefined && path !== announced) this.#correctedPath = path;
+          announced = path;
+          this.#announcedPath.resolve(path);
         } catch (error) {
           this.#announcedPath.reject(error);
         }
@@ -123,7 +126,7 @@ export class LegacySseTransport implements Transport {
     });
     clearTimeout(timer);
     const { failure } = exchange;
-    if (!hasPath) throw failure ?? (exchange.ok ? noEndpoint() : statusFailure(exchange, this.host));
+    if (announced === undefined) throw failure ?? (exchange.ok ? noEndpoint() : statusFailure(exchange, this.host));
     if (failure && !failure.facts.linkFailed)
       for (const pending of this.receiver.pending.values()) pending.fail(failure);
     this.receiver.ended(failure?.message ?? 'The upstream closed its event stream.');

@@ -148,7 +148,8 @@ export class StreamableHttpTransport implements Transport {
     if (exchange.failure) throw exchange.failure;
     if (!exchange.ok) throw statusFailure(exchange, this.host);
     // Some servers only accept the request here, and send its response on the notification stream.
-    if (exchange.status === 202 && !pending.stateless && (await this.listen())) return;
+    const isEmpty = exchange.status === 202 || exchange.status === 204 || exchange.headers['content-length'] === '0';
+    if (isEmpty && !pending.stateless && (await this.listen())) return;
     if (exchange.isStream) throw linkFailure('The upstream closed its response stream with no result.', true);
     const { 'content-type': type = 'no content type', 'content-encoding': encoding } = exchange.headers;
     const form = [`HTTP ${exchange.status}`, type, encoding].filter(Boolean).join(', ');
