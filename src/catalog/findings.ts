@@ -2,6 +2,7 @@
 import type { Notice } from '../base/events.js';
 import { didYouMean, quote } from '../base/text.js';
 import type { ServerConfig } from '../config/config.js';
+import { fixedFault } from '../schema/fixed.js';
 import type { Tool } from './tool.js';
 
 export const warning = (message: string): Notice => ({ level: 'warn', message });
@@ -40,6 +41,10 @@ export function configFindings(config: ServerConfig, listed: Set<string>, tools:
       message:
         `The config has settings for ${quote(name)}, which the server does not list. ${didYouMean(name, listed) ?? ''}`.trim(),
     }));
+  for (const tool of tools) {
+    const fault = fixedFault(tool.settings.fixed, tool);
+    if (fault) findings.push({ level: 'error', message: `The tool ${quote(tool.name)} cannot be called: ${fault}` });
+  }
   if (config.cache && !tools.some(({ cache }) => cache)) {
     const reason = config.cache.tools
       ? 'its patterns match no tool that is known only to read'
