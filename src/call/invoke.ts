@@ -52,7 +52,6 @@ export function invoker({ events, limits }: Services): Invoke<SessionCall> {
       const detail = 'The upstream has asked for a pause. Wait as Retry-After says.';
       return Promise.reject(new GatewayError('rate-limited', detail, { retryAfterMs: pausedMs }));
     }
-    const writer = call.operation.tool?.leavesState ? call.request.caller : undefined;
-    return call.session.use(call.cancellation, (connection) => send(connection, call), writer);
+    return call.session.use(call.cancellation, (connection) => send(connection, call), call);
   };
 }

@@ -79,6 +79,8 @@ export class Tool implements CallableTool {
   readonly invalidates: boolean;
   /** Whether a session that has run it may hold state, which later calls in that session would see. */
   readonly leavesState: boolean;
+  /** Whether later calls surely rely on that state, so that its loss must be reported. */
+  readonly choosesContext: boolean;
   readonly rateLimit: Rate | undefined;
   readonly alwaysList: boolean;
   readonly input: ToolSchema | undefined;
@@ -109,6 +111,7 @@ export class Tool implements CallableTool {
     const writes = !this.cache && (this.hiddenWrite || !this.readOnly);
     this.invalidates = writes && (settings.invalidateOnWrite ?? config.invalidateOnWrite);
     this.leavesState = this.hiddenWrite || (writes && !this.plainRead);
+    this.choosesContext = this.leavesState && effects.choosesContext;
     this.rateLimit = settings.rateLimit;
     this.alwaysList = settings.result === 'list';
     this.input = schemaAt(definition, 'input');

@@ -11,7 +11,7 @@ export interface PoolOptions {
   size: number;
   queue: number;
   idleMs: number;
-  /** A session that may have held state was evicted to make room for another. */
+  /** A session that may have held state was evicted to make room for another, or one with a chosen context has ended. */
   stateLost(key: string): void;
 }
 
@@ -79,6 +79,7 @@ export class SessionPool {
   async remove(key: string): Promise<void> {
     const session = this.#sessions.get(key);
     if (!session) return;
+    if (session.contextLink && !session.options.pinned) this.options.stateLost(key);
     this.#sessions.delete(key);
     this.#idle.delete(key);
     this.#closing.add(session);

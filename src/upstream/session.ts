@@ -6,6 +6,7 @@ import { RefCount } from '../async/ref-count.js';
 import { type Credential, withCredential } from '../auth/passthrough.js';
 import { GatewayError } from '../base/errors.js';
 import { redact, redactError } from '../base/secrets.js';
+import type { Tool } from '../catalog/tool.js';
 import { connect } from '../mcp/connect.js';
 import type { Connection, ConnectionHost } from '../mcp/connection.js';
 import { Link, type OpenLink } from './link.js';
@@ -38,11 +39,26 @@ export function toolSessionLost(): GatewayError {
   return new GatewayError('session-lost', detail);
 }
 
+export function stateLost(): GatewayError {
+  const detail =
+    'Your session with this server has ended, and any state that earlier calls left in it is gone. Set it up again; your ' +
+    'next call gets a new session. If a full pool ends sessions often, raise limits.children or limits.sessions.';
+  return new GatewayError('session-lost', detail);
+}
+
+/** The call for which a session is used. A `Call` is one. */
+interface Purpose {
+  readonly operation: { readonly tool: Tool | undefined };
+  readonly request: { readonly caller: { readonly id: string | undefined } };
+}
+
 export class Session {
   /** Calls that hold this session. It is not closed or evicted while there are any. */
   readonly refs: RefCount;
   readonly link: Link;
   readonly tools: ToolWatch;
+  /** The connection on which a call has chosen a context. It is kept past its end, until the caller has been told. */
+  contextLink: OpenLink | undefined;
   #forwarded: Record<string, string> | undefined;
 
   constructor(
@@ -85,22 +101,34 @@ export class Session {
     return this.options.pinned ? this.link.current !== undefined : this.state !== undefined;
   }
 
-  /** Runs `work` on the connection, which it opens if need be. `writer` is the caller, if the work may leave state. */
+  get hasLostContext(): boolean {
+    return this.contextLink !== undefined && this.contextLink !== this.link.current;
+  }
+
+  /** Runs `work` on the connection, which it opens if need be. `call` is absent for the gateway's own requests. */
   async use<Result>(
     cancellation: Cancellation,
     work: (connection: Connection) => Promise<Result>,
-    writer?: { id: string | undefined },
+    call?: Purpose,
   ): Promise<Result> {
     if (this.options.pinned && !this.link.current) throw toolSessionLost();
     const link = this.link.current ?? (await this.link.acquire(cancellation));
-    const leavesState = writer && link.connection.stateful;
+    // On a new connection, the call would act on the server's default cluster or account in place of the chosen one.
+    if (call && this.hasLostContext) {
+      this.contextLink = undefined;
+      throw stateLost();
+    }
+    const tool = call?.operation.tool;
+    const leavesState = tool?.leavesState && link.connection.stateful;
     // The state is noted before the call is sent, so that no read which overlaps the call is taken for a clean one.
     if (leavesState) link.stateCalls++;
-    if (leavesState && !this.host.config.sharedSession) link.state ??= { id: randomUUID(), caller: writer.id };
+    if (leavesState && !this.host.config.sharedSession)
+      link.state ??= { id: randomUUID(), caller: call?.request.caller.id };
     link.refs.retain();
     try {
       const result = await work(link.connection);
       link.hasServed = true;
+      if (link.state && tool?.choosesContext) this.contextLink = link;
       return result;
     } catch (caught) {
       if (leavesState && cancellation.reason) link.stateCalls--;
@@ -109,6 +137,8 @@ export class Session {
       if (pauseMs) this.host.pauses.begin(this.host.identityOf(this.options.credential), pauseMs);
       throw error;
     } finally {
+      // What was read in another context must not be served, even where writes are set to drop no entries.
+      if (link.state && tool?.choosesContext && !tool.cache) link.state.id = randomUUID();
       link.refs.release();
     }
   }

@@ -8,13 +8,14 @@ import type { Cancellation } from '../async/cancellation.js';
 import type { Awaitable } from '../async/promises.js';
 import { type Caller, unauthenticated } from '../auth/caller.js';
 import { type Credential, forwardedHeaders } from '../auth/passthrough.js';
-import { GatewayError } from '../base/errors.js';
 import { SessionPool } from './pool.js';
-import { type Session, type SessionOptions, toolSessionLost } from './session.js';
+import { type Session, type SessionOptions, stateLost, toolSessionLost } from './session.js';
 import type { Upstream } from './upstream.js';
 
 export const TOOL_SESSION = 'tool-session';
 const MAX_LOST = 100_000;
+/** Stands in a session's key for any caller, where callers are not kept apart. */
+const SOLE_CALLER = { caller: { id: '' }, headers: {} };
 
 /** All that decides which session a call belongs in. A `Call` is one. */
 export interface SessionUser {
@@ -23,13 +24,6 @@ export interface SessionUser {
 }
 
 type PooledOptions = Pick<SessionOptions, 'credential' | 'owner' | 'pinned'>;
-
-function stateLost(): GatewayError {
-  const detail =
-    'Your session with this server was closed, and any state that earlier calls left in it is gone. Set it up again; ' +
-    'your next call gets a new session. If this is frequent, raise limits.children or limits.sessions.';
-  return new GatewayError('session-lost', detail);
-}
 
 export class Sessions {
   readonly pool: SessionPool;
@@ -49,6 +43,15 @@ export class Sessions {
     });
   }
 
+  /** Takes over from the sessions of a server that a reload replaces, so that their callers learn what they have lost. */
+  succeed(replaced: Sessions): void {
+    const { own } = replaced.upstream;
+    const ownKey = this.#keyOf({ credential: undefined, request: SOLE_CALLER });
+    for (const key of replaced.#lost.keys()) this.#lost.set(key, true);
+    for (const { contextLink, options } of [own, ...replaced.pool.all()])
+      if (contextLink && !options.pinned) this.#lost.set(options.owner ?? ownKey, true);
+  }
+
   /** The user's session in the pool, if it has one. This opens nothing. */
   find(user: SessionUser): Session | undefined {
     return this.pool.size === 0 ? undefined : this.pool.find(this.#keyOf(user, user.request.headers[TOOL_SESSION]));
@@ -60,8 +63,9 @@ export class Sessions {
    */
   stateOf(user: SessionUser): string | undefined {
     if (user.request.headers[TOOL_SESSION] !== undefined) return undefined;
-    const state = this.#usualSession(user)?.state;
-    return this.#lost.size > 0 && this.#lost.has(this.#keyOf(user)) ? undefined : (state?.id ?? '');
+    const session = this.#usualSession(user);
+    const isLost = session?.hasLostContext || (this.#lost.size > 0 && this.#lost.has(this.#keyOf(user)));
+    return isLost ? undefined : (session?.state?.id ?? '');
   }
 
   /**
@@ -111,7 +115,7 @@ export class Sessions {
       return id;
     } catch (error) {
       this.pool.remove(this.#keyOf(user, id));
-      throw error;
+      return await this.upstream.rethrow(error, user.credential);
     } finally {
       session.refs.release();
     }
@@ -141,13 +145,24 @@ export class Sessions {
     return own;
   }
 
+  /** Before a reload added callers, the only caller's session with a credential was known by that credential alone. */
+  #endUnseparated(user: SessionUser): void {
+    const key = this.#keyOf({ credential: user.credential, request: SOLE_CALLER });
+    const state = this.pool.find(key)?.state;
+    if (!state || state.caller !== user.request.caller.id) return;
+    this.pool.remove(key);
+    this.#lost.set(this.#keyOf(user), true);
+  }
+
   /** The session that the user's next call would run in. It is undefined for a credential that has none yet. */
   #usualSession(user: SessionUser): Session | undefined {
     const { own } = this.upstream;
     const session = this.find(user) ?? (user.credential ? undefined : own);
+    if (!session && this.#separatesCallers) this.#endUnseparated(user);
     const state = session?.state;
     // A reload can bring new callers to a session in which the only caller until then has left state.
     if (state && (state.caller !== user.request.caller.id || (session === own && this.#separatesCallers))) {
+      session.contextLink = undefined;
       session.link.retire();
       if (session === own) own.link.connect();
       this.#lost.set(this.#keyOf({ ...user, request: { caller: { id: state.caller }, headers: {} } }), true);

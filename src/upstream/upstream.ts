@@ -33,6 +33,8 @@ export interface UpstreamServices {
   readonly config: Config;
   readonly callers: Callers;
   readonly memory: MemoryBudget;
+  /** During a reload, these are the servers from before it. At start-up there are none yet. */
+  readonly upstreams: ReadonlyMap<string, Upstream> | undefined;
 }
 
 export class Upstream {
@@ -52,6 +54,7 @@ export class Upstream {
   readonly replayer: (() => Replayer) | undefined;
   readonly pauses = new Pauses();
   lastError: { error: GatewayError; at: Date } | undefined;
+  #hadSeveralCallers: boolean;
   #reported: string | undefined;
   #stopWatching: (() => unknown) | undefined;
 
@@ -97,14 +100,19 @@ export class Upstream {
       );
       return session;
     });
+    const replaced = services?.upstreams?.get(name);
+    this.#hadSeveralCallers = replaced ? replaced.#hadSeveralCallers : false;
+    if (replaced) this.sessions.succeed(replaced.sessions);
   }
 
   get name(): string {
     return this.config.name;
   }
 
+  /** It stays true when a reload leaves one caller, who must go on finding its own session. */
   get hasSeveralCallers(): boolean {
-    return this.services?.callers.several ?? false;
+    this.#hadSeveralCallers ||= this.services?.callers.several ?? false;
+    return this.#hadSeveralCallers;
   }
 
   /** Whether the server sees each caller under a credential of its own, and so may show each one other tools. */

@@ -20,6 +20,13 @@ test.each([
   ['resolve_review_thread', {}, 'neither'],
   ['get_or_create_user', {}, 'neither'],
   ['fetch_and_merge', {}, 'neither'],
+  ['find_and_fix', {}, 'neither'],
+  ['search_and_read', {}, 'plain read'],
+  ['list_tags_and_branches', {}, 'plain read'],
+  ['increment_view_count', {}, 'neither'],
+  ['rebuildSearchIndex', {}, 'neither'],
+  ['sign_in', READ_ONLY, 'hidden write'],
+  ['choose_tenant', READ_ONLY, 'hidden write'],
   ['search_replace', {}, 'neither'],
   ['create_list', {}, 'neither'],
   ['execute_query', {}, 'neither'],
@@ -38,6 +45,12 @@ test.each([
     plainRead: kind === 'plain read',
     hiddenWrite: kind === 'hidden write',
   });
+});
+
+test('a tool chooses a context only where its name says so', () => {
+  const choosers = ['use_database', 'logIn', 'browser_navigate', 'git_set_working_dir'];
+  const others = ['set_price', 'create_database', 'get_login_history', 'run_select_query'];
+  expect([...choosers, ...others].filter((name) => effectsOf(name, {}, undefined).choosesContext)).toEqual(choosers);
 });
 
 let report;

@@ -71,6 +71,13 @@ describe('with several keys', () => {
     expect(await seenBy(gateway, server, cy)).toBe('none hit');
   });
 
+  test('a switch outdates the entries of its session, even where writes drop none', async () => {
+    for (const name of ['staging', 'prod']) {
+      await login('keeping', name, ann);
+      expect(await seenBy(gateway, 'keeping', ann)).toBe(`${name} fwd=miss`);
+    }
+  });
+
   test('two keys that forward one token do not share its state', async () => {
     const token = { authorization: 'Bearer one-for-all' };
     await login('forwarded', 'of ann', { ...ann, ...token });
@@ -116,6 +123,19 @@ describe('with several keys', () => {
   });
 });
 
+test('a caller keeps its session, or is told, when a reload adds or removes the others', async () => {
+  const { url } = await startClusters();
+  const mcpServers = { own: { url, cache }, forwarded: { url, cache, auth: 'passthrough' } };
+  const gateway = await serve(mcpServers, keysFor({ ann: {} }));
+  const withToken = { ...ann, authorization: 'Bearer of-ann' };
+  await gateway.post('/forwarded/login', { name: 'staging' }, withToken);
+  await gateway.reconfigure({ mcpServers, ...keysFor({ ann: {}, bob: {} }) });
+  expect(await gateway.post('/forwarded/remove', {}, withToken)).toMatchObject(LOST);
+  await gateway.post('/own/login', { name: 'staging' }, ann);
+  await gateway.reconfigure({ mcpServers, ...keysFor({ ann: {} }) });
+  expect((await gateway.post('/own/remove', {}, ann)).body.cluster).toBe('staging');
+});
+
 describe('with one caller', () => {
   let gateway, clusters, config;
   beforeAll(async () => {
@@ -146,7 +166,26 @@ describe('with one caller', () => {
     await seenBy(gateway, 'k8s');
     clusters.sessions.clear();
     for (const _ of [1, 2]) expect(await gateway.post('/k8s/remove', {}, session)).toMatchObject(LOST);
-    await gateway.get('/k8s/get_pods', { 'cache-control': 'no-store' });
+    expect(await gateway.get('/k8s/get_pods', { 'cache-control': 'no-store' })).toMatchObject(LOST);
+    expect(await seenBy(gateway, 'k8s')).toBe('none fwd=miss');
+  });
+
+  test('a write is not sent on in a new session where a context had been chosen, and is where none had', async () => {
+    await gateway.post('/k8s/login', { name: 'staging' });
+    clusters.sessions.clear();
+    const { length } = clusters.calls;
+    expect(await gateway.post('/k8s/remove')).toMatchObject(LOST);
+    expect(clusters.calls).toHaveLength(length);
+    expect((await gateway.post('/k8s/remove')).body.cluster).toBe('none');
+    clusters.sessions.clear();
+    expect((await gateway.post('/k8s/remove')).status).toBe(200);
+  });
+
+  test('a reload that replaces the server tells its caller once that the context is gone', async () => {
+    await gateway.post('/k8s/login', { name: 'staging' });
+    config.k8s.headers = { 'x-rotated': 'yes' };
+    await gateway.reconfigure({ mcpServers: config });
+    expect(await gateway.get('/k8s/get_pods')).toMatchObject(LOST);
     expect(await seenBy(gateway, 'k8s')).toBe('none fwd=miss');
   });
 

@@ -56,13 +56,14 @@ export const cache: Layer = (next, services) => {
     const { directives } = call.request;
     const place = directives.noStore ? undefined : entries.placeOf(call);
     const pull = pullOf(call);
-    if (pull) return pull.serve(call, { policy, place, entries, next, bypass });
+    if (pull) return pull.serve(call, { policy, place, entries, coalescer, bypass });
     const looking = place && entries.lookup(call, place);
     const found = looking instanceof Promise ? await looking : looking;
     if (!place || !found) return bypass(call);
     const { entry, stamp } = found;
     if (entry && isUsable(entry, policy, directives)) return fromEntry(entry, policy, 'hit', HIT);
-    if (entry && isUsable(entry, policy, directives, policy.staleWhileRevalidate)) {
+    // A session's entry is not renewed in the background, where nobody would hear that the session has been lost.
+    if (entry && !place.hasState && isUsable(entry, policy, directives, policy.staleWhileRevalidate)) {
       if (!directives.onlyIfCached) coalescer.refresh(call, { place, stamp, old: entry });
       return fromStaleEntry(entry, policy, HIT, 'stale-while-revalidate');
     }

@@ -17,6 +17,7 @@ export interface Place {
   readonly key: string;
   /** Names the credential and the session's state, and is part of the key. */
   readonly holder: string;
+  readonly hasState: boolean;
   readonly inMemory: boolean;
 }
 
@@ -55,6 +56,7 @@ export class Entries {
       scope: credential ? { credential: upstream.credentialScope(credential), ...scope } : scope,
       key: cacheKey(call, holder),
       holder,
+      hasState: state !== '',
       // A call that the store served would be missing from a recording, and a replayed result is not the server's.
       inMemory: state !== '' || upstream.config.recording !== undefined,
     };

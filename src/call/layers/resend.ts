@@ -25,8 +25,10 @@ export const resend: Layer<SessionCall> = (next) => (call) =>
     if (!second) throw first;
     try {
       return await next(second);
-    } catch (again) {
-      // The second try's `not-run` must not hide that the first may have run.
-      throw first.outcome !== 'not-run' && GatewayError.from(again).outcome === 'not-run' ? first : again;
+    } catch (caught) {
+      const again = GatewayError.from(caught);
+      if (first.outcome === 'not-run' || again.outcome !== 'not-run') throw again;
+      // The second try's `not-run` must not hide that the first may have run. Nor may a lost session go untold.
+      throw again.code === 'session-lost' ? again.with({ outcome: first.outcome }) : first;
     }
   });
