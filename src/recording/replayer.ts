@@ -23,9 +23,22 @@ const REDACTED = '[redacted]';
 /** Arguments are compared for nearness over this many characters. */
 const COMPARED_LENGTH = 1000;
 
-/** A string that held a credential when it was recorded matches any string, since a replay has no credentials. */
+/** Any text may stand where a credential was recorded, since a replay has no credentials. The text around it must match. */
+function matchesText(recorded: string, given: string): boolean {
+  const [head = '', ...parts] = recorded.split(REDACTED);
+  const tail = parts.pop() ?? '';
+  let at = head.length;
+  for (const part of parts) {
+    const found = given.indexOf(part, at);
+    if (found < 0) return false;
+    at = found + part.length;
+  }
+  return given.startsWith(head) && given.slice(at).endsWith(tail);
+}
+
 function matches(recorded: unknown, given: unknown): boolean {
-  if (typeof recorded === 'string' && recorded.includes(REDACTED)) return typeof given === 'string';
+  if (typeof recorded === 'string' && recorded.includes(REDACTED))
+    return typeof given === 'string' && matchesText(recorded, given);
   const areAlike = Array.isArray(recorded) ? Array.isArray(given) : isObject(recorded) && isObject(given);
   if (!areAlike || !canonicalText(recorded).includes(REDACTED)) return canonicalText(recorded) === canonicalText(given);
   const members = Object.entries(recorded as object);
