@@ -20,6 +20,8 @@ export interface CacheMiss {
   stamp: string;
   /** The entry that was found and could not be used. */
   old: CacheEntry | undefined;
+  /** How long to keep the new entry, where that is not as the tool's policy says. */
+  keepMs?: number;
 }
 
 export interface SharedResult {
@@ -161,7 +163,7 @@ export class Coalescer {
     }
   }
 
-  async #fetchAndStore(call: ToolCall, { place, stamp, old }: CacheMiss): Promise<SharedResult> {
+  async #fetchAndStore(call: ToolCall, { place, stamp, old, keepMs }: CacheMiss): Promise<SharedResult> {
     const askedAt = Date.now();
     const fetched = await this.next(call).catch(async (error: GatewayError) => {
       // A credential that may no longer see this result must not get it stale, so its entry is replaced by an expired one.
@@ -172,7 +174,12 @@ export class Coalescer {
     const result = this.entries.stillBelongs(call, place) ? fetched : { ...fetched, unshareable: true };
     if (result.unshareable) return { result, entry: undefined, joined: false };
     const entry = entryOf(result, stamp, askedAt);
-    const isKept = await this.entries.save(call, place, entry, keptMs(call.operation.tool.cache as CachePolicy));
+    const isKept = await this.entries.save(
+      call,
+      place,
+      entry,
+      keepMs ?? keptMs(call.operation.tool.cache as CachePolicy),
+    );
     return { result, entry: isKept ? entry : undefined, joined: false };
   }
 }
