@@ -20,7 +20,7 @@ import { type Reservation, SMALL_REQUEST_BYTES } from '../memory/budget.js';
 import { problemText } from '../results/problem.js';
 import { callWithRetries, type Outages } from './retry.js';
 import { badRow, type RowParts, splitLargeRow, targetOf } from './row.js';
-import { mayHaveShifted, RowKeys } from './row-keys.js';
+import { RowKeys } from './row-keys.js';
 import { LARGE_ROW_BYTES, type Row, rowsOf } from './row-splitter.js';
 
 export interface BatchRequest
@@ -80,7 +80,7 @@ export class Batch {
     private readonly authenticate: () => Awaitable<Caller>,
     private readonly output: BatchOutput,
   ) {
-    this.#keys = request.idempotencyKey === undefined ? undefined : new RowKeys(request.idempotencyKey);
+    if (request.idempotencyKey !== undefined) this.#keys = new RowKeys(request.idempotencyKey, gateway.store.records);
   }
 
   async run(source: AsyncIterable<Buffer>): Promise<Summary> {
@@ -115,8 +115,7 @@ export class Batch {
   async #vacancy(): Promise<void> {
     const { limits, memory } = this.gateway;
     const { cancellation } = this.request;
-    const atOnce = () => (this.#keys?.mustRunInTurn ? 1 : limits.batchConcurrency);
-    while (!cancellation.reason && (this.#running.size >= atOnce() || this.output.writableNeedDrain))
+    while (!cancellation.reason && (this.#running.size >= limits.batchConcurrency || this.output.writableNeedDrain))
       await this.#changed();
     if (memory.isCongested) await memory.uncongested(cancellation, Infinity);
   }
@@ -160,20 +159,18 @@ export class Batch {
     const cancellation = new Cancellation();
     let id: Json | undefined;
     let scope: CallScope | undefined;
-    let mayRun = true;
     const running: RunningRow = { cancellation, server: undefined };
     this.#running.add(index, running);
     try {
       if (row.text instanceof GatewayError) throw row.text;
       const json = parseJson(row.text, limits.nesting + 1, 'The row');
       id = json.member('id');
-      const idempotencyKey = this.#keys?.keyOf(index, id);
-      mayRun = this.#keys?.mayRun(id) ?? true;
       const { server, tool } = targetOf(unambiguous(json, 'The row'), this.request.soleServer);
       if (caller.maySee(server)) this.#claimHeaders(server);
+      const key = this.#keys && (await this.#keys.keyOf(caller, index, json, row.largeArguments));
       const lost = this.#lostSessions.get(server);
       // The key's record has not been read, so the row may have run when the batch was first sent.
-      if (lost) throw lost.with({ outcome: idempotencyKey === undefined ? 'not-run' : 'unknown' });
+      if (lost) throw lost.with({ outcome: key ? 'unknown' : 'not-run' });
       running.server = server;
       scope = pipeline.begin({
         id: `${this.request.id}.${index}`,
@@ -182,22 +179,18 @@ export class Batch {
         input: row.largeArguments ? { body: row.largeArguments } : { json: json.member('arguments') },
         headers,
         cancellation,
-        // A record is replayed before the cache is asked, so this lets a row be replayed and never run.
-        directives: mayRun ? directives : { onlyIfCached: true },
-        idempotencyKey,
+        directives,
+        idempotencyKey: key?.idempotencyKey,
         trace,
         from,
         background: true,
       });
-      const { body, omitted } = await callWithRetries(pipeline, scope, this.#outages);
-      if (!id) this.#keys?.note(scope.replayed);
+      const { body, omitted } = await callWithRetries(pipeline, scope, this.#outages, key?.check);
       this.#summary.succeeded++;
       this.#write(index, id, 200, body, omitted);
       scope.end(this.request.cancellation.reason?.with({ outcome: 'ran' }));
     } catch (caught) {
-      const failure = GatewayError.from(caught);
-      const error = !mayRun && failure.code === 'not-cached' ? mayHaveShifted() : failure;
-      if (!id) this.#keys?.note(false, error);
+      const error = GatewayError.from(caught);
       if (error.code === 'session-lost' && running.server !== undefined) this.#stopRowsFor(running.server, error);
       this.#report(index, id, error);
       scope?.end(error);

@@ -3,6 +3,7 @@
 import type { Cancellation } from '../async/cancellation.js';
 import { backoffMs } from '../async/promises.js';
 import type { GatewayError } from '../base/errors.js';
+import type { Call } from '../call/call.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import { isPaged } from '../results/paging.js';
@@ -77,16 +78,18 @@ async function retrying<Value>(step: () => Promise<Value>, plan: RetryPlan): Pro
   }
 }
 
-/** Prepares and runs a call. The caller still has to end the scope. */
+/** Prepares a call, has `check` approve it, and runs it. The caller still has to end the scope. */
 export async function callWithRetries(
   pipeline: Pick<Pipeline, 'prepare' | 'run'>,
   scope: CallScope,
   outages: Outages = new Map(),
+  check?: (call: Call) => Promise<void>,
 ): Promise<CallResult> {
   const { cancellation, address } = scope.request;
   const { server } = address;
   // Preparing runs no tool, so it is always safe to repeat.
   const call = await retrying(() => pipeline.prepare(scope), { cancellation, server, outages, isHarmless: true });
+  if (check) await check(call);
   const { tool } = call.operation;
   // A pull calls a paged tool again and again anyway, so there a name that reads is enough.
   const isPullOfRead = scope.request.page && tool && (tool.plainRead || (tool.hasReadingVerb && isPaged(tool)));

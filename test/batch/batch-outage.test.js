@@ -14,26 +14,6 @@ async function batch(rows, headers) {
   return batchLines((await gateway.post('/-/batch', body, headers)).text);
 }
 
-test('with an Idempotency-Key, rows are known by their id, wherever they stand', async () => {
-  const [a, b, c] = [vendor.topic(), vendor.topic(), vendor.topic()];
-  const row = (id, { args }) => ({ id, tool: 'write', arguments: args });
-  const keyed = { 'idempotency-key': 'night' };
-  await batch([row('a', a), row(7, b), row(7, b)], keyed);
-  const { summary } = await batch([row('7', c), row(7, b), row(7, b), row('a', a)], keyed);
-  expect(summary.succeeded).toBe(4);
-  expect([a, b, c].map(({ calls }) => calls.length)).toEqual([1, 2, 1]);
-});
-
-test('rows with no id do not run twice when one is inserted, and rows added at the end do run', async () => {
-  const topics = Array.from({ length: 5 }, () => vendor.topic());
-  const [a, b, c, inserted, added] = topics.map(({ args }) => ({ tool: 'write', arguments: args }));
-  const statuses = async (rows) => (await batch(rows, { 'idempotency-key': 'plain' })).rows.map(({ status }) => status);
-  await statuses([a, b, c]);
-  expect(await statuses([a, inserted, b, c])).toEqual([200, 409, 409, 409]);
-  expect(await statuses([a, inserted, c, added])).toEqual([200, 409, 200, 200]);
-  expect(topics.map(({ calls }) => calls.length)).toEqual([1, 1, 1, 0, 1]);
-});
-
 test("a read waits out a proxy's 502 and 503, and a write that may have run is not sent again", async () => {
   const read = vendor
     .topic()
