@@ -1,10 +1,16 @@
 // The floor: Fastify, undici's dispatch and JSON-RPC, with no validation, limits, metrics or error handling.
 // It has each of the gateway's tricks that it can use, so that a ratio shows what the gateway's features cost.
 // Usage: node floor.js <port> <config>
+import { executionAsyncResource } from 'node:async_hooks';
 import { spawn } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import Fastify from 'fastify';
 import { Pool } from 'undici';
+
+// This keeps process.nextTick fast, as src/async/next-tick.ts explains.
+process.nextTick(() => {
+  globalThis.keptTick = executionAsyncResource();
+});
 
 const [port, file] = process.argv.slice(2);
 const { url, command, args, cache } = JSON.parse(readFileSync(file, 'utf8')).mcpServers.bench;

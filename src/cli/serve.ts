@@ -1,13 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
+import { keepNextTickFast } from '../async/next-tick.js';
 import { deferred, ignore } from '../async/promises.js';
 import { messageOf, UsageError } from '../base/errors.js';
 import { printable } from '../base/text.js';
 import { type Config, isLoopback } from '../config/config.js';
+import { ConfigError } from '../config/load.js';
 import { watchConfig } from '../config/watch.js';
 import type { Gateway } from '../gateway.js';
 import { openGateway } from '../library/open.js';
 import { watchMemory } from '../memory/watch.js';
+import { exit } from '../store/exit.js';
 import { createLogger } from '../telemetry/logs.js';
 import type { CommandLine } from './arguments.js';
 import { banner } from './banner.js';
@@ -30,7 +33,7 @@ function stopSignal(signals: NodeJS.Signals[]): Promise<void> {
   for (const signal of signals) {
     process.on(signal, () => {
       firstAt ??= performance.now();
-      if (performance.now() - firstAt > SAME_SIGNAL_MS) process.exit(1);
+      if (performance.now() - firstAt > SAME_SIGNAL_MS) exit(1);
       first.resolve();
     });
   }
@@ -45,18 +48,23 @@ function reloadOnChange(first: Config, line: CommandLine, opening: Promise<Gatew
   let stopWatching = watchConfig(filesOf(first), changed);
   let reloads = Promise.resolve();
 
+  /** Watches `files` as well as those of the config that serves. */
+  function watch(files: readonly string[], { config }: Gateway): void {
+    stopWatching();
+    stopWatching = watchConfig([...new Set([...files, ...filesOf(config)])], changed);
+  }
+
   async function reload(): Promise<void> {
     const gateway = await opening;
     try {
       const wanted = configFrom(line);
       refuseUnprotectedAddress(wanted, gateway.config.listen.host, line);
-      if (!isDeepStrictEqual(filesOf(wanted), filesOf(gateway.config))) {
-        stopWatching();
-        stopWatching = watchConfig([...new Set([...filesOf(wanted), ...filesOf(gateway.config)])], changed);
-      }
+      if (!isDeepStrictEqual(filesOf(wanted), filesOf(gateway.config))) watch(filesOf(wanted), gateway);
       await gateway.reload(wanted);
       log.level = wanted.logLevel;
     } catch (error) {
+      // The error may be about a secret's file that is yet to be written.
+      if (error instanceof ConfigError) watch(error.secretFiles, gateway);
       log.error(printable(`The config was not reloaded, and the old one still serves. ${messageOf(error)}`));
       gateway.events.emit('reload', { error: messageOf(error) });
     }
@@ -72,6 +80,7 @@ function reloadOnChange(first: Config, line: CommandLine, opening: Promise<Gatew
 }
 
 export async function run(line: CommandLine): Promise<number> {
+  keepNextTickFast();
   const config = configFrom(line);
   const { file, listen } = config;
   refuseUnprotectedAddress(config, listen.host, line);

@@ -16,7 +16,7 @@ import { type Representation, represent, representResource } from './representat
 import { acceptOf, idempotencyKeyOf, inputOf, prefersAsync, refusedUnread } from './request.js';
 import { type Responder, sendProblem } from './responder.js';
 import { basePath } from './route.js';
-import { linkToNextPage, PAGE_TYPE, pageDocument } from './rows-route.js';
+import { linkToNextPage, PAGE_TYPE, pageDocument, preparePage } from './rows-route.js';
 
 export function callRequestOf(request: FastifyRequest, address: Address, input: Input = inputOf(request)): CallRequest {
   const { id, caller, headers, method, reservation } = request;
@@ -72,6 +72,8 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
       const accept = acceptOf(headers);
       if (accept?.mediaType() === EVENTS_TYPE) return await streamCall(gateway, responder, scope, call, reply);
       const result = await pipeline.run(scope, call);
+      const preparing = preparePage(call, result, reply.request.method);
+      if (preparing) await preparing;
       const form = formOf(call, result, accept);
       linkToNextPage(reply, call, result, gateway.config.listen.rootPath);
       responder.result(reply, call.operation.server, result, form, call.operation.tool ? 0 : resourceFreshMs(result));

@@ -1,5 +1,5 @@
 // One route serves every tool, because Fastify cannot add routes while it listens and tool lists change.
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { GatewayError } from '../base/errors.js';
 import { type Address, type ResourceKind, resourceOperation } from '../catalog/operation.js';
 import { matchRoute } from '../catalog/routes.js';
@@ -11,16 +11,18 @@ import { responseOf, STRING } from './own-document.js';
 import type { Responder } from './responder.js';
 import { type Handler, ownRoute, pathWithin } from './route.js';
 import { rowsHandler, rowsTargetOf } from './rows-route.js';
-import { sendAtEndOfTurn } from './turns.js';
+import { endOfTurn, sendAtEndOfTurn } from './turns.js';
 
 const decode = (text: string) => (text.includes('%') ? decodeURIComponent(text) : text);
+
+const noSuchRoute = (docs: string) => new GatewayError('not-found', `There is no such route. ${docs} lists them.`);
 
 function addressOf(path: string, soleServer: boolean): Address {
   const slash = soleServer ? 0 : path.indexOf('/', 1);
   const server = soleServer ? SOLE_SERVER : decode(path.slice(1, slash < 0 ? undefined : slash));
   const rest = slash < 0 ? '' : path.slice(slash + 1);
   if (server !== '-' && !rest.startsWith('-/')) return { kind: 'tool', server, name: decode(rest) };
-  throw new GatewayError('not-found', 'There is no such route. /-/docs lists them.');
+  throw noSuchRoute('/-/docs');
 }
 
 export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Responder): void {
@@ -28,6 +30,21 @@ export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Re
   const serve = callHandler(app, gateway, responder);
   const pull = rowsHandler(gateway, responder);
   const pathOf = pathWithin(app);
+
+  function start(request: FastifyRequest, reply: FastifyReply): void {
+    const { routes } = gateway.config;
+    const path = pathOf(request);
+    const match = matchRoute(routes, request.method, path);
+    if (match) return serve(routeRequestOf(request, match), reply);
+    const rows = rowsTargetOf(path, soleServer);
+    const address = addressOf(rows?.path ?? path, soleServer);
+    // A path that begins as a custom route does was meant for one, and not for a server of that name.
+    if (!gateway.upstreams.has(address.server) && routes.some((route) => route.path.split('/')[1] === address.server))
+      throw noSuchRoute('/docs');
+    const call = callRequestOf(request, address);
+    return rows ? pull(call, rows.format, reply) : serve(call, reply);
+  }
+
   // The CORS plugin, where it is on, has taken OPTIONS.
   const hasCors = gateway.config.listen.corsAllowOrigins.length > 0;
   app.route({
@@ -37,12 +54,13 @@ export function toolRoutes(app: FastifyInstance, gateway: Gateway, responder: Re
     schema: { hide: true },
     onSend: sendAtEndOfTurn,
     handler(request, reply) {
-      const path = pathOf(request);
-      const match = matchRoute(gateway.config.routes, request.method, path);
-      if (match) return serve(routeRequestOf(request, match), reply);
-      const rows = rowsTargetOf(path, soleServer);
-      const call = callRequestOf(request, addressOf(rows?.path ?? path, soleServer));
-      return rows ? pull(call, rows.format, reply) : serve(call, reply);
+      endOfTurn().then(() => {
+        try {
+          start(request, reply);
+        } catch (error) {
+          reply.send(error);
+        }
+      });
     },
   });
 }

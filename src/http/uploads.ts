@@ -11,6 +11,7 @@ import type { Gateway } from '../gateway.js';
 import { type MemoryBudget, SMALL_REQUEST_BYTES } from '../memory/budget.js';
 import { Spool } from '../memory/spool.js';
 import { cancelOnHangUp, onResponseEnd } from './delivery.js';
+import { endOfTurn } from './turns.js';
 
 export function bodyTooLarge(maxBytes: number): GatewayError {
   const detail = `The body is larger than ${formatSize(maxBytes)} (limits.requestSize).`;
@@ -105,7 +106,7 @@ export function readBodies(app: FastifyInstance, gateway: Gateway): void {
     const isSmall = Number(declared) <= Math.min(SMALL_REQUEST_BYTES, requestSize);
     if (!isSmall && request.routeOptions.config.streamsBody) return done();
     if (Number(declared) > requestSize) return done(bodyTooLarge(requestSize));
-    if (begunThisTurn.push(request.raw) === 1) setImmediate(watchUnfinished);
+    if (begunThisTurn.push(request.raw) === 1) endOfTurn().then(watchUnfinished);
     if (isSmall) return done();
     admitLargeBody(gateway, body, reply).then((spool) => done(null, spool), done);
   });

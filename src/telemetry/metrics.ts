@@ -2,8 +2,11 @@
 //
 // The number of series is bounded whatever callers and upstreams do. An event carries only names that exist, and an
 // empty label stands for any other. The tools of one server past the first MAX_TOOLS are counted together.
-import { Counter, collectDefaultMetrics, Gauge, Histogram, type MetricValue, Registry } from 'prom-client';
-import type { CallEvent, ServerState } from '../base/events.js';
+//
+// An update in prom-client checks and hashes its labels, which is a large part of a small call. So each call only adds to
+// its tool's tally, and the metrics take the tallies over when they are read.
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import type { CacheResult, CallEvent, ServerState } from '../base/events.js';
 import { lazy } from '../base/lazy.js';
 import type { Services } from '../call/call.js';
 import type { Change } from '../openapi/drift.js';
@@ -14,42 +17,63 @@ export interface Monitored extends Services {
   jobs: { running: number };
   contractDrift(): Promise<Change[]>;
 }
-type ToolLabels = { server: string; tool: string };
+
+/** What one tool's calls have come to. */
+interface Tally {
+  readonly labels: { server: string; tool: string };
+  calls: number;
+  upstreamCalls: number;
+  readonly cacheResults: Record<CacheResult, number>;
+  /** The durations that the histogram has not had yet. */
+  readonly seconds: number[];
+}
 
 const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 const STATES: ServerState[] = ['starting', 'up', 'down', 'login-required', 'per-caller'];
 const MAX_TOOLS = 1000;
 const OTHER_TOOLS = '(other)';
+const DURATIONS_AT_ONCE = 128;
 
 export class Metrics {
   readonly #registry = new Registry();
-  readonly #labels = new Map<string, Map<string, ToolLabels>>();
+  readonly #tallies = new Map<string, Map<string, Tally>>();
   /** Node's own metrics keep a timer and an observer running, so they start with the first scrape. */
   readonly #startProcessMetrics = lazy(() =>
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 }),
   );
 
-  readonly upstreamCalls = this.#toolCounter('upstream_calls_total', 'Calls that went to the upstream.');
-  readonly errors = this.#toolCounter('errors_total', 'Calls that failed.', 'code');
-  readonly cacheResults = this.#toolCounter('cache_results_total', 'How calls to cached tools were served.', 'result');
-  readonly duration = new Histogram({
+  // A series that is there at zero lets Prometheus see its first increase.
+  readonly calls = this.#tallied('calls_total', 'Calls, however they ended.', (counter, { labels, calls }) =>
+    counter.inc(labels, calls),
+  );
+  readonly upstreamCalls = this.#tallied('upstream_calls_total', 'Calls that went to the upstream.', (counter, tally) =>
+    counter.inc(tally.labels, tally.upstreamCalls),
+  );
+  readonly saved = this.#tallied(
+    'upstream_calls_saved_total',
+    'Calls that the cache or coalescing served.',
+    (counter, { labels, cacheResults: { hit, stale, joined } }) => counter.inc(labels, hit + stale + joined),
+  );
+  readonly cacheResults = this.#tallied(
+    'cache_results_total',
+    'How calls to cached tools were served.',
+    (counter, { labels, cacheResults }) => {
+      for (const [result, count] of Object.entries(cacheResults))
+        if (count > 0) counter.inc({ ...labels, result }, count);
+    },
+    ['result'],
+  );
+  readonly errors = new Counter(this.#options('errors_total', 'Calls that failed.', ['server', 'tool', 'code']));
+  readonly duration: Histogram = new Histogram({
     ...this.#options('call_duration_seconds', 'How long calls took.', ['server', 'tool']),
     buckets: BUCKETS_SECONDS,
+    collect: () => this.#forEachTally((tally) => this.#observeDurations(tally)),
   });
-  // These two are worked out from the others when they are read, which spares every call two updates.
-  readonly calls = this.#sumOf('calls_total', 'Calls, however they ended.', async () =>
-    (await this.duration.get()).values.filter(({ metricName }) => metricName?.endsWith('_count')),
-  );
-  readonly saved = this.#sumOf('upstream_calls_saved_total', 'Calls that the cache or coalescing served.', async () =>
-    (await this.cacheResults.get()).values.filter(
-      ({ labels }) => labels.result !== 'miss' && labels.result !== 'bypass',
-    ),
-  );
 
   constructor(gateway: Monitored) {
     const refusals = new Counter(this.#options('refusals_total', 'Requests that failed and were not calls.', ['code']));
     gateway.events.on('call', (event) => this.#countCall(event));
-    gateway.events.on('sent', ({ server, name }) => this.upstreamCalls.inc(this.#labelsOf(server, name)));
+    gateway.events.on('sent', ({ server, name }) => this.#tallyOf(server, name).upstreamCalls++);
     gateway.events.on('refusal', ({ error }) => refusals.inc({ code: error.code }));
     new Counter({
       ...this.#options('log_lines_dropped_total', 'Log lines that could not be written.', []),
@@ -68,22 +92,30 @@ export class Metrics {
   }
 
   #countCall({ server = '', tool = '', ms, cache, error }: CallEvent): void {
-    const labels = this.#labelsOf(server, tool);
-    this.duration.observe(labels, ms / 1000);
-    if (cache) this.cacheResults.inc({ server, tool: labels.tool, result: cache });
-    if (error) this.errors.inc({ ...labels, code: error.code });
+    const tally = this.#tallyOf(server, tool);
+    tally.calls++;
+    if (tally.seconds.push(ms / 1000) >= DURATIONS_AT_ONCE) this.#observeDurations(tally);
+    if (cache) tally.cacheResults[cache]++;
+    if (error) this.errors.inc({ ...tally.labels, code: error.code });
   }
 
-  #labelsOf(server: string, tool: string): ToolLabels {
-    const known = this.#labels.get(server)?.get(tool);
+  #observeDurations(tally: Tally): void {
+    for (const seconds of tally.seconds.splice(0)) this.duration.observe(tally.labels, seconds);
+  }
+
+  #tallyOf(server: string, tool: string): Tally {
+    const known = this.#tallies.get(server)?.get(tool);
     if (known) return known;
-    const tools = this.#labels.get(server) ?? new Map<string, ToolLabels>();
-    if (tools.size >= MAX_TOOLS) return { server, tool: OTHER_TOOLS };
-    const labels = { server, tool };
-    this.#labels.set(server, tools.set(tool, labels));
-    // A series that starts at zero lets Prometheus see its first increase.
-    this.upstreamCalls.inc(labels, 0);
-    return labels;
+    const tools = this.#tallies.get(server) ?? new Map<string, Tally>();
+    if (tools.size >= MAX_TOOLS && tool !== OTHER_TOOLS) return this.#tallyOf(server, OTHER_TOOLS);
+    const cacheResults = { hit: 0, stale: 0, joined: 0, miss: 0, bypass: 0 };
+    const tally = { labels: { server, tool }, calls: 0, upstreamCalls: 0, cacheResults, seconds: [] };
+    this.#tallies.set(server, tools.set(tool, tally));
+    return tally;
+  }
+
+  #forEachTally(visit: (tally: Tally) => void): void {
+    for (const tools of this.#tallies.values()) for (const tally of tools.values()) visit(tally);
   }
 
   #addGauges(gateway: Monitored): void {
@@ -137,22 +169,16 @@ export class Metrics {
       total('redis_up', 'Whether Redis is in reach.', () => Number(store.reachable));
   }
 
-  #sumOf(name: string, help: string, samples: () => Promise<MetricValue<string>[]>): Counter {
+  /** A counter that is filled afresh from the tallies each time that it is read. */
+  #tallied(name: string, help: string, add: (counter: Counter, tally: Tally) => void, more: string[] = []): Counter {
     const counter: Counter = new Counter({
-      ...this.#options(name, help, ['server', 'tool']),
-      collect: async () => {
-        const found = await samples();
+      ...this.#options(name, help, ['server', 'tool', ...more]),
+      collect: () => {
         counter.reset();
-        for (const tools of this.#labels.values()) for (const labels of tools.values()) counter.inc(labels, 0);
-        for (const { labels, value } of found)
-          counter.inc({ server: `${labels.server}`, tool: `${labels.tool}` }, value);
+        this.#forEachTally((tally) => add(counter, tally));
       },
     });
     return counter;
-  }
-
-  #toolCounter(name: string, help: string, ...moreLabels: string[]): Counter {
-    return new Counter(this.#options(name, help, ['server', 'tool', ...moreLabels]));
   }
 
   #options(name: string, help: string, labelNames: string[]) {
