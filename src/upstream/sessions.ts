@@ -158,7 +158,7 @@ export class Sessions {
   #usualSession(user: SessionUser): Session | undefined {
     const { own } = this.upstream;
     const session = this.find(user) ?? (user.credential ? undefined : own);
-    if (!session && this.#separatesCallers) this.#endUnseparated(user);
+    if (user.credential && this.pool.size > 0 && this.#separatesCallers) this.#endUnseparated(user);
     const state = session?.state;
     // A reload can bring new callers to a session in which the only caller until then has left state.
     if (state && (state.caller !== user.request.caller.id || (session === own && this.#separatesCallers))) {
