@@ -178,6 +178,12 @@ describe('a fixed argument', () => {
     },
   );
 
+  test('that no longer fits is an error in the status', async () => {
+    const { text } = await gateway.get('/-/status');
+    expect(text).toContain('is fixed, but the tool has no such argument');
+    expect(text).toContain('the fixed argument /owner must be integer');
+  });
+
   test('cannot be sent in a query, a batch, a job or the command', async () => {
     const calls = upstream.calls.length;
     const args = { v: 'a', owner: 'x' };
