@@ -53,6 +53,12 @@ const WORKING = {
       token: () => ({ id_token: null, expires_in: null, token_type: null, scope: ['read'] }),
     },
   },
+  wrongTypes: {
+    issuer: {
+      register: () => ({ client_id: 42, client_id_issued_at: '2026-01-01', client_uri: 'none', scope: ['read'] }),
+      token: () => ({ expires_in: '3600', token_type: 'user', id_token: false }),
+    },
+  },
   sloppyMetadata: {
     issuer: {
       wellKnown: '/.well-known/openid-configuration',

@@ -1,6 +1,6 @@
 // The fetches that the official client's OAuth helpers are given. They make two things hold that the helpers do not.
-// A member that is null or empty is read as absent. And a failed token request says whether the issuer denied it or
-// was merely unavailable, by its HTTP status, since issuers word their error codes as they like.
+// Only the members in use must be sound, and one that is null or empty is absent. And a failed token request says whether
+// the issuer denied it or was merely unavailable, by its HTTP status, since issuers word their error codes as they like.
 
 import { boundedFetch } from '../../base/network.js';
 import { redact } from '../../base/secrets.js';
@@ -45,13 +45,20 @@ export const isOutage = (status: number): boolean =>
 export const filledMembers = (object: JsonObject): JsonObject =>
   Object.fromEntries(Object.entries(object).filter(([, value]) => value !== null && value !== ''));
 
-/** Some issuers answer a registration with the client's id alone, where they should repeat what was registered. */
+/** An issuer should repeat all that was registered, but some send the client's id alone and some garble the rest. */
 export function registrationFetch(redirectUri: string): typeof boundedFetch {
   return async (url, init) => {
     const response = await boundedFetch(url, init);
     if (!response.ok) return response;
-    const client = filledMembers(Json.tryParse(await response.text())?.fields ?? {});
-    return Response.json({ ...client, redirect_uris: [redirectUri] });
+    const { client_id, client_secret, token_endpoint_auth_method } = filledMembers(
+      Json.tryParse(await response.text())?.fields ?? {},
+    );
+    return Response.json({
+      client_id: Number.isSafeInteger(client_id) ? String(client_id) : client_id,
+      client_secret,
+      token_endpoint_auth_method,
+      redirect_uris: [redirectUri],
+    });
   };
 }
 
@@ -60,9 +67,11 @@ async function readTokenResponse(response: Response, secrets: string[]): Promise
   // The helpers follow a redirect themselves, and only within the issuer's origin.
   if (status >= 300 && status < 400) return response;
   const text = await response.text();
-  const { scope, ...members } = filledMembers(Json.tryParse(text)?.fields ?? {});
-  if (ok && members.access_token) {
-    return Response.json({ token_type: 'Bearer', ...members, scope: Array.isArray(scope) ? scope.join(' ') : scope });
+  const members = filledMembers(Json.tryParse(text)?.fields ?? {});
+  const { access_token, refresh_token, expires_in, token_type = 'Bearer' } = members;
+  if (ok && access_token) {
+    const scope = Array.isArray(members.scope) ? members.scope.join(' ') : members.scope;
+    return Response.json({ access_token, refresh_token, expires_in, token_type, scope });
   }
   // An error may quote the request, and its words end up in our errors and logs.
   const clean = (said: unknown) => (typeof said === 'string' ? redact(said, secrets) : undefined);
