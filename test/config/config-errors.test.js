@@ -1,17 +1,10 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: configs name variables in this way
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { scratchFolder } from '../support/cleanup.js';
 import { runCli, writeConfig } from '../support/gateway.js';
+import { loadFile } from './load.js';
 
 /** A server whose settings stand on line 4. */
 const server = (settings, block = 'mcpServers') => `{\n"${block}": {\n"a": { "command": "unused",\n${settings} } } }`;
-
-async function refusal(text, name = 'config.json') {
-  const run = await runCli(['check', '--config', writeConfig(text, join(scratchFolder(), name))]);
-  expect(run).toMatchObject({ code: 2, stdout: '' });
-  return run.stderr;
-}
 
 test('all misspelt keys and wrong values are listed, each with its line and a remedy', async () => {
   const lines = [
@@ -25,7 +18,8 @@ test('all misspelt keys and wrong values are listed, each with its line and a re
     '  "rateLimit": "100",',
     '  "type": "websocket" } } }',
   ];
-  const said = await refusal(lines.join('\r\n'));
+  const { code, stdout, stderr: said } = await runCli(['check', '--config', writeConfig(lines.join('\r\n'))]);
+  expect({ code, stdout }).toEqual({ code: 2, stdout: '' });
   expect(said).toMatch(/config\.json:2: listen\.prot .*"port"/);
   expect(said).toMatch(/:3: calers .*"callers"/);
   expect(said).toMatch(/:5: .*staleIfEror .*"staleIfError"/);
@@ -53,8 +47,8 @@ test.each([
   ['a pasted code fence', '```json\n{}\n```', /:1: .*unexpected "```json"/],
   ['an empty file', '', /"mcpServers" block/],
   ['UTF-16', Buffer.from('\ufeff{}', 'utf16le'), /Save it as UTF-8/],
-])('%s is refused with what to do', async (_, text, advice) => {
-  expect(await refusal(text)).toMatch(advice);
+])('%s is refused with what to do', (_, text, advice) => {
+  expect(() => loadFile('config.json', text)).toThrow(advice);
 });
 
 test.each([
@@ -64,6 +58,6 @@ test.each([
   ['a code fence', '```yaml\nmcpServers: {}\n```', /:1: remove the ```/],
   ['a tab', 'mcpServers:\n\ta: {}', /:2: not valid YAML/],
   ['an alias that holds itself', 'mcpServers: &a\n  a: *a', /not valid YAML/],
-])('in YAML, %s is refused', async (_, text, advice) => {
-  expect(await refusal(text, 'config.yml')).toMatch(advice);
+])('in YAML, %s is refused', (_, text, advice) => {
+  expect(() => loadFile('config.yml', text)).toThrow(advice);
 });
