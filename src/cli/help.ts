@@ -30,7 +30,7 @@ export const FLAGS = {
   record: { type: 'string', value: 'folder', help: 'Save tool lists and calls in this folder' },
   replay: { type: 'string', value: 'folder', help: 'Serve from those recordings, and start no server' },
   timeout: { type: 'string', value: 'time', help: 'How long a call, or a login, may take (60s; login 5m)' },
-  type: { type: 'string', value: 'type', help: 'Pin the transport: stdio, http or sse' },
+  type: { type: 'string', value: 'type', help: 'The transport to try first: stdio, http or sse' },
   'protocol-version': { type: 'string', value: 'revision', help: 'Pin the revision of MCP, such as 2025-06-18' },
   env: {
     type: 'string',

@@ -13,7 +13,7 @@ export const server = z.strictObject({
   type: z
     .enum(['stdio', 'http', 'sse', 'lines'], { error: 'must be "stdio", "http", "sse" or "lines"' })
     .optional()
-    .describe('Pins the transport.'),
+    .describe('The transport. For a url, the one to try first.'),
   protocolVersion: z
     .enum(REVISIONS, `must be one of ${REVISIONS.join(', ')}`)
     .optional()
