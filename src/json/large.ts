@@ -10,8 +10,10 @@ import { Json } from './json.js';
 import { FLAT_DEPTH, skipFlatItems, skipValue, TOO_DEEP } from './scan.js';
 import { Unescaper } from './unescape.js';
 
-/** From this size on, a message should be read with `readLargeJson`. A smaller one is cheaper to parse whole. */
+/** From this size on, a message should be read with `readLargeJson`, which takes turns with other work. */
 export const LARGE_BYTES = 2 ** 19;
+/** Up to this size, parsing a message whole takes a few milliseconds, and a third less CPU than keeping it as bytes. */
+const WHOLE_BYTES = 2 ** 21;
 /** No LargeJson nests deeper than this. A message that does is parsed in the ordinary way. */
 export const LARGE_JSON_DEPTH = 64;
 
@@ -77,7 +79,7 @@ export class LargeJson extends Json {
     const { decoded } = this;
     const first = decoded?.find((byte) => !isSpace(byte));
     if (!decoded || (first !== OPEN_OBJECT && first !== OPEN_ARRAY)) return Promise.resolve(undefined);
-    this.#inner ??= readLargeJson(decoded);
+    this.#inner ??= readAsBytes(decoded);
     return this.#inner;
   }
 
@@ -238,6 +240,13 @@ class Reader {
 
 /** Resolves to undefined if the bytes are not JSON in UTF-8. They must not be changed afterwards. */
 export async function readLargeJson(bytes: Buffer): Promise<Json | undefined> {
+  if (bytes.length < LARGE_BYTES || bytes.length >= WHOLE_BYTES) return readAsBytes(bytes);
+  await pace(bytes.length);
+  return Json.tryParse(utf8(bytes) ?? '');
+}
+
+/** The same, but it never parses whole a message that it could keep as bytes. */
+export async function readAsBytes(bytes: Buffer): Promise<Json | undefined> {
   if (!isUtf8(bytes)) return undefined;
   const hasByteOrderMark = bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf;
   try {

@@ -340,7 +340,7 @@ test('one page comes with its rows and the arguments of the next, on request', a
 test.each(['cursor_and_flag', 'wrapped_list', 'structured_with_a_summary', 'pages_with_no_end_mark'])(
   'large pages of %s give the same rows, from the vendor and from the cache',
   async (shape) => {
-    const all = customers(6).map((row) => ({ ...row, note: 'é"'.repeat(60_000) }));
+    const all = customers(6).map((row) => ({ ...row, note: 'é"'.repeat(100_000) }));
     const path = `/cached/list_${shape}/rows?table=${keep({ all, size: 4 })}`;
     for (const _ of ['vendor', 'cache'])
       expect(JSON.stringify((await gateway.get(path)).body) === JSON.stringify(all)).toBe(true);
