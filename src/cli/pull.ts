@@ -54,8 +54,11 @@ function started(pages: AsyncGenerator<PulledPage>): AsyncIterable<PulledPage> {
 }
 
 class PullRun {
+  #savedRows = 0;
   readonly totals = { rows: 0, pages: 0, calls: 0 };
-  readonly progress = new ProgressLine(() => `${this.#counts()}, ${this.progress.perSecond(this.totals.rows)} rows/s`);
+  readonly progress = new ProgressLine(
+    () => `${this.#counts()}, ${this.progress.perSecond(this.totals.rows - this.#savedRows)} rows/s`,
+  );
 
   constructor(
     private readonly backend: CallBackend,
@@ -126,6 +129,7 @@ class PullRun {
         for (let row = 0; pull.tracker && row < page.rows; row++)
           pull.tracker.accept((await savedRows.next()).value as string);
         this.totals.rows += page.rows;
+        this.#savedRows += page.rows;
         this.totals.pages++;
         pull.from = page.position;
       } while (pull.from);
@@ -139,6 +143,10 @@ class PullRun {
   async *#pagesOf({ number, args, key, tracker }: Pull, pages: AsyncIterable<PulledPage>): AsyncGenerator<PageOfPull> {
     try {
       for await (const page of pages) {
+        if (tracker && page.isCapped)
+          throw new Error(
+            'The rows fill the limit, so --since could move its mark past rows that were left out. Pass a larger limit.',
+          );
         const rows = tracker ? page.rows.filter((row) => tracker.accept(row)) : page.rows;
         if (tracker && !page.position) this.marks?.finish(key, tracker);
         this.totals.rows += rows.length;

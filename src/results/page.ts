@@ -31,6 +31,8 @@ export interface Page {
   earlier: Earlier;
   /** Whether it has as many rows as the limit allows. It is undefined where the limit is not known. */
   isFull?: boolean | undefined;
+  /** Whether the rows end only because they fill the limit that the caller chose. */
+  isCapped?: boolean;
 }
 
 /** Returns the error for data that may be an error, and so must not pass for a page with few rows or none. */
@@ -80,7 +82,9 @@ export function readPage(tool: Tool, args: Json, result: CallResult, before: Ear
       cursorName: next?.cursorName,
       emptyPages,
     };
-    return { rows, next, earlier, isFull: isFull(facts) };
+    const full = isFull(facts);
+    const isCapped = full && !next && !isPaged(tool) && !before.cursorName && marks.more?.isSo !== false;
+    return { rows, next, earlier, isFull: full, isCapped };
   } catch (error) {
     if (error instanceof GatewayError) return { rows, earlier: before, incomplete: error };
     throw error;

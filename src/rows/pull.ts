@@ -39,6 +39,8 @@ export interface PulledPage {
   position?: Position | undefined;
   /** How many requests went to the upstream since the page before. */
   calls: number;
+  /** Whether the rows end only because they fill the limit that the caller chose. */
+  isCapped?: boolean | undefined;
 }
 
 export interface PullOptions {
@@ -254,6 +256,7 @@ export async function* pullPages(
       const pageCall = fetcher.want(wanted, caller);
       const pages: number = (position?.pages ?? 0) + 1;
       let rows: readonly string[];
+      let isCapped: boolean | undefined;
       try {
         const page = await read(pageCall, position);
         const last = fingerprintOf(page.rows);
@@ -274,6 +277,7 @@ export async function* pullPages(
         const isSteady = !position?.next.stride || position.next.stride === next?.stride;
         ahead = isSteady ? Math.min(options.parallel ?? 1, limits.pages - pages) : 1;
         rows = ifRepeated ? [] : page.rows;
+        isCapped = page.isCapped;
         position = next && {
           next,
           earlier: page.earlier,
@@ -295,7 +299,7 @@ export async function* pullPages(
       }
       const { calls } = fetcher;
       fetcher.calls = 0;
-      yield { rows, position, calls };
+      yield { rows, position, calls, isCapped };
     } while (position);
   } finally {
     cancellation.off(stop);

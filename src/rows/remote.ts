@@ -64,9 +64,9 @@ export async function* readPages(body: AsyncIterable<Buffer>): AsyncGenerator<Pu
         rows.push(line);
         continue;
       }
-      const { problem, position, calls } = JSON.parse(line.slice(1));
+      const { problem, position, calls, isCapped } = JSON.parse(line.slice(1));
       if (problem) throw problemError(problem, line);
-      yield { rows, position, calls };
+      yield { rows, position, calls, isCapped };
       if (!position) return;
       rows = [];
     }

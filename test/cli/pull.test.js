@@ -23,7 +23,7 @@ const typed = {
 };
 
 beforeAll(async () => {
-  const own = { changes: [{ since: string }, changedSince], typed: [typed, (_, { table, ...args }) => blocks([args])] };
+  const own = { changes: [{ since: string, limit: integer }, changedSince], typed: [typed, (_, { table, ...args }) => blocks([args])] };
   const { url } = await startHttpUpstream({ tools: toolsFor({ ...PAGED, ...own }, tables) });
   tables.any = {};
   gateway = await startGateway({ config: { mcpServers: { s: { url } } } });
@@ -153,6 +153,13 @@ test('--since appends what is new, compares instants, and keeps its mark through
   });
   expect(asked).toEqual([undefined, first[0].at, first[0].at, undefined]);
   expect(readFileSync(join(cwd, 'out.ndjson'), 'utf8')).toBe(ndjson([...first, ...later]));
+});
+
+test('--since does not move its mark past rows that a limit cut off', async () => {
+  const cwd = scratchFolder();
+  const json = argsFor({ all: [{ at: 2 }] }).replace('}', ',"limit":1}');
+  const { code, stderr } = await pull('changes', [json, '--output', 'out.ndjson', '--since', 'since=/at'], { cwd });
+  expect([code, stderr, readdirSync(cwd)]).toEqual([1, expect.stringContaining('fill the limit'), []]);
 });
 
 test("--map feeds one pull's rows to the next", async () => {
