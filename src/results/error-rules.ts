@@ -156,11 +156,15 @@ function endsInAnError({ json, kind }: Data): boolean {
   return first !== undefined && last !== undefined && isOnlyAnError(last, false) && !isOnlyAnError(first, false);
 }
 
+/** A record may have any status, but that of an envelope is the status of the request. */
+const hasFailed = ({ members }: Outline): boolean =>
+  [...members].some(([name, value]) => isStatusName(name) && (failureStatus(value) || /^"fail/i.test(value.text)));
+
 /** The second rule. `envelopes` are the objects around the rows, where those have been found. */
 export function mayBeError(data: Data, { settings }: Tool, envelopes: Outline[] = []): boolean {
   if (!settings.errorWhen.builtIn) return false;
   if (data.prose.some((text) => /^\W{0,6}((an )?error|failed)\b/i.test(text))) return true;
-  return [data.json, ...envelopes].some(hasMarkOfFailure) || endsInAnError(data);
+  return [data.json, ...envelopes].some(hasMarkOfFailure) || envelopes.some(hasFailed) || endsInAnError(data);
 }
 
 /** Whether an object has a sentence and nothing but the members of an error, even if none of them marks a failure. */

@@ -25,7 +25,7 @@ const isRowsName = namesLike(
   'results? | rows | records | hits | documents | docs | nodes | edges | matches | objects | resources',
 );
 /** Names that often do, but that a record may have as well. */
-const isListName = namesLike('items | data | values? | entries | list | elements | content | response | payload');
+const isListName = namesLike('items | data | values? | entries | list | elements | contents? | response | payload');
 const isColumnsName = namesLike('columns | columnnames | fields | headers');
 const isOwnId = namesLike('id | uuid | guid');
 const isLabel = namesLike('key | name | fullname | title | email | number | sku | slug | login | username');
@@ -174,7 +174,13 @@ function saysNoRows(prose: string, toolName: string): boolean {
       .toLowerCase()
       .match(/[a-z]+|\d+/g) ?? [];
   const isRowWord = (word = '') => ROW_WORD.test(word) || (word.endsWith('s') && isNamedByTool(word, toolName));
-  if (words.some((word) => /^([1-9]\d*|error|failed|cannot|could|unable|denied|permission|access|timed)$/.test(word)))
+  if (
+    words.some((word) =>
+      /^([1-9]\d*|errors?|fail[a-z]*|cannot|could|unable|denied|permission|access|timed|timeout|exceeded|quota|throttled|unavailable|unauthorized|forbidden|invalid|expired|retry)$/.test(
+        word,
+      ),
+    )
+  )
     return false;
   return (
     words.length === 0 ||
@@ -200,14 +206,16 @@ export function requireReadable({ kind, json, prose }: Data, hasPointer: boolean
 const NO_ROWS: FoundRows = { texts: [], pointer: undefined, envelopes: [] };
 const oneRow = (json: Outline): FoundRows => ({ ...NO_ROWS, texts: [json.text] });
 
-const SAYS_MORE = /"has_?(?:more|next_?page)"\s*:\s*true|"next_?(?:cursor|(?:page_?)?token)"\s*:\s*"[^"]/i;
+/** Whether a row holds, at any depth, a flag or a cursor for further pages. */
+export const leadsOn = (row: string): boolean =>
+  /"has_?(?:more|next_?page)"\s*:\s*true|"(?:cursor|next_?(?:cursor|(?:page_?)?token))"\s*:\s*"[^"]/i.test(row);
 
 /** Takes an object that holds no list for the only row, unless it is more likely something else. */
 function loneRecord(json: Outline, tool: Tool, isPaged: boolean): FoundRows {
   const remedy = 'If it is a row, set "rows": "" on the tool.';
   if ((isPaged || namesAList(tool.name)) && isOnlyAMessage(json))
     throw invalidResult(`The result is a message and holds no rows: ${clip(json.text, 200)}. ${remedy}`);
-  if (isPaged && SAYS_MORE.test(json.text))
+  if (isPaged && leadsOn(json.text))
     throw invalidResult(
       `The result is one record, and a list inside it has further pages. Set "rows" on the tool to the pointer of that list. ${remedy}`,
     );

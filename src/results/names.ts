@@ -46,8 +46,10 @@ export const isPartialFlag = namesLike('incomplete(results|search) | (is)?partia
 export const isRemark = namesLike('message | notes? | notice | warnings? | hint | info | summary');
 
 export const isTotal = namesLike(
-  'total(count|size|results|items|rows|records|hits)? | count | numfound | queryresultscount',
+  'total(count|size|results|items|rows|records|hits|entries|elements|matches|found)? | count | numfound | queryresultscount',
 );
+/** How many rows come after this page. */
+export const isRemainder = namesLike('remaining(count|results|items|rows|records|itemcount)?');
 export const isPageCount = namesLike('totalpages | pagecount | numpages | lastpage');
 export const isCurrentPage = namesLike('(current)?page(number)?');
 

@@ -4,7 +4,7 @@
 import { GatewayError } from '../base/errors.js';
 import { clip, quote } from '../base/text.js';
 import { Outline } from '../json/outline.js';
-import type { FoundRows } from './find-rows.js';
+import { type FoundRows, leadsOn } from './find-rows.js';
 import { plainName } from './names.js';
 import type { NextMark, PageMarks } from './page-marks.js';
 import { type Argument, asArgument, type Counter, nameOf, type Paging, valueIn } from './paging.js';
@@ -91,7 +91,8 @@ function byCursor({ paging, marks, found, cursorName }: PageFacts, cursor: Argum
     if (offer && !isForCounter) return { path, text: asArgument(offer, cursor), cursorName: mark.name };
   }
   // By a common convention, `starting_after` takes the id of the last row.
-  const lastRow = plainName(nameOf(cursor)) === 'startingafter' && !hasSure ? found.texts.at(-1) : undefined;
+  const lastRow =
+    plainName(nameOf(cursor)) === 'startingafter' && !hasSure && !cursorName ? found.texts.at(-1) : undefined;
   const lastId = lastRow === undefined ? undefined : new Outline(lastRow).at('/id');
   return lastId && { path, text: asArgument(lastId, cursor) };
 }
@@ -182,6 +183,8 @@ function requireWhole(page: PageFacts): void {
   if (isChosen && isFull(page)) return;
   if ((marks.total ?? 0) > count)
     throw incomplete(`The result has ${count} of ${marks.total} rows, and offers no way to the rest. ${remedy}`);
+  if ((marks.pageCount ?? 0) > Math.max(marks.page ?? 1, 1))
+    throw incomplete(`The result is one of ${marks.pageCount} pages, and offers no way to the others. ${remedy}`);
   if (!limit || isChosen || marks.total === count) return;
   if (limit.usual ? count === limit.usual : COMMON_LIMITS.includes(count))
     throw incomplete(
@@ -211,6 +214,10 @@ export function whatFollows(page: PageFacts): Next | undefined {
   const count = found.texts.length;
   if (count > 0 && (marks.total ?? 0) > count)
     throw incomplete(`The result has ${count} of ${marks.total} rows, and no cursor. ${HOW_TO_SET}`);
+  if (count === 1 && leadsOn(found.texts[0] as string))
+    throw incomplete(
+      'The only row holds a cursor, so the tool may page a list inside it. Set "rows" on the tool to the pointer of that list.',
+    );
   const unknown = found.envelopes
     .flatMap(({ members }) => [...members])
     .find(

@@ -10,6 +10,7 @@ import {
   isPageCount,
   isPagingGroup,
   isPartialFlag,
+  isRemainder,
   isRemark,
   isTotal,
   isTruncationFlag,
@@ -32,11 +33,13 @@ export interface PageMarks {
   /** The sure ones come first. */
   next: NextMark[];
   total?: number;
+  remaining?: number;
   page?: number;
   pageCount?: number;
 }
 
 const MAX_GROUP_DEPTH = 3;
+const FLAGS = new Map(['true', 'false', '"true"', '"false"'].map((text) => [text, text.includes('true')]));
 
 const CURSOR_IN_PROSE =
   /\b((?:next[ _-]?(?:page[ _-]?)?)?cursor|(?:next[ _-]?)?page[ _-]?token|next[ _-]?token|after(?==))(?:[*`"']*[ \t]*[:=][ \t*]*["'`]?| ["'`])([^\s"'`]+)/i;
@@ -70,9 +73,9 @@ class MarkReader {
     const { marks, found } = this;
     for (const [name, value] of object.members) {
       const said = () => `"${name}": ${value.text.slice(0, 100)}`;
-      const flag = value.type === 'boolean' ? value.text === 'true' : undefined;
+      const flag = FLAGS.get(value.text);
       if (value === found.list || found.envelopes.includes(value)) continue;
-      if (isTruncationFlag(name) && value.isFilled && value.at('/truncated')?.text !== 'false')
+      if (isTruncationFlag(name) && value.isFilled && flag !== false && value.at('/truncated')?.text !== 'false')
         marks.more ??= { isSo: true, said: said() };
       else if (flag && isPartialFlag(name)) marks.partial = said();
       else if (flag !== undefined && isMoreFlag(name)) marks.more = { isSo: flag, said: said() };
@@ -81,6 +84,7 @@ class MarkReader {
       else if (isNext(name) || (isInNext && isInsideNext(name))) marks.next.push({ name, value, isSure: true });
       else if (mayBeNext(name)) marks.next.push({ name, value, isSure: false });
       else if (isTotal(name)) marks.total = Math.max(marks.total ?? 0, value.number ?? 0);
+      else if (isRemainder(name)) marks.remaining ??= value.number;
       else if (isCurrentPage(name)) marks.page ??= value.number;
       else if (isPageCount(name)) marks.pageCount ??= value.number;
       else if (isRemark(name)) this.signsInProse(value.string ?? '');
@@ -131,6 +135,7 @@ export function pageMarks(data: Data, found: FoundRows, isPaged: boolean): PageM
   // A table has no envelope, so its cursor is a column that only the last row fills.
   const [name, value] = (envelopes.length === 0 && [...new Outline(texts.at(-1) ?? '{}').members].at(-1)) || [];
   if (name && value && /^(next_?)?cursor$/i.test(name)) marks.next.push({ name, value, isSure: true });
+  if (marks.remaining && marks.remaining > 0) marks.total ??= texts.length + marks.remaining;
   marks.next.sort((one, other) => Number(other.isSure) - Number(one.isSure));
   return marks;
 }

@@ -23,7 +23,10 @@ const typed = {
 };
 
 beforeAll(async () => {
-  const own = { changes: [{ since: string, limit: integer }, changedSince], typed: [typed, (_, { table, ...args }) => blocks([args])] };
+  const own = {
+    changes: [{ since: string, limit: integer }, changedSince],
+    typed: [typed, (_, { table, ...args }) => blocks([args])],
+  };
   const { url } = await startHttpUpstream({ tools: toolsFor({ ...PAGED, ...own }, tables) });
   tables.any = {};
   gateway = await startGateway({ config: { mcpServers: { s: { url } } } });
