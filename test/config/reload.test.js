@@ -46,12 +46,11 @@ test('the file is followed however it is replaced, and SIGHUP reads what it refe
 test('a secret in a file is read again when it changes, for an upstream and for a key', async () => {
   const upstream = await startHttpUpstream({ tools: { echo: {} } });
   const [token, key] = ['token', 'key'].map((name) => writeConfig(`first-${name}\n`, join(scratchFolder(), name)));
-  const gateway = await startGateway({
-    config: {
-      callers: { keys: { a: { key: `\${file:${key}}` } } },
-      mcpServers: { a: { url: upstream.url, headers: { Authorization: `Bearer \${file:${token}}` } } },
-    },
+  const configWith = (tokenFile) => ({
+    callers: { keys: { a: { key: `\${file:${key}}` } } },
+    mcpServers: { a: { url: upstream.url, headers: { Authorization: `Bearer \${file:${tokenFile}}` } } },
   });
+  const gateway = await startGateway({ config: configWith(token) });
   const sentWith = async (apiKey) =>
     (await gateway.post('/a/echo', {}, { 'x-api-key': apiKey })).status === 200 &&
     upstream.calls.at(-1).headers.authorization;
@@ -61,6 +60,13 @@ test('a secret in a file is read again when it changes, for an upstream and for 
   writeConfig('second-key', key);
   await expect.poll(() => sentWith('second-key')).toBe('Bearer second-token');
   expect(await sentWith('first-key')).toBe(false);
+
+  // The config may name a file before that file is written.
+  writeConfig(configWith(`${token}-later`), gateway.file);
+  await until(() => gateway.stderr.includes('token-later'));
+  expect(await sentWith('second-key')).toBe('Bearer second-token');
+  writeConfig('third-token', `${token}-later`);
+  await expect.poll(() => sentWith('second-key')).toBe('Bearer third-token');
 });
 
 describe('a reload', () => {
