@@ -41,6 +41,7 @@ async function record(into, env) {
   const gateway = await startGateway({ config, args: ['--record', into], env: { KEY, ...env } });
   const replies = await play(gateway, bearer(TOKEN));
   await gateway.post('/crm/whoami', { key: KEY }, bearer(TOKEN));
+  await gateway.post('/crm/whoami', { url: `/a?key=${KEY}&page=1` }, bearer(TOKEN));
   await gateway.stop();
   return replies;
 }
@@ -88,6 +89,10 @@ test('a replay gives every result, error and page in order, with no vendor and n
   expect(live.map(([, status]) => status)).toEqual([200, 200, 200, 200, 200, 200, 422, 429, 502, 200, 200]);
   expect((await gateway.post('/crm/count')).body).toEqual({ count: 1 });
   expect((await gateway.post('/crm/whoami', { key: 'any' })).body).toBe('[redacted] with [redacted]');
+  const statusFor = async (url) => (await gateway.post('/crm/whoami', { url })).status;
+  expect(await Promise.all(['/a?key=x&page=1', '/a?key=x&page=2', '/b?key=x&page=1'].map(statusFor))).toEqual([
+    200, 501, 501,
+  ]);
 
   const missing = await gateway.post('/crm/get_row', '{"a":1,"id":9007199254740992}');
   expect(missing).toMatchObject(problem(501, 'not-recorded', 'not-run'));

@@ -53,10 +53,13 @@ test("a 401 drops that credential's entries and no others, and a reload or a new
     ['each', 'ann'],
     ['each', 'bob'],
     ['own', 'any'],
+    ['each', 'cy'],
   ])
     await read(server, token);
 
-  vendor.intercept = (call) => tokenOf(call) === 'ann' && (refuse(call) ?? true);
+  vendor.intercept = (call) => ['ann', 'cy'].includes(tokenOf(call)) && (refuse(call) ?? true);
+  expect((await gateway.post('/each/-/sessions', {}, bearer('cy'))).status).toBe(401);
+  expect(await read('each', 'cy')).toBe('401 upstream-denied not-run');
   expect(await gateway.post('/each/read', {}, bearer('ann'))).toMatchObject(problem(401, 'upstream-denied'));
   expect([await read('each', 'ann'), await read('each', 'bob')]).toEqual(['401 upstream-denied not-run', 'hit 2']);
 
