@@ -75,7 +75,7 @@ test.each([
 ])('the error %i "%s" has a truthful outcome', async (code, message, expected) => {
   behave = (_, call) => call.reply('error', { code, message });
   expect(await gateway.post('/vendor/write')).toMatchObject(expected);
-  expect(upstream.requests).toHaveLength(1);
+  expect([upstream.calls.length, requestsFor(upstream, 'initialize').length]).toEqual([1, 0]);
 });
 
 test('an internal error under a 4xx status is no proof that a write did not run', async () => {
