@@ -39,6 +39,36 @@ describe.each(STORES)('Idempotency-Key on %s', (store) => {
     expect(topic.calls).toHaveLength(1);
   });
 
+  test('an outcome of not-run frees the key', async () => {
+    const { topic, send } = keyed();
+    topic.next(refusing(429));
+    expect(gist(await send(gateway))).toBe('429 rate-limited not-run');
+    expect([(await send(replica)).body, (await send(gateway)).body]).toEqual([{ run: 2 }, { run: 2 }]);
+  });
+
+  test('a large result is replayed whole, to a repeat and as a job', async () => {
+    const { topic, send } = keyed();
+    const value = { text: 'é"'.repeat(100_000) };
+    topic.next(() => textResult(value));
+    const first = await send(gateway);
+    const { location } = (await send(replica, ASYNC)).headers;
+    await jobAt(gateway, location, 'completed', as('ann'));
+    const repeats = [first, await send(replica), await gateway.get(`${location}/result`, as('ann'))];
+    expect(repeats.map(({ text }) => text === JSON.stringify(value))).toEqual([true, true, true]);
+    expect(topic.calls).toHaveLength(1);
+  });
+
+  test('a repeated job is the same job, and a plain repeat gets its result', async () => {
+    const { topic, send } = keyed();
+    const { location } = (await send(gateway, ASYNC)).headers;
+    expect((await send(replica, ASYNC)).headers.location).toBe(location);
+    await jobAt(replica, location, 'completed', as('ann'));
+    expect([(await send(replica)).body.run, topic.calls.length]).toEqual([1, 1]);
+  });
+
+  // The store plays no part in the rules below.
+  if (store !== 'disk') return;
+
   test('a caller that hangs up can come back for the answer', async () => {
     const { topic, send } = keyed();
     const gate = topic.hold();
@@ -64,13 +94,6 @@ describe.each(STORES)('Idempotency-Key on %s', (store) => {
     expect(topic.calls).toHaveLength(1);
   });
 
-  test('an outcome of not-run frees the key', async () => {
-    const { topic, send } = keyed();
-    topic.next(refusing(429));
-    expect(gist(await send(gateway))).toBe('429 rate-limited not-run');
-    expect([(await send(replica)).body, (await send(gateway)).body]).toEqual([{ run: 2 }, { run: 2 }]);
-  });
-
   test('other arguments or another tool conflict, and another spelling does not', async () => {
     const { topic, headers, send } = keyed('/own/write');
     await send(gateway);
@@ -80,18 +103,6 @@ describe.each(STORES)('Idempotency-Key on %s', (store) => {
     ];
     for (const reuse of await Promise.all(reuses)) expect(gist(reuse)).toBe('409 idempotency-conflict not-run');
     expect((await replica.post('/own/write', JSON.stringify(topic.args, null, 2), headers)).body).toEqual({ run: 1 });
-  });
-
-  test('a large result is replayed whole, to a repeat and as a job', async () => {
-    const { topic, send } = keyed();
-    const value = { text: 'é"'.repeat(100_000) };
-    topic.next(() => textResult(value));
-    const first = await send(gateway);
-    const { location } = (await send(replica, ASYNC)).headers;
-    await jobAt(gateway, location, 'completed', as('ann'));
-    const repeats = [first, await send(replica), await gateway.get(`${location}/result`, as('ann'))];
-    expect(repeats.map(({ text }) => text === JSON.stringify(value))).toEqual([true, true, true]);
-    expect(topic.calls).toHaveLength(1);
   });
 
   test('a retry with a refreshed vendor token is not told that the write did not run', async () => {
@@ -124,14 +135,6 @@ describe.each(STORES)('Idempotency-Key on %s', (store) => {
   test("another caller's use of the same key is its own", async () => {
     const { send } = keyed();
     expect([(await send(gateway)).body.run, (await send(replica, as('bob'))).body.run]).toEqual([1, 2]);
-  });
-
-  test('a repeated job is the same job, and a plain repeat gets its result', async () => {
-    const { topic, send } = keyed();
-    const { location } = (await send(gateway, ASYNC)).headers;
-    expect((await send(replica, ASYNC)).headers.location).toBe(location);
-    await jobAt(replica, location, 'completed', as('ann'));
-    expect([(await send(replica)).body.run, topic.calls.length]).toEqual([1, 1]);
   });
 });
 

@@ -40,17 +40,6 @@ describe.each(STORES)('questions on %s', (store) => {
     expect(gist(await replica.post('/v/read', topic.args, ann))).toBe('fwd=miss 3');
   });
 
-  test('an answer to an earlier question is not taken for the next', async () => {
-    const location = await submit(vendor.topic().next(asking('One?')).next(asking('Two?')).next(tellingTheAnswer), ann);
-    const first = { ...accept(1), questionId: (await jobAt(replica, location, 'input_required', ann)).question.id };
-    await answer(location, first);
-    expect((await jobAt(replica, location, 'input_required', ann)).question.message).toBe('Two?');
-    expect((await answer(location, first)).status).toBe(409);
-    await answer(location, { action: 'decline' });
-    await jobAt(replica, location, 'completed', ann);
-    expect((await replica.get(`${location}/result`, ann)).body).toEqual({ action: 'decline' });
-  });
-
   test('a caller who joined the same call is not shown its question, nor kept waiting by it', async () => {
     const topic = vendor.topic();
     const gate = topic.hold();
@@ -63,6 +52,20 @@ describe.each(STORES)('questions on %s', (store) => {
     await jobAt(replica, anns, 'input_required', ann);
     await replica.delete(anns, ann);
     expect(await jobAt(replica, anns, 'cancelled', ann)).not.toHaveProperty('question');
+  });
+
+  // The store plays no part in the rules below.
+  if (store !== 'disk') return;
+
+  test('an answer to an earlier question is not taken for the next', async () => {
+    const location = await submit(vendor.topic().next(asking('One?')).next(asking('Two?')).next(tellingTheAnswer), ann);
+    const first = { ...accept(1), questionId: (await jobAt(replica, location, 'input_required', ann)).question.id };
+    await answer(location, first);
+    expect((await jobAt(replica, location, 'input_required', ann)).question.message).toBe('Two?');
+    expect((await answer(location, first)).status).toBe(409);
+    await answer(location, { action: 'decline' });
+    await jobAt(replica, location, 'completed', ann);
+    expect((await replica.get(`${location}/result`, ann)).body).toEqual({ action: 'decline' });
   });
 
   test('a plain call gets 409', async () => {

@@ -53,11 +53,6 @@ describe.each(STORES)('jobs on %s', (store) => {
     });
   });
 
-  test('a call that is refused at the door makes no job', async () => {
-    expect(gist(await gateway.post('/v/write', '[]', { ...ann, ...ASYNC }))).toBe('400 invalid-arguments not-run');
-    expect(gist(await gateway.post('/v/wrote', {}, { ...ann, ...ASYNC }))).toBe('404 unknown-tool not-run');
-  });
-
   test('progress is shown', async () => {
     const { call, location } = await running();
     const progress = { progress: 3, total: 4, message: 'pages' };
@@ -74,6 +69,14 @@ describe.each(STORES)('jobs on %s', (store) => {
     await jobAt(gateway, location, 'cancelled', ann);
     await expect.poll(() => vendor.requests.map(({ params }) => params?.requestId)).toContain(call.id);
     expect(gist(await replica.get(`${location}/result`, ann))).toBe('409 job-unfinished unknown');
+  });
+
+  // The store plays no part in the rules below.
+  if (store !== 'disk') return;
+
+  test('a call that is refused before it runs makes no job', async () => {
+    expect(gist(await gateway.post('/v/write', '[]', { ...ann, ...ASYNC }))).toBe('400 invalid-arguments not-run');
+    expect(gist(await gateway.post('/v/wrote', {}, { ...ann, ...ASYNC }))).toBe('404 unknown-tool not-run');
   });
 
   test('to anyone else, an admin included, a job does not exist', async () => {

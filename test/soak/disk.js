@@ -9,15 +9,16 @@ import { cleanUp, scratchFolder } from '../support/cleanup.js';
 import { spawnCli, startGateway, writeConfig } from '../support/gateway.js';
 import { READ_ONLY, startHttpUpstream, textResult } from '../support/http-upstream.js';
 
-const QUOTA = 200;
+/** Several small quotas come into use one after another, so that some reach their end between kills in a run of any length. */
+const QUOTAS = Array.from({ length: 8 }, (_, index) => `get_metered_${index}`);
+const QUOTA = 5;
 const CLIENTS = 4;
 
 async function startVendor() {
-  const vendor = { version: 0, orders: new Map(), metered: 0 };
+  const vendor = { version: 0, orders: new Map(), metered: new Map() };
   const tools = {
     get_version: { ...READ_ONLY, run: () => textResult({ version: vendor.version }) },
     bump: { run: () => textResult({ version: ++vendor.version }) },
-    get_metered: { ...READ_ONLY, run: () => textResult({ call: ++vendor.metered }) },
     order: {
       run({ id, bytes }) {
         vendor.orders.set(id, (vendor.orders.get(id) ?? 0) + 1);
@@ -25,13 +26,17 @@ async function startVendor() {
       },
     },
   };
+  for (const name of QUOTAS) {
+    const run = () => textResult(vendor.metered.set(name, (vendor.metered.get(name) ?? 0) + 1).size);
+    tools[name] = { ...READ_ONLY, run };
+  }
   const { url, requests, calls } = await startHttpUpstream({ tools });
   // The mock keeps every request for tests to look at, which a long run has no room for.
   setInterval(() => [requests, calls].map((list) => list.splice(0)), 1000).unref();
   const mcpServers = {
     cached: { url, cache: { ttl: '1h', tools: ['get_version'] }, timeout: '2s' },
     orders: { url },
-    metered: { url, rateLimit: `${QUOTA}/1d` },
+    metered: { url, tools: Object.fromEntries(QUOTAS.map((name) => [name, { rateLimit: `${QUOTA}/1d` }])) },
   };
   return Object.assign(vendor, { config: { mcpServers, limits: { diskCacheSize: '1MiB' } } });
 }
@@ -44,7 +49,7 @@ export async function soakDisk({ seconds, random, fault }) {
   const start = () => startGateway({ args: ['--config', file, '--log-level', 'warn'], env });
   const gateways = await Promise.all([start(), start()]);
   const pick = (list) => list[Math.floor(random() * list.length)];
-  const counts = { kills: 0, commands: 0, hits: 0 };
+  const counts = { kills: 0, commands: 0, hits: 0, 'refusals under a quota': 0 };
   const [receipts, jobs] = [new Map(), new Set()];
   let acknowledgedVersion = 0;
   const endsAt = performance.now() + seconds * 1000;
@@ -94,11 +99,18 @@ export async function soakDisk({ seconds, random, fault }) {
     return code === 0 ? JSON.parse(stdout) : undefined;
   }
 
+  const meteredTool = () =>
+    pick(QUOTAS.slice(0, QUOTAS.length - ((endsAt - performance.now()) * QUOTAS.length) / (seconds * 1000) + 1));
+
+  async function spendQuota(tool) {
+    if ((await post(`/metered/${tool}`))?.status === 429) counts['refusals under a quota']++;
+  }
+
   const clientSteps = [
     () => readVersion(readThroughGateway),
     () => readVersion(readThroughGateway),
     () => (random() < 0.05 ? bumpVersion(async () => (await post('/cached/bump'))?.body) : undefined),
-    () => post('/metered/get_metered'),
+    () => spendQuota(meteredTool()),
     async () => {
       const args = newOrder();
       for (const response of await Promise.all([sendOrder(args), sendOrder(args)])) noteReceipt(args, response);
@@ -111,7 +123,7 @@ export async function soakDisk({ seconds, random, fault }) {
   const commandSteps = [
     () => readVersion(() => runCommand('cached', 'get_version')),
     () => bumpVersion(() => runCommand('cached', 'bump')),
-    () => runCommand('metered', 'get_metered'),
+    () => runCommand('metered', meteredTool()),
   ];
 
   async function stop(gateway, signal) {
@@ -142,13 +154,15 @@ export async function soakDisk({ seconds, random, fault }) {
     if (response?.body.receipt !== receipt) fault('a lost record', args.id);
   }
   for (const location of jobs) if ((await gateways[0].get(location)).status !== 200) fault('a lost job', location);
+  // This is enough to overspend any quota of which a single call has been forgotten.
+  for (const tool of QUOTAS) for (let call = 0; call <= QUOTA; call++) await gateways[0].post(`/metered/${tool}`);
   await stop(gateways[0], 'SIGTERM');
   for (const [id, runs] of vendor.orders) if (runs > 1) fault('a write that ran twice', id);
-  if (vendor.metered > QUOTA) fault('an overspent quota', vendor.metered);
+  for (const [tool, calls] of vendor.metered) if (calls > QUOTA) fault('an overspent quota', { tool, calls });
   const tried = { ...counts, records: receipts.size, jobs: jobs.size, writes: acknowledgedVersion };
   for (const [name, count] of Object.entries(tried)) if (count === 0) fault('a part that was never tried', name);
   const listed = Object.entries(tried).map(([name, count]) => `${count} ${name}`);
-  return `Disk: ${listed.join(', ')}; ${vendor.metered} calls of a quota of ${QUOTA}.`;
+  return `Disk: ${listed.join(', ')}.`;
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {

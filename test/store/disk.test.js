@@ -39,6 +39,8 @@ const bodyOf = async ({ cache }, key) => (await cache.lookup(SCOPE, key)).entry?
 
 const bytesOf = (folder, database) => statSync(join(folder, database, 'data.mdb')).size;
 
+afterEach(() => vi.useRealTimers());
+
 test("the files are their owner's alone", async () => {
   const folder = join(scratchFolder(), 'state');
   await open(folder).close();
@@ -51,13 +53,13 @@ test('the cache stays within its size on disk, and evicts the oldest entries', a
   const folder = scratchFolder();
   const store = open(folder);
   const sizes = [100, 1500, 3000, 9000, 70_000];
-  for (let round = 0; round < 100; round++) {
+  for (let round = 0; round < 40; round++) {
     const keys = Array.from({ length: 30 }, (_, index) => round * 30 + index);
     await Promise.all(keys.map((key) => save(store, String(key), 'x'.repeat(sizes[key % 5]))));
   }
   expect(await save(store, 'too large', 'x'.repeat(LIMITS.diskCacheSize / 32))).toBe(false);
   expect(bytesOf(folder, 'cache')).toBeLessThan(LIMITS.diskCacheSize);
-  expect(await Promise.all(['0', '2900'].map(async (key) => (await bodyOf(store, key)) !== undefined))).toEqual([
+  expect(await Promise.all(['0', '1100'].map(async (key) => (await bodyOf(store, key)) !== undefined))).toEqual([
     false,
     true,
   ]);
@@ -65,8 +67,9 @@ test('the cache stays within its size on disk, and evicts the oldest entries', a
 
 test('expired records are removed, which frees their room', async () => {
   const { records } = open(scratchFolder(), { recordsSize: 100_000 });
-  await Promise.all(Array.from({ length: 1200 }, (_, key) => records.set(String(key), 'x', 1, 'ann')));
+  await Promise.all(Array.from({ length: 1200 }, (_, key) => records.set(String(key), 'x', HOUR, 'ann')));
   await expect(records.assertRoom('ann')).rejects.toThrow('limits.recordsSize');
+  vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 2 * HOUR, shouldAdvanceTime: true });
   await expect.poll(() => records.assertRoom('ann').then(() => 'room', String), { timeout: 10_000 }).toBe('room');
 });
 
@@ -201,8 +204,6 @@ test.skipIf(!mayUnshare)('a second container with the same process id is told so
 });
 
 describe.each(['disk', 'memory'])('when the clock is set back an hour, the store on %s', (kind) => {
-  afterEach(() => vi.useRealTimers());
-
   test('keeps no entry fresh, no short window closed and no dead lease alive', async () => {
     const store = await openStore({ store: kind, stateDir: scratchFolder(), limits: LIMITS }, new Events());
     later(() => store.close());

@@ -87,18 +87,20 @@ describe.skipIf(!redisServer)('trouble with Redis', () => {
   });
 
   test('a full Redis still serves what it holds', async () => {
-    const { vendor, gateway, redis } = await startSite('redis', servers);
+    const { vendor, gateway, redis } = await startSite('redis', servers, { alone: true });
     const { args } = vendor.topic();
     await gateway.post('/v/read', args);
     await redisClient(redis).config('SET', 'maxmemory', '100kb');
-    await sleep(1200);
+    // This call's usage and entry are writes, which Redis refuses.
+    await gateway.post('/v/other', args);
+    await gateway.get('/-/usage');
     expect(gist(await gateway.post('/v/read', args))).toBe('hit 1');
   });
 
   test('a gateway starts without it, and takes it up when it appears', async () => {
     const redis = await startRedis();
     await redis.stop();
-    const { vendor, gateway } = await startSite('redis', servers, { redis });
+    const { vendor, gateway } = await startSite('redis', servers, { redis, alone: true });
     expect(gist(await gateway.post('/v/read', vendor.topic().args))).toBe('fwd=bypass 1');
     await redis.start();
     expect(await cachesAgain(gateway)).toBe(true);

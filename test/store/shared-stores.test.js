@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { later } from '../support/cleanup.js';
+import { later, scratchFolder } from '../support/cleanup.js';
 import { runCli } from '../support/gateway.js';
 import {
   ASYNC,
@@ -139,7 +139,7 @@ test("commands and a gateway pay the vendor once between them, and see each othe
 });
 
 test('a write by a command that caches nothing still outdates the entries of one that does', async () => {
-  const { vendor, env } = await startSite('disk', { v: {} }, { alone: true });
+  const [vendor, env] = [await startVendor(), { MCP_REST_STATE_DIR: scratchFolder() }];
   const { args } = vendor.topic();
   const call = (...words) => runCli(['call', ...words, vendor.url], { env });
   const read = async () => JSON.parse((await call('read', JSON.stringify(args), '--cache-ttl', '1h')).stdout).run;

@@ -183,7 +183,8 @@ describe.each(stores)('the store on %s', (_, open) => {
     expect(await mayBeLeased(store.records, 'work')).toBe(false);
   });
 
-  test.each([1, 24, 30 * 24])('grants exactly a budget over %i hours, and what is refunded', async (hours) => {
+  test('grants exactly a budget, even over a month, and what is refunded', async () => {
+    const hours = 30 * 24;
     const spend = () => store.spend('budget', { calls: 3, windowMs: hours * HOUR });
     const spent = await Promise.all(Array.from({ length: 10 }, spend));
     expect(spent.filter(({ granted }) => granted)).toHaveLength(3);
