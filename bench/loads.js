@@ -7,7 +7,7 @@ import { send } from './measure.js';
 
 const ALL = ['floor', 'official', 'peer'];
 const FLOOR = ['floor'];
-const BATCH_ROWS = 50_000;
+const BATCH_ROWS = 15_000;
 const cache = { ttl: '1h', tools: ['small', 'rows'] };
 
 export const small = { path: '/bench/small', body: '{"query":"open invoices","limit":10}' };
@@ -17,6 +17,8 @@ const sized = (tool, megabytes) => ({
   path: `/bench/${tool}`,
   body: `{"bytes":${megabytes * 1e6}}`,
   connections: megabytes > 1 ? 1 : megabytes < 1 ? 32 : 4,
+  // The calls that a round leaves unfinished must be few beside those that it counts.
+  lengthen: megabytes > 1 ? 4 : megabytes < 1 ? undefined : 2,
 });
 
 async function driveBatch(url) {
@@ -86,5 +88,5 @@ export const loads = [
   { name: '1 MB structured, validated', transport: 'http', against: FLOOR, ...sized('structured', 1) },
   { name: '1 MB of 64-bit integers', transport: 'http', against: FLOOR, ...sized('long_ids', 1) },
   { name: '10 MB result', transport: 'http', against: FLOOR, ...sized('rows', 10) },
-  { name: '50 MB result', transport: 'http', against: FLOOR, slow: true, ...sized('rows', 50) },
+  { name: '50 MB result', transport: 'http', against: FLOOR, ...sized('rows', 50) },
 ];

@@ -28,28 +28,36 @@ export function send(url, { path, method = 'POST', body = '', headers = [] }) {
   });
 }
 
+/** wrk takes only whole seconds, but it reports as usual when it is interrupted. */
 async function wrk(url, { path, method = 'POST', body = '', headers = [], connections = 32 }, seconds) {
-  const options = ['-t1', `-c${connections}`, `-d${seconds}s`, '--timeout', '30s', '-s', inProject('bench/load.lua')];
-  const { stdout } = await promisify(execFile)('wrk', [...options, url + path, '--', method, body, ...headers]);
-  return JSON.parse(stdout.trim().split('\n').at(-1));
+  const script = inProject('bench/load.lua');
+  const options = ['-t1', `-c${connections}`, `-d${Math.ceil(seconds)}s`, '--timeout', '30s', '-s', script];
+  const running = promisify(execFile)('wrk', [...options, url + path, '--', method, body, ...headers]);
+  if (!Number.isInteger(seconds)) setTimeout(() => running.child.kill('SIGINT'), seconds * 1000);
+  return JSON.parse((await running).stdout.trim().split('\n').at(-1));
 }
 
 /** V8 goes on compiling for the first thousands of calls, which would count as their cost. */
-async function warmUp({ drive }) {
+async function warmUp({ drive, load }) {
   let calls = (await drive()).calls;
   // A path as slow as this spends its time on bytes, and is warm already.
-  if (calls < 1000) return;
-  for (let more = 0; more < 4 && calls < 30_000; more++) calls += (await drive()).calls;
+  if (calls < 500) return;
+  for (let more = 0; more < 4 && calls < 20_000; more++)
+    calls += (await drive({ connections: load.lengthen ? load.connections : 32 })).calls;
 }
 
 /** Runs each entrant's load in turn, round after round, so that a change in the machine's speed hits all alike. */
 export async function compare(entrants, { seconds, rounds }) {
   const contenders = [];
-  for (const { name, program = name, setup, load } of entrants) {
+  for (const { name, program, setup, load } of entrants) {
     const started = await startContender(program, setup, (url) => send(url, load));
-    contenders.push({ ...started, name, drive: () => (load.drive ?? wrk)(started.url, load, seconds), runs: [] });
+    const drive = (changes) =>
+      load.drive
+        ? load.drive(started.url, load, Math.ceil(seconds))
+        : wrk(started.url, { ...load, ...changes }, seconds);
+    contenders.push({ ...started, name, load, drive, runs: [] });
   }
-  await sleep(500);
+  await sleep(200);
   for (const contender of contenders) {
     contender.idleMb = megabytes(contender.pid, 'VmRSS');
     await warmUp(contender);
@@ -60,7 +68,7 @@ export async function compare(entrants, { seconds, rounds }) {
       const run = await drive();
       runs.push({ ...run, cpu: (cpuMicroseconds(pid) - before) / run.calls, rate: run.calls / run.seconds });
       // Calls that wrk left unanswered must not run on into the next contender's turn.
-      await sleep(Math.min(3000, 100 + 2 * (run.p99 ?? 0)));
+      await sleep(Math.min(3000, 30 + 2 * (run.p99 ?? 0)));
     }
   }
   return Object.fromEntries(

@@ -8,7 +8,6 @@ import { later, scratchFolder } from '../test/support/cleanup.js';
 import { CLI, freePort, inProject, until, writeConfig } from '../test/support/gateway.js';
 
 const UPSTREAM = inProject('bench/upstream.js');
-const TICK_US = 10_000;
 
 function start([command, ...args], variables) {
   const log = openSync(join(scratchFolder(), 'log'), 'w');
@@ -38,8 +37,15 @@ function members(leader) {
 
 const total = (leader, read) => members(leader).reduce((sum, pid) => sum + read(pid), 0);
 
+/** The scheduler counts each thread's nanoseconds. The ticks in /proc/<pid>/stat are too coarse for a short round. */
 export const cpuMicroseconds = (leader) =>
-  total(leader, (pid) => (Number(stat(pid)[11]) + Number(stat(pid)[12])) * TICK_US);
+  total(leader, (pid) =>
+    readdirSync(`/proc/${pid}/task`).reduce(
+      (sum, thread) =>
+        sum + Number.parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, 'latin1'), 10) / 1000,
+      0,
+    ),
+  );
 
 export const megabytes = (leader, field) =>
   total(
