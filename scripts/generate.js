@@ -9,8 +9,10 @@ import { settingsTables } from './settings-tables.js';
 
 const root = new URL('..', import.meta.url);
 const json = (value) => `${JSON.stringify(value, null, 2)}\n`;
+// The files must not depend on the state folder of whoever runs this.
+const env = { ...process.env, MCP_REST_STORE: 'memory' };
 const mcpRest = (...args) =>
-  execFileSync(process.execPath, ['dist/bin/mcp-rest.js', ...args], { cwd: root, encoding: 'utf8' });
+  execFileSync(process.execPath, ['dist/bin/mcp-rest.js', ...args], { cwd: root, env, encoding: 'utf8' });
 
 const read = (name) => readFileSync(new URL(name, root), 'utf8');
 

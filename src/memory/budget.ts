@@ -5,13 +5,13 @@
 // - A request waits before it is read into memory, and is refused if it waits too long. Requests and results each have
 //   half of the budget, so the results that requests wait for always have room.
 // - A result that is arriving is paused (see read-ahead.ts). One at a time may overdraw the share, so that half-arrived
-//   results cannot block each other for ever.
+//   results cannot block each other for ever. If its upstream stalls, the next one may, until results fill the budget.
 // - Buffered bytes move to a temporary file (see spool.ts). If they cannot, new calls wait before they run.
-import { getHeapStatistics } from 'node:v8';
 import type { Cancellation } from '../async/cancellation.js';
 import { ignore } from '../async/promises.js';
 import { RefCount } from '../async/ref-count.js';
 import { GatewayError } from '../base/errors.js';
+import { oldGenerationBytes } from './resident.js';
 
 /** A request up to this size is not counted. What it takes is part of the cost of a connection or of a queued call. */
 export const SMALL_REQUEST_BYTES = 16_384;
@@ -19,6 +19,8 @@ export const SMALL_REQUEST_BYTES = 16_384;
 const SMALL_RESULT_BYTES = 131_072;
 /** Messages that are larger than this leave a part of the results' share free, so that smaller ones need not queue behind them. */
 const MEDIUM_RESULT_BYTES = 2 ** 21;
+/** A message that overdraws the share has stalled if it grows by less than a small result in this time. */
+const STALL_MS = 2000;
 /** A request is held as bytes, as text, as a parsed value, and as the text and bytes of the message to the upstream. */
 const REQUEST_COPIES = 5;
 /** A result is held as it arrived, and as the body that is made from it. */
@@ -83,13 +85,15 @@ export class MemoryBudget {
   /** The one that has been paused longest is first. */
   readonly #paused = new Map<Arrival, { size: number; resume(): void }>();
   #overdrawn: Arrival | undefined;
+  /** It runs while a message overdraws, and starts again whenever that message has grown. */
+  #stallTimer: NodeJS.Timeout | undefined;
   #isTight = false;
 
   constructor(private readonly limits: MemoryLimits) {
     const { memory, cacheSize, unsentSize } = limits;
     // Only half of what is left can be used, because memory stays resident until the garbage collector has run.
     this.capacity = Math.floor(Math.max(memory / 8, (memory - OVERHEAD_BYTES - cacheSize) / 2));
-    this.#requestShare = Math.min(this.capacity / 2, getHeapStatistics().heap_size_limit / 3);
+    this.#requestShare = Math.min(this.capacity / 2, oldGenerationBytes() / 3);
     this.#bufferShare = Math.min(this.capacity / 4, unsentSize);
   }
 
@@ -140,6 +144,8 @@ export class MemoryBudget {
     let size = 0;
     const arrival: Arrival = {
       add: (bytes) => {
+        const hasGrown = (size % SMALL_RESULT_BYTES) + bytes >= SMALL_RESULT_BYTES;
+        if (hasGrown && this.#overdrawn === arrival) this.#stallTimer?.refresh();
         size += bytes;
         this.held.results += bytes * RESULT_COPIES;
         if (this.#paused.has(arrival)) return false;
@@ -150,7 +156,7 @@ export class MemoryBudget {
       end: () => {
         this.held.results -= size * RESULT_COPIES;
         size = 0;
-        if (this.#overdrawn === arrival) this.#overdrawn = undefined;
+        if (this.#overdrawn === arrival) this.#letOverdraw(undefined);
         if (this.waiting === 0) return;
         if (this.#paused.delete(arrival)) resume();
         // By the next turn, the response that is made from this message has been counted.
@@ -182,8 +188,20 @@ export class MemoryBudget {
   #mayRead(arrival: Arrival, size: number): boolean {
     const share = this.capacity * (size > MEDIUM_RESULT_BYTES ? 3 / 8 : 1 / 2);
     if (this.held.results <= share && !this.#isTight) return true;
-    if (!this.isCongested) this.#overdrawn ??= arrival;
+    if (!this.isCongested && !this.#overdrawn) this.#letOverdraw(arrival);
     return this.#overdrawn === arrival;
+  }
+
+  #letOverdraw(arrival: Arrival | undefined): void {
+    clearTimeout(this.#stallTimer);
+    this.#overdrawn = arrival;
+    this.#stallTimer = arrival && setTimeout(() => this.#passOverStalled(), STALL_MS).unref();
+  }
+
+  #passOverStalled(): void {
+    if (this.held.results >= this.capacity) return void this.#stallTimer?.refresh();
+    this.#letOverdraw(undefined);
+    this.#wake();
   }
 
   #claimOf(bytes: number): number {
