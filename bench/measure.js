@@ -5,6 +5,9 @@ import { promisify } from 'node:util';
 import { inProject } from '../test/support/gateway.js';
 import { cpuMicroseconds, megabytes, startContender } from './processes.js';
 
+const WARM_UP_CALLS = 20_000;
+const LONGEST_WARM_UP_MS = 4000;
+
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** One request, with node:http: fetch would cost the two cores more than a failed connection should. */
@@ -39,11 +42,11 @@ async function wrk(url, { path, method = 'POST', body = '', headers = [], connec
 
 /** V8 goes on compiling for the first thousands of calls, which would count as their cost. */
 async function warmUp({ drive, load }) {
-  let calls = (await drive()).calls;
-  // A path as slow as this spends its time on bytes, and is warm already.
-  if (calls < 500) return;
-  for (let more = 0; more < 4 && calls < 20_000; more++)
-    calls += (await drive({ connections: load.lengthen ? load.connections : 32 })).calls;
+  // A large result spends its time on bytes, and is warm after one round.
+  if (load.lengthen) return drive();
+  const giveUpAt = performance.now() + LONGEST_WARM_UP_MS;
+  for (let calls = 0; calls < WARM_UP_CALLS && performance.now() < giveUpAt; )
+    calls += (await drive({ connections: 32 })).calls;
 }
 
 /** Runs each entrant's load in turn, round after round, so that a change in the machine's speed hits all alike. */
