@@ -5,7 +5,7 @@
 // - A request waits before it is read into memory, and is refused if it waits too long. Requests and results each have
 //   half of the budget, so the results that requests wait for always have room.
 // - A result that is arriving is paused (see read-ahead.ts). One at a time may overdraw the share, so that half-arrived
-//   results cannot block each other for ever. If its upstream stalls, the next one may, until results fill the budget.
+//   results cannot block each other for ever. If its upstream stalls, the next one may too, while memory lasts.
 // - Buffered bytes move to a temporary file (see spool.ts). If they cannot, new calls wait before they run.
 import type { Cancellation } from '../async/cancellation.js';
 import { ignore } from '../async/promises.js';
@@ -199,7 +199,7 @@ export class MemoryBudget {
   }
 
   #passOverStalled(): void {
-    if (this.held.results >= this.capacity) return void this.#stallTimer?.refresh();
+    if (this.#isTight || this.held.results >= this.capacity) return void this.#stallTimer?.refresh();
     this.#letOverdraw(undefined);
     this.#wake();
   }

@@ -10,9 +10,9 @@ import { ownBytes, residentBytes } from './resident.js';
 const CHECK_MS = 50;
 /** Large messages can add a megabyte each millisecond, so near the limit it is checked more often. */
 const CLOSE_CHECK_MS = 10;
-const COLLECT_AT = 0.6;
-const TIGHTEN_AT = 0.7;
-const URGENT_AT = 0.75;
+const COLLECT_AT = 0.55;
+const TIGHTEN_AT = 0.6;
+const URGENT_AT = 0.7;
 /** After a collection, the process must grow by this part of the limit before another could free anything worthwhile. */
 const LEAST_GROWTH = 1 / 32;
 /** Collections that are asked for here take at most one part in this many of the time, unless they are urgent. */
