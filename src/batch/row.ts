@@ -2,7 +2,7 @@
 import { type GatewayError, violationError } from '../base/errors.js';
 import { SOLE_SERVER } from '../config/config.js';
 import { isObject, type Json, pointerToken } from '../json/json.js';
-import { LargeJson, readLargeJson } from '../json/large.js';
+import { LargeJson, readAsBytes } from '../json/large.js';
 
 /** A row as it was sent or, if its arguments are large, those arguments apart from the rest of it. */
 export interface RowParts {
@@ -16,7 +16,7 @@ export function badRow(pointer: string, detail: string): GatewayError {
 
 /** Takes the arguments out of a large row unparsed, so that the pipeline can read them without stalling other calls. */
 export async function splitLargeRow(text: Buffer): Promise<RowParts> {
-  const json = await readLargeJson(text);
+  const json = await readAsBytes(text);
   if (!(json instanceof LargeJson) || json.parts.length !== 1) return { text };
   const [part] = json.parts as [LargeJson];
   return json.member('arguments') === part ? { text: json.textWith(() => '{}'), largeArguments: part.bytes } : { text };
