@@ -36,8 +36,10 @@ export class Audit {
       return;
     }
     const wellFormed = body?.status === status && body.detail && body.requestId && OUTCOMES.includes(body.outcome);
+    // A reload changes this server's `env`, and a record from before it is rightly not replayed.
+    const metReload = call.repeated && call.server === 'reloaded' && status === 409 && body?.outcome === 'unknown';
     if (!wellFormed) this.fault('a malformed answer', seen);
-    else if (EXCUSABLE[body.code] !== status) this.fault('an error that no upset explains', seen);
+    else if (EXCUSABLE[body.code] !== status && !metReload) this.fault('an error that no upset explains', seen);
     if (call.server === 'untouched') this.fault('an error from the untouched upstream', seen);
     if (call.tool === 'write' && body?.outcome === 'not-run' && !call.repeated) this.#deniedRunning.add(call.token);
   }

@@ -15,6 +15,7 @@ const MIB = 2 ** 20;
 const UPSET_EVERY_MS = 500;
 /** Growth from the end of the first round, which warms the gateway up, to the end of the last. */
 const FLAT = { held: 6 * MIB, descriptors: 4 };
+const PIPES_PER_CHILD = 3;
 /** Even a server that is upset all the time must answer this share of its calls. */
 const LEAST_SUCCESS = 0.5;
 
@@ -94,9 +95,13 @@ async function mainPhase(audit) {
     const began = Date.now();
     await upsetDuring(traffic.runUntil((calls * round) / rounds), world, order);
     busyMs += Date.now() - began;
-    samples.push(await world.measureAtRest());
-    const { held, rss, descriptors } = samples.at(-1);
-    say(`${audit.calls} calls: ${mib(held)} held, ${mib(rss)} resident, ${descriptors} file descriptors`);
+    const { held, rss, descriptors } = await world.measureAtRest();
+    // Which callers have a child of their own just now is a matter of chance, so their pipes are no growth.
+    const children = world.processes().filter(isRunning).length;
+    samples.push({ held, descriptors: descriptors - PIPES_PER_CHILD * children });
+    say(
+      `${audit.calls} calls: ${mib(held)} held, ${mib(rss)} resident, ${descriptors} file descriptors, ${children} children`,
+    );
   }
   say(`Seed ${seed}: ${audit.calls} calls in ${Math.round(busyMs / 1000)} s, with ${listed(world.counts)}.`);
   for (const server of [...world.servers, ...world.serversWithState])
