@@ -133,6 +133,10 @@ test.each(['docs', 'openapi.json', 'rows', 'a/b c'])(
   },
 );
 
+test('a path that only begins like a route is no route, and no server either', async () => {
+  expect((await gateway.get('/customers/1/', OPS)).body).toMatchObject({ status: 404, code: 'not-found' });
+});
+
 test('another method is a 405 that names those of the path', async () => {
   const { status, headers } = await gateway.delete('/customers/1', OPS);
   expect([status, headers.allow]).toEqual([405, 'GET, PUT']);
