@@ -1,9 +1,12 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { textResult } from '../support/http-upstream.js';
 import { retainedMiB, WEIGHABLE } from '../support/probes.js';
 import { startSite } from '../support/vendor.js';
 
 const CACHE_MIB = 8;
+
+// Filling the cache with tiny results takes 18,000 calls.
+vi.setConfig({ testTimeout: 240_000 });
 
 test.each([
   ['memory', 10],
