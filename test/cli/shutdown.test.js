@@ -66,7 +66,7 @@ test('Ctrl-C ends every process that the gateway started, however it was wrapped
   }
   expect(pids.filter(isRunning)).toEqual(pids);
   expect((await gateway.stop('SIGINT')).code).toBe(0);
-  await expect.poll(() => pids.filter(isRunning), { timeout: 20_000 }).toEqual([]);
+  await expect.poll(() => pids.filter(isRunning)).toEqual([]);
 });
 
 test.runIf(process.platform === 'linux')(
@@ -98,5 +98,5 @@ test('a server is ended when the wrapper around it is killed', async () => {
     return pid;
   });
   const pids = await Promise.all(orphans);
-  await expect.poll(() => pids.filter(isRunning), { timeout: 20_000 }).toEqual([]);
+  await expect.poll(() => pids.filter(isRunning)).toEqual([]);
 });
