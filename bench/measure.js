@@ -6,7 +6,6 @@ import { inProject } from '../test/support/gateway.js';
 import { cpuMicroseconds, megabytes, startContender } from './processes.js';
 
 const WARM_UP_CALLS = 20_000;
-const LONGEST_WARM_UP_MS = 4000;
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
@@ -41,10 +40,12 @@ async function wrk(url, { path, method = 'POST', body = '', headers = [], connec
 }
 
 /** V8 goes on compiling for the first thousands of calls, which would count as their cost. */
-async function warmUp({ drive, load }) {
+async function warmUp({ drive, load, program }) {
   // A large result spends its time on bytes, and is warm after one round.
   if (load.lengthen) return drive();
-  const giveUpAt = performance.now() + LONGEST_WARM_UP_MS;
+  // The two whose ratio has a target must be warm even on a slow machine.
+  const mustBeWarm = load.target && !load.drive && ['gateway', 'floor'].includes(program);
+  const giveUpAt = performance.now() + (mustBeWarm ? 30_000 : 4000);
   for (let calls = 0; calls < WARM_UP_CALLS && performance.now() < giveUpAt; )
     calls += (await drive({ connections: 32 })).calls;
 }
@@ -58,9 +59,9 @@ export async function compare(entrants, { seconds, rounds }) {
       load.drive
         ? load.drive(started.url, load, Math.ceil(seconds))
         : wrk(started.url, { ...load, ...changes }, seconds);
-    contenders.push({ ...started, name, load, drive, runs: [] });
+    contenders.push({ ...started, name, program, load, drive, runs: [] });
   }
-  await sleep(200);
+  await sleep(500);
   for (const contender of contenders) {
     contender.idleMb = megabytes(contender.pid, 'VmRSS');
     await warmUp(contender);
