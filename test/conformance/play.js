@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { scratchFolder } from '../support/cleanup.js';
 import { startGateway, until, writeConfig } from '../support/gateway.js';
+import { serverStatus } from '../support/links.js';
 import { logIn } from '../support/login.js';
 
 /** The login must refuse these servers, and say why. */
@@ -66,6 +67,8 @@ async function useTools(gateway, { name, context }) {
 async function serveAndUse(config, env, scenario) {
   const gateway = await startGateway({ config, env });
   try {
+    // On a loaded machine, the start may take longer than a call waits for it.
+    await until(async () => (await serverStatus(gateway, 'suite')).state !== 'starting', 60_000);
     await useTools(gateway, scenario);
   } finally {
     await gateway.stop();
