@@ -152,7 +152,7 @@ test('10,000 mixed calls from 200 credentials, with the cache on, each get their
     write: async (n, headers) => [(await gateway.post('/vendor/write', { n }, headers)).body],
     batch: async (n, headers) =>
       batchLines(
-        (await gateway.post('/-/batch', Array(8).fill({ server: 'vendor', tool: 'read', arguments: { n } }), headers))
+        (await gateway.post('/-/batch', Array(24).fill({ server: 'vendor', tool: 'read', arguments: { n } }), headers))
           .text,
       ).rows.map(({ body }) => body),
   };
@@ -160,12 +160,13 @@ test('10,000 mixed calls from 200 credentials, with the cache on, each get their
   const way = fc.oneof(...weights.map(([name, weight]) => ({ arbitrary: fc.constant(name), weight })));
   const plan = fc.sample(fc.tuple(way, fc.nat(199), fc.constantFrom('a', 'b')), {
     seed: 4,
-    numRuns: 3300,
+    numRuns: 1400,
     unbiased: true,
   });
   const wrong = [];
   let calls = 0;
-  const steps = plan.values();
+  // The first 200 steps name each caller once, so that none is left out.
+  const steps = plan.map(([name, who, n], index) => [name, index < 200 ? index : who, n]).values();
   const caller = async () => {
     for (const [name, who, n] of steps) {
       for (const answer of await ways[name](n, { ...admin, ...bearer(`hush-user-${who}`) })) {
