@@ -13,6 +13,7 @@ import { isObject, type Json, type JsonObject } from '../json/json.js';
 import type { ServerInfo } from './connection.js';
 import { CAPABILITIES, HANDSHAKE_REVISIONS, membersOf, metaKey, RpcCode, STATELESS_REVISION } from './protocol.js';
 import type { Rpc } from './rpc.js';
+import type { Routing } from './transport.js';
 
 /** How long a server may ignore an opening request before we try another way. */
 const SILENCE_MS = 5000;
@@ -127,7 +128,7 @@ export class Negotiation {
    * every revision has, in the form of 2026-07-28. Only a server that responds in that form gets `server/discover`.
    */
   async probeHttp(): Promise<Agreement | undefined> {
-    const isModern = this.#statelessRequest('tools/list').then(
+    const isModern = this.#statelessRequest('tools/list', { isProbe: true }).then(
       ({ fields }) => 'resultType' in fields || 'cacheScope' in fields,
       (error: GatewayError) => isModernRejection(error) || Promise.reject(error),
     );
@@ -169,8 +170,8 @@ export class Negotiation {
     return handshake;
   }
 
-  #statelessRequest(method: string): Promise<Json> {
-    const response = this.rpc.request(method, '', { cancellation: this.cancellation }, undefined, true);
+  #statelessRequest(method: string, routing?: Routing): Promise<Json> {
+    const response = this.rpc.request(method, '', { cancellation: this.cancellation }, routing, true);
     return this.#step(`${method} (${STATELESS_REVISION})`, response);
   }
 

@@ -11,6 +11,7 @@ export class Request implements PendingRequest {
   name: string | undefined;
   headers: Record<string, string> | undefined;
   writes: boolean | undefined;
+  isProbe: boolean | undefined;
   #exchange: Abortable | undefined;
 
   constructor(

@@ -114,6 +114,7 @@ export class Rpc implements Receiver {
       request.name = routing?.name;
       request.headers = routing?.headers;
       request.writes = routing?.writes;
+      request.isProbe = routing?.isProbe;
       this.transport.request(request);
     });
   }

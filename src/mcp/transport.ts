@@ -14,6 +14,8 @@ export interface Routing {
   headers?: Record<string, string>;
   /** The request may change something, so it cannot be sent again if its outcome is unknown. */
   writes?: boolean;
+  /** The request only asks which revision the server speaks, and an older server may deny it whatever the token. */
+  isProbe?: boolean;
 }
 
 export interface Abortable {

@@ -45,8 +45,17 @@ export interface HttpRequest extends ExchangeListener {
   use?: SocketUse;
   /** The response belongs to one caller and to no session, so its cookies must not go out with other calls. */
   dropsCookies?: boolean;
+  isProbe?: boolean;
   /** Receives each exchange that is made for this request, so that it can be aborted. */
   onExchange?(exchange: Exchange): void;
+}
+
+/** A token that is blamed is given up, which may cost a login. */
+function blamesToken({ facts, message }: GatewayError, { isProbe, headers }: HttpRequest): boolean {
+  const challenge = facts.upstream?.challenge;
+  if (isProbe) return /\berror=/.test(challenge ?? '');
+  // Some servers report a lost session as a 401 with no challenge, and a new token would not bring it back.
+  return challenge !== undefined || !headers.includes('mcp-session-id') || !/session/i.test(message);
 }
 
 /**
@@ -108,10 +117,7 @@ export class HttpClient {
         path = target;
       } else if (authorizer && (status === 401 || status === 403) && request.method !== 'DELETE') {
         const denial = statusFailure(exchange, this.host);
-        // Some servers report a lost session as a 401 with no challenge, and a new token would not bring it back.
-        const maySignalLoss = !headers['www-authenticate'] && /session/i.test(denial.message);
-        if (maySignalLoss && request.headers.includes('mcp-session-id')) return exchange;
-        if (denial.outcome !== 'not-run') return exchange;
+        if (denial.outcome !== 'not-run' || (authorization && !blamesToken(denial, request))) return exchange;
         await authorizer.recover(denial, authorization, denials++ > 0);
       } else return exchange;
     }

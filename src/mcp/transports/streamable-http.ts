@@ -43,6 +43,10 @@ class RequestPost implements HttpRequest {
     this.use = pending.writes ? 'write' : pending.method === 'subscriptions/listen' ? 'stream' : 'read';
   }
 
+  get isProbe(): boolean | undefined {
+    return this.pending.isProbe;
+  }
+
   onExchange(exchange: Exchange): void {
     this.pending.attachExchange(exchange);
   }
