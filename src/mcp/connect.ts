@@ -189,6 +189,7 @@ class Connector {
         throw new GatewayError('upstream-error', detail);
       }
       if (agreement) connection = new McpClient(rpc, agreement, this.host, this.#opener(open, negotiation.offer));
+      if (connection) await rpc.transport.ready?.();
       return connection as Connection | Extract<Result, undefined>;
     } finally {
       this.#serverResponded ||= negotiation.responded;

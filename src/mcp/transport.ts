@@ -61,6 +61,8 @@ export interface Transport {
   /** These two are called during the handshake, for a transport that has headers and streams to set up. */
   agreed?(revision: string | undefined): void;
   initialized?(): Promise<void>;
+  /** Resolves when the first call may be sent. A call may end a wrapper, so the wrapper's descendants must be known. */
+  ready?(): Promise<void>;
   /** Opens the stream for messages that belong to no request, on a transport that has a separate one. */
   listen?(): void;
   /** The end of a child's stderr. It is for operators alone, because it may hold other callers' data. */

@@ -53,6 +53,7 @@ export interface ChildListener extends OutputListener {
 /** A child process that reads and writes lines. Stopping it also ends every process that it started. */
 export class Child {
   readonly output: ChildOutput;
+  descendantsFound: Promise<void> | undefined;
   #process: ChildProcessWithoutNullStreams;
   #tree: ProcessTree | undefined;
   #exited = deferred();
@@ -80,7 +81,9 @@ export class Child {
     if (!child.stdin) return;
     child.stdin.on('error', () => this.stop());
     // A wrapper such as npx has started the real server by now. Once the wrapper dies, we may not be able to find it.
-    child.stdout.once('data', () => this.#tree?.findMembers());
+    child.stdout.once('data', () => {
+      this.descendantsFound = this.#tree?.findMembers();
+    });
     const messagesRead = output.readMessages(child.stdout).then(() => void this.stop());
     const drained = Promise.all([messagesRead, output.readLog(child.stderr)]);
     child.on('exit', async (code, signal) => {

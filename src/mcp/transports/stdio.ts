@@ -56,6 +56,10 @@ export class StdioTransport implements Transport {
     if (this.#child.backlog <= this.#maxPostBacklog) this.#child.write(text);
   }
 
+  async ready(): Promise<void> {
+    await this.#child.descendantsFound;
+  }
+
   stderrTail(): string | undefined {
     return this.#child.output.stderrTail();
   }
