@@ -23,6 +23,14 @@ const MAX_RECORD_CHARACTERS = 2 ** 26;
 const keyOf = (name: string) => spellingKey(name.replace(/\s/g, ''));
 const isBlank = (cells: string[]) => cells.every((cell) => cell.trim() === '');
 
+/** A spreadsheet's totals are a label followed by nothing but numbers and empty cells. They must not run a tool. */
+function isTotalsRow(cells: string[]): boolean {
+  const [label = '', ...sums] = cells.map((cell) => cell.trim()).filter(Boolean);
+  return (
+    cells.length > 1 && /^((grand|sub) ?)?(totals?|sum):?$/i.test(label) && !sums.some((cell) => /\p{L}/u.test(cell))
+  );
+}
+
 interface Layout {
   delimiter: string;
   /** How many records stand above the header. */
@@ -183,6 +191,10 @@ export async function* csvArguments(
       };
       continue;
     }
+    if (isTotalsRow(cells))
+      throw new Error(
+        `Line ${info.lines} of the CSV looks like a row of totals. Delete it or, if it holds arguments, give the input as JSON.`,
+      );
     let args = new Outline('{}');
     for (const [index, cell] of cells.entries()) {
       if (cell.trim() === '') continue;

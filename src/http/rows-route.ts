@@ -148,9 +148,11 @@ export function preparePage(
 /** A result together with its rows and the arguments of its next page, for a client that shows one page at a time. */
 export function pageDocument({ operation, args }: Call, result: CallResult): string {
   const { tool, route } = operation;
+  // What a route does not pick is hidden from its callers, and the rows are read from the whole result.
+  const isPicked = typeof route?.result === 'object' && 'pick' in route.result;
   let page: Page | undefined;
   try {
-    page = tool && readPage(tool, args, result.plain ?? result);
+    page = tool && !isPicked ? readPage(tool, args, result.plain ?? result) : undefined;
   } catch (error) {
     if (!(error instanceof GatewayError)) throw error;
   }

@@ -177,6 +177,7 @@ test.each([
   ['id\n1.23457E+15\n', 'Line 2 of the CSV: "1.23457E+15" under "id" looks like a long number'],
   ['id,zip\n1,a,b\n', 'Line 2 of the CSV has "b" in a column with no name'],
   ['id;price\n1;1.234\n', 'thousands separator'],
+  ['zip,price\nTotal,12.5\n', 'Line 2 of the CSV looks like a row of totals'],
   ['1,007\n', 'names no argument'],
   [Buffer.from('zip\nMalmö\n', 'latin1'), 'CSV UTF-8'],
 ])('CSV that is ambiguous stops the run with its cause (case %#)', async (input, cause) => {

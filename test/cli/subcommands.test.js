@@ -19,9 +19,9 @@ test('tools prints a table in which text from the server cannot steer the termin
   const { code, stdout } = await runCli(['tools', 'shop', '--config', config]);
   expect(code).toBe(0);
   expect(stdout.split('\n').map((line) => line.split(/ {2,}/))).toEqual([
-    ['SERVER', 'TOOL', 'METHODS', 'CACHE', 'DESCRIPTION'],
-    ['shop', 'get', 'GET, POST', '5m', 'Gets \\u001b[2Jone.'],
-    ['shop', 'put', 'POST', '-'],
+    ['SERVER', 'TOOL', 'METHODS', 'CACHE', 'PAGING', 'DESCRIPTION'],
+    ['shop', 'get', 'GET, POST', '5m', '-', 'Gets \\u001b[2Jone.'],
+    ['shop', 'put', 'POST', '-', '-'],
     [''],
   ]);
 });

@@ -253,7 +253,7 @@ describe.skipIf(!chromiumPath || !nginxPath)('the console, with keys and behind 
     await enter(page, 'x-api-key', 'key-of-the-vendor');
     await enter(page, /^customer$/, '5');
     await page.getByText('customer: 5').waitFor();
-    expect(crm.calls.at(-1).headers['x-api-key']).toBe('key-of-the-vendor');
+    await expect.poll(() => crm.calls.at(-1).headers['x-api-key']).toBe('key-of-the-vendor');
     expect(JSON.stringify(crm.calls.at(-1).headers)).not.toContain(token);
 
     await redis.stop();

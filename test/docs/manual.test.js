@@ -86,7 +86,14 @@ test.each(pages)('every link in %s leads to a file and a heading that exist', (p
     const target = file ? join(dirname(path), file) : path;
     if (!existsSync(inProject(target))) return true;
     return (
-      anchor && !found(page(target), /^#+ (.*)$/gm).some((title) => title.toLowerCase().replaceAll(' ', '-') === anchor)
+      anchor &&
+      !found(page(target), /^#+ (.*)$/gm).some(
+        (title) =>
+          title
+            .toLowerCase()
+            .replace(/[^\w -]/g, '')
+            .replaceAll(' ', '-') === anchor,
+      )
     );
   });
   expect(broken).toEqual([]);

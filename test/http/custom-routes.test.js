@@ -40,6 +40,7 @@ const routes = {
   'GET /customers': { tool: 'crm/list_customers', arguments: { after: 'cursor' }, result: { rows: true } },
   'PUT /customers/{id}': { tool: 'crm/update_customer', arguments: { id: 'customer_id', name: 'full_name' }, fixed },
   'GET /names/{customer_id}': { tool: 'crm/get_customer', fixed, result: { pick: '/customer/name' } },
+  'GET /first-name': { tool: 'crm/list_customers', result: { pick: '/customers/0/name' } },
   'GET /pages/{slug}': { tool: 'crm/get_page' },
 };
 
@@ -81,6 +82,8 @@ test('routes over one tool share what was paid for, and each body has its own ET
 test('what a route does not pick shows in no other form, and in no error', async () => {
   for (const accept of ['text/plain', 'application/vnd.mcp.result+json'])
     expect((await gateway.get('/names/1', { ...OPS, accept })).text).toMatch(/^"?Customer 1"?$/);
+  const page = await gateway.get('/first-name', { ...OPS, accept: 'application/vnd.mcp-rest.page+json' });
+  expect(page.body).toEqual({ body: 'Customer 1', rows: null, next: null });
   const { status, text } = await gateway.get('/names/404', OPS);
   expect([status, text]).toEqual([502, expect.not.stringContaining('customer')]);
 });
