@@ -83,7 +83,7 @@ test('what a route does not pick shows in no other form, and in no error', async
   for (const accept of ['text/plain', 'application/vnd.mcp.result+json'])
     expect((await gateway.get('/names/1', { ...OPS, accept })).text).toMatch(/^"?Customer 1"?$/);
   const page = await gateway.get('/first-name', { ...OPS, accept: 'application/vnd.mcp-rest.page+json' });
-  expect(page.body).toEqual({ body: 'Customer 1', rows: null, next: null });
+  expect(JSON.parse(page.text)).toEqual({ body: 'Customer 1', rows: null, next: null });
   const { status, text } = await gateway.get('/names/404', OPS);
   expect([status, text]).toEqual([502, expect.not.stringContaining('customer')]);
 });
