@@ -251,9 +251,10 @@ describe.skipIf(!chromiumPath || !nginxPath)('the console, with keys and behind 
     const token = await sign('1 hour');
     await enter(page, 'Key or JWT', `Bearer ${token}`);
     await enter(page, 'x-api-key', 'key-of-the-vendor');
+    await page.getByText('Your token goes with calls to crm.').waitFor();
     await enter(page, /^customer$/, '5');
     await page.getByText('customer: 5').waitFor();
-    await expect.poll(() => crm.calls.at(-1).headers['x-api-key']).toBe('key-of-the-vendor');
+    expect(crm.calls.at(-1).headers['x-api-key']).toBe('key-of-the-vendor');
     expect(JSON.stringify(crm.calls.at(-1).headers)).not.toContain(token);
 
     await redis.stop();
