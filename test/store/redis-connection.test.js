@@ -30,7 +30,8 @@ describe.skipIf(!redisServer || !openssl)('the gateway uses', () => {
     const options = { redis: { url }, alone: true, env: { NODE_EXTRA_CA_CERTS: cert } };
     const { vendor, gateway } = await startSite('redis', { v: { cache: { ttl: '1h' } } }, options);
     const { args } = vendor.topic();
-    expect((await gateway.post('/v/write', {}, { 'idempotency-key': 'k' })).status).toBe(200);
+    // The gateway also listens while Redis is still out of reach, and refuses keyed calls until it has connected.
+    await expect.poll(async () => (await gateway.post('/v/write', {}, { 'idempotency-key': 'k' })).status).toBe(200);
     expect([gist(await gateway.post('/v/read', args)), gist(await gateway.post('/v/read', args))]).toEqual([
       'fwd=miss 1',
       'hit 1',
