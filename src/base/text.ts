@@ -52,3 +52,6 @@ export function didYouMean(name: string, candidates: Iterable<string>): string |
 
 /** The characters that RFC 9110 §5.1 allows in the name of a header. */
 export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+
+/** Few paths hold an escape, and looking for one costs less than decoding. */
+export const percentDecoded = (text: string): string => (text.includes('%') ? decodeURIComponent(text) : text);

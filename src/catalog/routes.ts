@@ -2,7 +2,7 @@
 // refused every clash already, so of the routes that fit a request, exactly one is the most exact.
 
 import type { Notice } from '../base/events.js';
-import { didYouMean, quote } from '../base/text.js';
+import { didYouMean, percentDecoded, quote } from '../base/text.js';
 import type { RouteConfig } from '../config/config.js';
 import { fixedFault } from '../schema/fixed.js';
 import type { Catalog } from './catalog.js';
@@ -37,12 +37,10 @@ function tableOf(routes: readonly RouteConfig[]): Map<string | undefined, Patter
   return table;
 }
 
-const decode = (segment: string) => (segment.includes('%') ? decodeURIComponent(segment) : segment);
-
 /** `path` is still percent-encoded, so that a value may hold a slash. */
 export function matchRoute(routes: readonly RouteConfig[], method: string, path: string): RouteMatch | undefined {
   if (routes.length === 0) return undefined;
-  const given = path.split('/').map(decode);
+  const given = path.split('/').map(percentDecoded);
   const fits = ({ segments }: Pattern) =>
     segments.length === given.length &&
     segments.every((segment, index) => (segment === undefined ? given[index] !== '' : segment === given[index]));

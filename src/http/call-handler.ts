@@ -54,7 +54,7 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
   const { pipeline, jobs, memory } = gateway;
   const base = basePath(app, gateway);
 
-  /** It gives up well before the call's timeout, so that the caller learns the real cause. */
+  /** Waits for only half of the call's timeout, so that the error names the lack of memory and not a timeout. */
   function waitForMemory({ cancellation, timeoutMs, request }: Call): Promise<void> {
     return memory
       .uncongested(cancellation, timeoutMs / 2)

@@ -1,6 +1,7 @@
 // One route serves every tool, because Fastify cannot add routes while it listens and tool lists change.
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { GatewayError } from '../base/errors.js';
+import { percentDecoded } from '../base/text.js';
 import { type Address, type ResourceKind, resourceOperation } from '../catalog/operation.js';
 import { matchRoute } from '../catalog/routes.js';
 import { SOLE_SERVER } from '../config/config.js';
@@ -13,15 +14,13 @@ import { type Handler, ownRoute, pathWithin } from './route.js';
 import { rowsHandler, rowsTargetOf } from './rows-route.js';
 import { endOfTurn, sendAtEndOfTurn } from './turns.js';
 
-const decode = (text: string) => (text.includes('%') ? decodeURIComponent(text) : text);
-
 const noSuchRoute = (docs: string) => new GatewayError('not-found', `There is no such route. ${docs} lists them.`);
 
 function addressOf(path: string, soleServer: boolean): Address {
   const slash = soleServer ? 0 : path.indexOf('/', 1);
-  const server = soleServer ? SOLE_SERVER : decode(path.slice(1, slash < 0 ? undefined : slash));
+  const server = soleServer ? SOLE_SERVER : percentDecoded(path.slice(1, slash < 0 ? undefined : slash));
   const rest = slash < 0 ? '' : path.slice(slash + 1);
-  if (server !== '-' && !rest.startsWith('-/')) return { kind: 'tool', server, name: decode(rest) };
+  if (server !== '-' && !rest.startsWith('-/')) return { kind: 'tool', server, name: percentDecoded(rest) };
   throw noSuchRoute('/-/docs');
 }
 
