@@ -12,22 +12,29 @@ export const SCHEMAS = '#/components/schemas/';
 
 const isKnown = (keyword: string) => ASSERTIONS.has(keyword) || ANNOTATIONS.has(keyword) || keyword.startsWith('x-');
 
+type Discriminator = { mapping: Record<string, string> };
+
+function withMapping(discriminator: Discriminator, replace: (ref: string) => string): Discriminator {
+  const mapping = Object.entries(discriminator.mapping).map(([tag, ref]) => [tag, replace(ref)]);
+  return { ...discriminator, mapping: Object.fromEntries(mapping) };
+}
+
 /** Writes a schema so that strict readers take it, with each reference replaced. */
 function published(schema: Schema, replace: (ref: string) => string): Schema {
   if (typeof schema === 'boolean') return schema;
   // Open WebUI and many generators throw on the schema `true`, though not where older dialects allowed it too.
   const inner = (one: Schema, keyword: string) =>
     one === true && !/^(additional|unevaluated)/.test(keyword) ? {} : published(one, replace);
-  const entries = Object.entries(schema).flatMap(([keyword, value]): [string, unknown][] => {
-    if (keyword === '$ref') return [[keyword, replace(value as string)]];
+  const written: JsonObject = {};
+  for (const keyword in schema) {
+    const value = schema[keyword];
     // The bundle has already said this in `type`.
-    if (keyword === 'nullable') return [];
-    if (keyword !== 'discriminator')
-      return [[isKnown(keyword) ? keyword : `x-${keyword}`, mapKeyword(keyword, value, inner)]];
-    const mapping = Object.entries((value as { mapping: object }).mapping).map(([tag, ref]) => [tag, replace(ref)]);
-    return [[keyword, { ...(value as object), mapping: Object.fromEntries(mapping) }]];
-  });
-  return Object.fromEntries(entries);
+    if (keyword === 'nullable') continue;
+    if (keyword === '$ref') written.$ref = replace(value as string);
+    else if (keyword === 'discriminator') written.discriminator = withMapping(value as Discriminator, replace);
+    else written[isKnown(keyword) ? keyword : `x-${keyword}`] = mapKeyword(keyword, value, inner);
+  }
+  return written;
 }
 
 const REFERENCE = /"\$ref:(#\d+\/\w*)"/g;
@@ -38,11 +45,19 @@ function outline(schema: Schema): { text: string; refs: string[] } {
   return { text: text.replace(REFERENCE, ''), refs: [...text.matchAll(REFERENCE)].map(([, ref]) => ref as string) };
 }
 
+/** What tells a definition from others, apart from the definitions that it refers to. */
+interface Fingerprint {
+  digest: string;
+  refs: string[];
+}
+
 export class Components {
   readonly schemas: JsonObject = Object.create(null);
   #names: Names;
   /** The component that each definition became, by a digest of its name and of all that it leads to. */
   #shared = new Map<string, string>();
+  /** By a definition's name and text. Generated servers repeat the same definitions in every tool. */
+  #fingerprints = new Map<string, Fingerprint>();
 
   /** `reserved` are the names of the schemas that the gateway itself may add. */
   constructor(...reserved: string[]) {
@@ -61,25 +76,23 @@ export class Components {
    * A definition whose name is taken by a different one gets `owner` as a prefix.
    */
   publisher(bundle: Bundle, owner: string): (schema: Schema) => Schema {
-    const outlines = new Map<string, { digest: string; refs: string[] }>();
+    const fingerprints = new Map<string, Fingerprint>();
     const names = new Map<string, string>();
 
     /** Numbers the definitions in the order in which they are reached. The loop also meets the entries that it adds. */
     const reachableFrom = (refs: string[]): Map<string, number> => {
       const order = new Map([...new Set(refs)].map((ref, index) => [ref, index]));
       for (const ref of order.keys()) {
-        if (!outlines.has(ref)) {
-          const { text, refs } = outline(bundle.definitions.get(ref) ?? true);
-          outlines.set(ref, { digest: digest(definitionName(ref) + text), refs });
-        }
-        for (const next of outlines.get(ref)?.refs ?? []) if (!order.has(next)) order.set(next, order.size);
+        if (!fingerprints.has(ref))
+          fingerprints.set(ref, this.#fingerprintOf(definitionName(ref), bundle.definitions.get(ref) ?? true));
+        for (const next of fingerprints.get(ref)?.refs ?? []) if (!order.has(next)) order.set(next, order.size);
       }
       return order;
     };
 
     const identityOf = (ref: string): string => {
       const order = reachableFrom([ref]);
-      const steps = [...order.keys()].map((one) => outlines.get(one));
+      const steps = [...order.keys()].map((one) => fingerprints.get(one));
       return digest(steps.map((step) => `${step?.digest} ${step?.refs.map((next) => order.get(next))}`).join());
     };
 
@@ -102,5 +115,16 @@ export class Components {
       }
       return isObject(schema) ? publish(schema) : schema ? {} : { not: {} };
     };
+  }
+
+  #fingerprintOf(name: string, definition: Schema): Fingerprint {
+    const key = `${name} ${JSON.stringify(definition)}`;
+    let fingerprint = this.#fingerprints.get(key);
+    if (!fingerprint) {
+      const { text, refs } = outline(definition);
+      fingerprint = { digest: digest(name + text), refs };
+      this.#fingerprints.set(key, fingerprint);
+    }
+    return fingerprint;
   }
 }

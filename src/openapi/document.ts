@@ -89,18 +89,18 @@ export async function buildDocument(plan: DocumentPlan): Promise<JsonObject> {
   const ids = operationIds.claimAll(
     endpoints.map(({ tool, route }) => route?.name ?? (merged ? `${tool.server}_${tool.name}` : tool.name)),
   );
-  const context = { components, operationIds, merged, full };
   const security = securityOf(plan);
+  const context = { components, operationIds, merged, full, security: security.byServer };
   const paths: Record<string, JsonObject> = {};
 
   let yieldAt = performance.now() + TURN_MS;
   for (const [index, endpoint] of endpoints.entries()) {
-    const { server } = endpoint.tool;
     const resultType = plan.resultTypeOf?.(endpoint) ?? declaredType(endpoint);
-    const common = { tags: [merged ? server : 'tools'], security: security.byServer.get(server) };
     const operations = new EndpointOperations(endpoint, ids[index] as string, resultType, context);
-    for (const { path, method, operation } of operations.all())
-      paths[path] = { ...paths[path], [method]: { ...common, ...operation } };
+    for (const { path, method, operation } of operations.all()) {
+      paths[path] ??= {};
+      paths[path][method] = operation;
+    }
     if (performance.now() < yieldAt) continue;
     await nextTurn();
     yieldAt = performance.now() + TURN_MS;

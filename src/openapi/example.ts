@@ -8,8 +8,10 @@ import { mergeSchemas, typeCovers, typeOfValue } from './variants.js';
 /** An example stays small however much a schema demands. */
 const MAX = { values: 2000, items: 50, depth: 32, attempts: 6 };
 
+const COMPOSING = ['$ref', 'allOf', 'anyOf', 'oneOf', 'if', 'then', 'else'];
+
 function typeOf({ type, properties, required, items, prefixItems }: JsonObject): unknown {
-  if (type) return [type].flat().find((one) => one !== 'null') ?? 'null';
+  if (type) return Array.isArray(type) ? (type.find((one) => one !== 'null') ?? 'null') : type;
   const hasMembers = Object.keys({ ...(properties as object), ...(required as object) }).length > 0;
   return hasMembers ? 'object' : items || prefixItems ? 'array' : 'string';
 }
@@ -32,8 +34,8 @@ function membersFor(schema: JsonObject, valueFor: (member: unknown) => unknown):
   const names = new Set((schema.required ?? []) as string[]);
   const least = Math.min(bound(schema.minProperties, 0), MAX.items);
   for (const name of [...known.keys()].sort()) if (names.size < least) names.add(name);
-  const naming: JsonObject = { pattern: namePattern, ...(isObject(schema.propertyNames) && schema.propertyNames) };
   for (let nth = 0; nth < least && names.size < least; nth++) {
+    const naming: JsonObject = { pattern: namePattern, ...(isObject(schema.propertyNames) && schema.propertyNames) };
     const listed = (naming.enum as unknown[] | undefined)?.[nth];
     names.add(typeof listed === 'string' ? listed : stringFor(naming, nth));
   }
@@ -64,8 +66,9 @@ class Candidate {
   #flatten(schema: unknown, visited: Set<unknown>, outer: unknown[]): JsonObject {
     if (!isObject(schema) || visited.has(schema) || --this.#budget < 0) return {};
     visited.add(schema);
+    this.guessed ||= Boolean(schema.oneOf ?? schema.if ?? schema.not);
+    if (!COMPOSING.some((keyword) => keyword in schema)) return schema;
     const { $ref, allOf = [], anyOf, oneOf, if: condition, then, else: otherwise, ...own } = schema;
-    this.guessed ||= Boolean(oneOf ?? condition ?? own.not);
     const target = (ref: unknown) => this.bundle.definitions.get(ref as string);
     const leadsOn = (one: unknown) =>
       isObject(one) && one.type !== 'null' && ![...outer, ...visited].includes(target(one.$ref));
@@ -92,9 +95,8 @@ class Candidate {
       const choices = schema.enum.some(isOfType) ? schema.enum.filter(isOfType) : schema.enum;
       return choices[turn % choices.length] ?? null;
     }
-    const offered = [schema.examples ?? [], [schema.example, schema.default]]
-      .flat()
-      .find((one) => one && isOfType(one));
+    const { examples = [], example, default: usual } = schema;
+    const offered = [...(examples as unknown[]), example, usual].find((one) => one && isOfType(one));
     if (offered && nth === 0 && this.attempt === 0) {
       this.guessed = true;
       return offered;
@@ -103,7 +105,8 @@ class Candidate {
     if (type === 'number' || type === 'integer') return numberFor(schema, type === 'integer', turn);
     if (type !== 'array' && type !== 'object') return type === 'boolean' ? turn % 2 > 0 : null;
     if (depth > MAX.depth || this.#budget < 0) return type === 'array' ? [] : {};
-    const inner = (part: unknown, index: number) => this.#valueFor(part, depth + 1, index, [...outer, ...visited]);
+    const around = [...outer, ...visited];
+    const inner = (part: unknown, index: number) => this.#valueFor(part, depth + 1, index, around);
     return type === 'array' ? itemsFor(schema, depth, inner) : membersFor(schema, (part) => inner(part, nth));
   }
 }

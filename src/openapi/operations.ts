@@ -24,13 +24,19 @@ export interface Context {
   /** Whether a tool's path starts with its server's name. */
   merged: boolean;
   full: boolean;
+  /** The credentials that a call needs, by server. */
+  security: Map<string, JsonObject[]>;
 }
 
-const ANY_RESULT = "The tool's result: its JSON, its text as a string, or an array for several blocks.";
 const TAKES_BODY = /^(post|put|patch)$/;
 const NEXT_PAGE = { Link: { description: 'The next page, if there is one.', schema: { type: 'string' } } };
 
 const json = (schema: unknown, more?: JsonObject) => ({ 'application/json': { schema, ...more } });
+
+const ANY_RESULT = {
+  description: "The tool's result: its JSON, its text as a string, or an array for several blocks.",
+  content: json({}),
+};
 
 const JOB_STARTED = {
   202: {
@@ -47,15 +53,30 @@ const FORMAT_PARAMETER = {
   schema: { type: 'string', enum: ['ndjson', 'csv'] },
 };
 const ROWS_AS_TEXT = {
-  description: 'Every row of every page, one on each line.',
-  content: { 'application/x-ndjson': { schema: { type: 'string' } }, 'text/csv': { schema: { type: 'string' } } },
+  200: {
+    description: 'Every row of every page, one on each line.',
+    content: { 'application/x-ndjson': { schema: { type: 'string' } }, 'text/csv': { schema: { type: 'string' } } },
+  },
+  ...problemReferences,
 };
+
+const callResponses = (result: JsonObject, full: boolean) => ({
+  200: result,
+  ...(full && JOB_STARTED),
+  ...problemReferences,
+});
+
+// An object with statuses for names takes V8 several kilobytes, so the many tools with no result type share one.
+const USUAL_RESPONSES = callResponses(ANY_RESULT, false);
+const USUAL_FULL_RESPONSES = callResponses(ANY_RESULT, true);
 
 export class EndpointOperations {
   #request: RequestType;
   #publishArgument: (schema: Schema) => Schema;
   #requestBody: JsonObject | undefined;
   #response: JsonObject;
+  #tags: string[];
+  #security: JsonObject[] | undefined;
 
   constructor(
     private readonly endpoint: Endpoint,
@@ -63,11 +84,14 @@ export class EndpointOperations {
     private readonly resultType: Bundle | undefined,
     private readonly context: Context,
   ) {
+    const { server } = endpoint.tool;
+    this.#tags = [context.merged ? server : 'tools'];
+    this.#security = context.security.get(server);
     this.#request = new RequestType(endpoint);
     this.#publishArgument = context.components.publisher(this.#request.bundle, operationId);
     this.#response = resultType
       ? { description: "The tool's result.", content: json(this.#namedType('Response', resultType)) }
-      : { description: ANY_RESULT, content: json({}) };
+      : ANY_RESULT;
   }
 
   all(): Described[] {
@@ -80,11 +104,16 @@ export class EndpointOperations {
   #main(path: string, method: string): Described {
     const { tool, route } = this.endpoint;
     const { annotations, execution, icons, _meta } = tool.definition.fields;
+    const { parameters, requestBody, responses } = this.#call(method);
     const operation = {
+      tags: this.#tags,
+      security: this.#security,
       operationId: this.operationId,
       summary: route?.name ?? tool.text('title') ?? tool.name,
       description: route?.description ?? tool.text('description'),
-      ...this.#call(method),
+      parameters,
+      requestBody,
+      responses,
       'x-read-only': tool.readOnly,
       'x-leaves-state': tool.leavesState || undefined,
       'x-cache-ttl': tool.cache && tool.cache.ttl / 1000,
@@ -106,7 +135,8 @@ export class EndpointOperations {
     const other = (suffix: string, method: string, what: string, members: JsonObject): Described => {
       const operationId = this.context.operationIds.claim(`${this.operationId}_${what}`);
       const summary = `${tool.text('title') ?? tool.name} (${what.replaceAll('_', ', ')})`;
-      return { path: path + suffix, method, operation: { operationId, summary, ...members } };
+      const operation = { tags: this.#tags, security: this.#security, operationId, summary, ...members };
+      return { path: path + suffix, method, operation };
     };
     // The documents and their pages have these two paths, so tools of those names take only POST.
     const takesGet = tool.readOnly && !/^(docs|openapi\.json)$/.test(tool.name);
@@ -117,13 +147,8 @@ export class EndpointOperations {
     for (const method of tool.readOnly ? ['post', 'get'] : ['post']) {
       const suffix = method === 'get' ? '_get' : '';
       ways.push(
-        other('/rows', method, `rows${suffix}`, this.#exchange(method, [], { 200: rows })),
-        other(
-          '/rows.{format}',
-          method,
-          `export${suffix}`,
-          this.#exchange(method, [FORMAT_PARAMETER], { 200: ROWS_AS_TEXT }),
-        ),
+        other('/rows', method, `rows${suffix}`, this.#exchange(method, [], { 200: rows, ...problemReferences })),
+        other('/rows.{format}', method, `export${suffix}`, this.#exchange(method, [FORMAT_PARAMETER], ROWS_AS_TEXT)),
       );
     }
     return ways;
@@ -136,8 +161,10 @@ export class EndpointOperations {
 
   #call(method: string): JsonObject {
     const { full } = this.context;
-    const response = { ...this.#response, headers: this.#isPaged(method) ? NEXT_PAGE : undefined };
-    return this.#exchange(method, full ? headerReferences : [], { 200: response, ...(full && JOB_STARTED) });
+    const result = this.#isPaged(method) ? { ...this.#response, headers: NEXT_PAGE } : this.#response;
+    const usual = full ? USUAL_FULL_RESPONSES : USUAL_RESPONSES;
+    const responses = result === ANY_RESULT ? usual : callResponses(result, full);
+    return this.#exchange(method, full ? headerReferences : [], responses);
   }
 
   #exchange(method: string, extraParameters: JsonObject[], responses: JsonObject): JsonObject {
@@ -155,7 +182,7 @@ export class EndpointOperations {
     return {
       parameters: parameters.length > 0 ? parameters : undefined,
       requestBody: takesBody ? this.#body() : undefined,
-      responses: { ...responses, ...problemReferences },
+      responses,
     };
   }
 
