@@ -1,6 +1,7 @@
 // The report at /-/status: each server's state, and the figures of its tools as the metrics have counted them.
 import { product } from '../base/product.js';
 import { toolFindings } from '../catalog/findings.js';
+import type { Tool } from '../catalog/tool.js';
 import { residentBytes } from '../memory/resident.js';
 import type { Upstream } from '../upstream/upstream.js';
 import type { Metrics, Monitored } from './metrics.js';
@@ -63,8 +64,9 @@ function figures({ calls, errors, upstreamCalls, saved, cacheResults, seconds, b
 }
 
 function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
-  const { name, state, catalog, lastError, slots, sessions } = upstream;
-  const names = new Set([...(catalog?.tools.keys() ?? []), ...totals.tools.keys()]);
+  const { name, state, catalog, findings, lastError, slots, sessions } = upstream;
+  const tools = catalog?.allTools ?? new Map<string, Tool>();
+  const names = new Set([...tools.keys(), ...totals.tools.keys()]);
   // Calls to tools that do not exist count for the server alone.
   names.delete('');
   return {
@@ -72,7 +74,7 @@ function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
     state,
     transport: catalog?.info.transport ?? null,
     revision: catalog?.info.revision ?? null,
-    toolCount: catalog?.tools.size ?? 0,
+    toolCount: tools.size,
     lastError: lastError
       ? {
           code: lastError.error.code,
@@ -80,16 +82,14 @@ function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
           at: lastError.at,
         }
       : null,
-    warnings: catalog
-      ? [...catalog.findings, ...[...catalog.tools.values()].flatMap(toolFindings)].map(({ message }) => message)
-      : [],
+    warnings: [...findings, ...[...tools.values()].flatMap(toolFindings)].map(({ message }) => message),
     running: slots.running,
     queued: upstream.queued,
     callerSessions: sessions.pool.size,
     ...figures(totals),
     tools: [...names].map((tool) => ({
       name: tool,
-      cached: catalog?.tools.get(tool)?.cache !== undefined,
+      cached: tools.get(tool)?.cache !== undefined,
       ...figures(totals.tools.get(tool)),
     })),
   };

@@ -88,6 +88,17 @@ test("the status gives each server's state, revision, last error and hit rate", 
   ]);
 });
 
+test('the status covers the tools behind routes, and warns of a broken route', async () => {
+  const crm = { url: upstream.url, routesOnly: true, cache: { ttl: '1h' } };
+  const routes = { 'GET /found': { tool: 'crm/search' }, 'POST /gone': { tool: 'crm/removed' } };
+  const routed = await startGateway({ config: { mcpServers: { crm }, routes } });
+  await routed.get('/found?text=a');
+  const [server] = (await routed.get('/-/status')).body.servers;
+  expect(server.toolCount).toBe(3);
+  expect(server.tools.find(({ name }) => name === 'search')).toMatchObject({ cached: true, calls: 1 });
+  expect(server.warnings).toEqual(['The route POST /gone is broken: its tool "removed" is gone or disabled.']);
+});
+
 test('a valid traceparent reaches the upstream, as a header and in _meta', async () => {
   const trace = { traceparent: '00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01', tracestate: 'a=1' };
   await gateway.post('/vendor/search', { text: 'traced' }, trace);
