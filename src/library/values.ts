@@ -20,11 +20,13 @@ export function parseValue(text: string): unknown {
 }
 
 /** Describes a value that JSON.stringify would drop, or turn into null or {}. A dropped filter would give other rows. */
-function lostValue(value: unknown, before: unknown): string | undefined {
+function lostValue(value: unknown, holder: Record<string, unknown>, name: string): string | undefined {
   if (typeof value === 'number') return Number.isFinite(value) ? undefined : String(value);
-  if (before instanceof Date && value === null) return 'an invalid Date';
+  if (holder[name] instanceof Date && value === null) return 'an invalid Date';
+  // In an object, undefined is the usual way to leave a member out. In an array it would be sent as null.
+  if (value === undefined) return Array.isArray(holder) ? 'undefined' : undefined;
   const kind = Object.prototype.toString.call(value).slice('[object '.length, -1);
-  return /^(Object|Array|String|Boolean|Null|Undefined)$/.test(kind) ? undefined : `of the type ${kind}`;
+  return /^(Object|Array|String|Boolean|Null)$/.test(kind) ? undefined : `of the type ${kind}`;
 }
 
 function notJson(pointer: string, detail: string): GatewayError {
@@ -33,7 +35,7 @@ function notJson(pointer: string, detail: string): GatewayError {
 
 function exactly(this: Record<string, unknown>, name: string, value: unknown): unknown {
   if (typeof value === 'bigint') return disguiseNumber(String(value));
-  const lost = typeof value === 'string' ? undefined : lostValue(value, this[name]);
+  const lost = typeof value === 'string' ? undefined : lostValue(value, this, name);
   if (lost) throw notJson(name && `/${pointerToken(name)}`, `is ${lost}, which JSON cannot hold`);
   return value;
 }

@@ -49,6 +49,7 @@ test.each([
   ],
   ['eco', {}, { code: 'unknown-tool', outcome: 'not-run', message: expect.stringContaining('"echo"') }],
   ['echo', { amount: Number.NaN }, { code: 'invalid-arguments', message: expect.stringContaining('/amount is NaN') }],
+  ['echo', { ids: [1, undefined] }, { code: 'invalid-arguments', message: expect.stringContaining('is undefined') }],
   ['echo', Promise.resolve({}), { code: 'invalid-arguments', message: expect.stringContaining('Promise') }],
   ['echo', { since: new Date('never') }, { code: 'invalid-arguments' }],
   ['echo', { filter() {} }, { code: 'invalid-arguments' }],
