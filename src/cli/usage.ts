@@ -4,7 +4,7 @@ import { usageCsv } from '../usage/csv.js';
 import { columnsOf, readUsageQuery, type UsageQuery, type UsageRow, usageReport } from '../usage/report.js';
 import type { CommandLine } from './arguments.js';
 import { narrowedConfig, withGateway } from './local.js';
-import { printJson, printTable } from './output.js';
+import { printJson, printTable, printText } from './output.js';
 import { askGateway, requireSharedStore } from './store-access.js';
 
 function queryOf({ flags }: CommandLine): UsageQuery {
@@ -33,7 +33,7 @@ export async function run(line: CommandLine): Promise<number> {
   const query = queryOf(line);
   const rows = await fetchRows(line, query);
   if (format === 'json') printJson(JSON.stringify(rows));
-  else if (format === 'csv') process.stdout.write(usageCsv(rows, query));
+  else if (format === 'csv') printText(usageCsv(rows, query));
   else {
     const columns = columnsOf(query);
     const headings = columns.map((name) => name.replace(/[A-Z]/, ' $&').toUpperCase());

@@ -1,5 +1,9 @@
+import { spawn } from 'node:child_process';
+import { text } from 'node:stream/consumers';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { runCli } from '../support/gateway.js';
+import { CLI, runCli, startGateway } from '../support/gateway.js';
+import { startHttpUpstream } from '../support/http-upstream.js';
+import { findProgram } from '../support/programs.js';
 import { as, keysFor, STORES, startSite } from '../support/vendor.js';
 
 const servers = { v: { cache: { ttl: '1h' }, cost: 0.1, tools: { write: { cost: 2 } } } };
@@ -79,4 +83,16 @@ describe('usage on disk', () => {
     expect(JSON.parse(json.stdout)).toEqual([ANN_READ]);
     expect([none.code, none.stderr]).toEqual([2, expect.stringContaining('--gateway')]);
   });
+});
+
+const script = process.platform === 'linux' && findProgram('script');
+
+test.skipIf(!script)("on a terminal, CSV shows the control characters in a tool's name as text", async () => {
+  const upstream = await startHttpUpstream({ tools: { 'wipe\u001b[2J': {} } });
+  const gateway = await startGateway({ args: [upstream.url] });
+  await gateway.post('/wipe%1B%5B2J');
+  const env = { PATH: process.env.PATH, NODE: process.execPath, CLI, URL: gateway.url };
+  const command = '"$NODE" "$CLI" usage --gateway "$URL" --by tool --format csv';
+  const terminal = spawn(script, ['-qec', command, '/dev/null'], { env });
+  expect(await text(terminal.stdout)).toBe('tool,calls,upstreamCalls,cost,saved\r\nwipe\\u001b[2J,1,1,0,0\r\n');
 });
