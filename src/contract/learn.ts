@@ -2,7 +2,7 @@
 // learnt type describes what a caller gets under the same config.
 import { GatewayError } from '../base/errors.js';
 import type { Catalog } from '../catalog/catalog.js';
-import { isObject, type Json } from '../json/json.js';
+import { isObject } from '../json/json.js';
 import type { Endpoint } from '../openapi/endpoint.js';
 import {
   BLOCK_PER_ROW,
@@ -12,6 +12,7 @@ import {
   saysAtMostList,
   withExtraBlocks,
 } from '../openapi/result-type.js';
+import type { RecordedResult } from '../recording/files.js';
 import { applyResultForm } from '../results/form.js';
 import { routeResult } from '../results/route-result.js';
 import { shapeResult } from '../results/shape.js';
@@ -20,13 +21,6 @@ import { inferSchema, textsIn } from './infer.js';
 
 const DESCRIPTION =
   'Learnt from recorded results. A field may also be null or absent, and there may be others that no recording showed.';
-
-export interface RecordedCall {
-  server: string;
-  tool: string;
-  args: Json;
-  result: Json;
-}
 
 interface Sample {
   args: unknown;
@@ -38,7 +32,7 @@ interface Sample {
 /** A result that is an error, or may be one, says nothing of the type of the others. */
 async function sampleOf(
   { tool, route }: Endpoint,
-  { args, result }: RecordedCall,
+  { args, result }: RecordedResult,
   { info }: Catalog,
   maxDepth: number,
 ) {
@@ -75,7 +69,7 @@ function learnType(samples: Sample[]): Bundle {
 export async function learnTypes(
   catalogs: readonly Catalog[],
   endpoints: readonly Endpoint[],
-  calls: RecordedCall[],
+  calls: RecordedResult[],
   maxDepth: number,
 ): Promise<Map<Endpoint, Bundle>> {
   const types = new Map<Endpoint, Bundle>();

@@ -10,10 +10,10 @@ import { type ErrorCode, type ErrorFacts, errorCatalogue, GatewayError, messageO
 import { percentEncode, utf8 } from '../base/text.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { isObject, Json, withMembers } from '../json/json.js';
-import { skipSpace, skipValue } from '../json/scan.js';
 import type { Connection, ServerInfo } from '../mcp/connection.js';
+import { layOut } from './lay-out.js';
 
-export const FORMAT = 1;
+const FORMAT = 1;
 
 /** What was asked of the server. Only `tools/call` has a `tool`. */
 export interface Request {
@@ -21,6 +21,12 @@ export interface Request {
   tool?: string;
   args: Json;
 }
+
+export const readRequest = (uri: string): Request => ({
+  method: 'resources/read',
+  args: Json.parse(JSON.stringify({ uri })),
+});
+export const listRequest = (method: string): Request => ({ method, args: Json.parse('{}') });
 
 /** A result or an error, and how many calls in a row got it. */
 export type Response = { times: number } & ({ result: Json } | { error: Json });
@@ -49,31 +55,6 @@ export const callsFolder = (folder: string, server: string, { method, tool }: Re
 
 export const callFile = (folder: string, server: string, request: Request): string =>
   join(callsFolder(folder, server, request), `${shortDigest(`${request.tool} ${argumentsText(request.args)}`)}.json`);
-
-/** Lays valid JSON text out anew, with `indent` or on one line. `rewrite` is given each string, number and literal. */
-export function layOut(text: string, indent: string, rewrite?: (token: string) => string): string {
-  const parts: string[] = [];
-  let copied = 0;
-  const replace = (from: number, to: number, by: string) => {
-    parts.push(text.slice(copied, from), by);
-    copied = to;
-  };
-  let depth = 0;
-  let last = '';
-  for (let end = 0, at = skipSpace(text, 0); at < text.length; at = skipSpace(text, end)) {
-    const first = text[at] as string;
-    const [opened, closes] = [last === '{' || last === '[', first === '}' || first === ']'];
-    depth += Number(opened) - Number(closes);
-    const breaksLine = opened !== closes || last === ',';
-    const space = !indent ? '' : breaksLine ? `\n${indent.repeat(depth)}` : last === ':' ? ' ' : '';
-    if (space || at > end) replace(end, at, space);
-    const isPunctuation = '{}[],:'.includes(first);
-    end = isPunctuation ? at + 1 : skipValue(text, at);
-    if (rewrite && !isPunctuation) replace(at, end, rewrite(text.slice(at, end)));
-    last = first;
-  }
-  return parts.join('') + text.slice(copied).trimEnd();
-}
 
 export function encodeTools(server: string, { info, stateful }: Connection, tools: Json[]): string {
   return withMembers({ version: FORMAT, server, info, stateful }, { tools: `[${tools.map(({ text }) => text)}]` });
@@ -178,8 +159,15 @@ function entriesOf(folder: string, kind: 'file' | 'folder'): string[] {
 
 export const readCalls = (folder: string): RecordedCall[] => entriesOf(folder, 'file').map(readCall);
 
+export interface RecordedResult {
+  server: string;
+  tool: string;
+  args: Json;
+  result: Json;
+}
+
 /** Each result that a tool gave in a recording, as it came. Errors of the protocol are left out, but not a tool's own. */
-export function* readRecordings(folder: string): Generator<{ server: string; tool: string; args: Json; result: Json }> {
+export function* readRecordings(folder: string): Generator<RecordedResult> {
   if (!existsSync(folder)) throw unreadable(folder, 'there is no such folder');
   for (const toolFolder of entriesOf(folder, 'folder').flatMap((server) =>
     entriesOf(join(server, 'calls'), 'folder'),

@@ -12,16 +12,16 @@ import {
   encodeCall,
   encodeError,
   encodeTools,
-  layOut,
+  listRequest,
   type Request,
   type Response,
   readCall,
+  readRequest,
   toolsFile,
 } from './files.js';
+import { layOut } from './lay-out.js';
 
 const writeAtomically = lazyRequire<typeof import('write-file-atomic')>('write-file-atomic');
-
-const NO_ARGUMENTS = Json.parse('{}');
 
 /** What the recorder needs of the session whose connection it watches. */
 export interface RecordedSession extends Pick<ConnectionHost, 'redact'> {
@@ -88,18 +88,10 @@ export class Recorder {
           inner.call(tool, args, requester),
           ({ result }) => result,
         ),
-      read: (uri, requester) => {
-        const args = Json.parse(JSON.stringify({ uri }));
-        return record(
-          { method: 'resources/read', args },
-          requester,
-          inner.read(uri, requester),
-          ({ result }) => result,
-        );
-      },
+      read: (uri, requester) => record(readRequest(uri), requester, inner.read(uri, requester), ({ result }) => result),
       list: async (method, field, requester) => {
         const listing = inner.list(method, field, requester);
-        if (method !== 'tools/list') return record({ method, args: NO_ARGUMENTS }, requester, listing, asJson);
+        if (method !== 'tools/list') return record(listRequest(method), requester, listing, asJson);
         for (const tool of (await listing).items) this.#tools.set(tool.fields.name, tool);
         const tools = [...this.#tools.values()].sort((one, other) =>
           `${one.fields.name}` < `${other.fields.name}` ? -1 : 1,

@@ -4,15 +4,17 @@ import { GatewayError } from '../base/errors.js';
 import { lazyRequire } from '../base/lazy.js';
 import { clip, quote } from '../base/text.js';
 import { canonicalText, exactValue } from '../json/exact.js';
-import { isObject, Json } from '../json/json.js';
+import { isObject, type Json } from '../json/json.js';
 import type { CallableTool, Connection, Listing, Reply, ServerInfo } from '../mcp/connection.js';
 import {
   argumentsText,
   callsFolder,
   decodeError,
+  listRequest,
   type RecordedCall,
   type Request,
   readCalls,
+  readRequest,
   readTools,
   toolsFile,
 } from './files.js';
@@ -87,14 +89,11 @@ export class Replayer implements Connection {
   }
 
   async read(uri: string): Promise<Reply> {
-    return {
-      result: this.#replay({ method: 'resources/read', args: Json.parse(JSON.stringify({ uri })) }),
-      questioned: false,
-    };
+    return { result: this.#replay(readRequest(uri)), questioned: false };
   }
 
   async list(method: string): Promise<Listing> {
-    const items = method === 'tools/list' ? this.#tools : this.#replay({ method, args: Json.parse('{}') }).items();
+    const items = method === 'tools/list' ? this.#tools : this.#replay(listRequest(method)).items();
     return { items, ttlMs: undefined, private: false };
   }
 

@@ -2,7 +2,7 @@ import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
-import { layOut } from '../../dist/recording/files.js';
+import { layOut } from '../../dist/recording/lay-out.js';
 import { scratchFolder } from '../support/cleanup.js';
 import { bearer, tokenOf } from '../support/credentials.js';
 import { runCli, startGateway, writeConfig } from '../support/gateway.js';
