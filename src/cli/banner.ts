@@ -6,6 +6,7 @@ import { formatDuration } from '../base/units.js';
 import type { Catalog } from '../catalog/catalog.js';
 import type { Tool } from '../catalog/tool.js';
 import type { Gateway } from '../gateway.js';
+import { takesGet } from '../openapi/endpoint.js';
 import { RequestType } from '../openapi/request-type.js';
 import type { Upstream } from '../upstream/upstream.js';
 
@@ -51,8 +52,9 @@ function curlLine(gateway: Gateway, url: string): string {
   const readers = [...gateway.upstreams.values()]
     .filter(({ state }) => state === 'up' || state === 'starting')
     .flatMap(({ catalog }) => [...(catalog?.tools.values() ?? [])])
-    .filter(({ readOnly, hiddenWrite, requiresTask }) => readOnly && !hiddenWrite && !requiresTask)
-    .filter((tool) => !/^(docs|openapi\.json)$|env/i.test(tool.name) && gateway.contract?.serves({ tool }) !== false);
+    .filter((tool) => takesGet(tool) && !tool.hiddenWrite && !tool.requiresTask)
+    // A tool such as `get-env` would print the server's secrets.
+    .filter((tool) => !/env/i.test(tool.name) && gateway.contract?.serves({ tool }) !== false);
   const tool = readers.find((one) => !needsArguments(one)) ?? readers[0];
   if (!tool) return `curl${key} ${shellQuote(`${url}/openapi.json`)}`;
   const address = `${url}${gateway.soleServer ? '' : `/${percentEncode(tool.server)}`}/${percentEncode(tool.name)}`;

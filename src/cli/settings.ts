@@ -8,7 +8,7 @@ import { type Config, SOLE_SERVER } from '../config/config.js';
 import { transportName } from '../config/dialects/rewrites.js';
 import { loadConfig } from '../config/load.js';
 import { type Override, override, storeOverrides } from '../config/overrides.js';
-import { readEnvFile } from '../config/server.js';
+import { readEnvFile } from '../config/source.js';
 import type { Environment } from '../config/variables.js';
 import type { JsonObject } from '../json/json.js';
 import { type CommandLine, headersFrom } from './arguments.js';

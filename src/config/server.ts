@@ -1,22 +1,17 @@
 // Resolves one server's settings into a ServerConfig, and checks the rules that span several settings.
 
 import { resolve } from 'node:path';
-import { parseEnv } from 'node:util';
 import type { CommandEndpoint, Endpoint, PassthroughConfig, RemoteEndpoint, ServerConfig } from './config.js';
 import type { AuthSettings, ServerSettings } from './schema.js';
 import { secretsOf } from './secrets.js';
 import { type Fail, failAt } from './setting-error.js';
-import { readText } from './source.js';
+import { readEnvFile } from './source.js';
 
 /** These headers frame a request or carry the protocol, so only the transport may set them. */
 const RESERVED_HEADER = /^(content-length|transfer-encoding|connection|keep-alive|upgrade|expect|mcp-session-id)$/;
 
 const lowerKeys = (record: Record<string, string>) =>
   Object.fromEntries(Object.entries(record).map(([name, value]) => [name.toLowerCase(), value]));
-
-export function readEnvFile(file: string): Record<string, string> {
-  return parseEnv(readText(file, 'environment file')) as Record<string, string>;
-}
 
 function commandEndpoint(settings: ServerSettings, folder: string, fail: Fail): CommandEndpoint {
   const { type = 'stdio', command = '', args, env, envFile, cwd, headers } = settings;

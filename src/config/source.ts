@@ -3,6 +3,7 @@
 
 import { readFileSync } from 'node:fs';
 import { extname } from 'node:path';
+import { parseEnv } from 'node:util';
 import type { Node, ParseError } from 'jsonc-parser';
 import { messageOf, UsageError } from '../base/errors.js';
 import { lazyRequire } from '../base/lazy.js';
@@ -31,6 +32,10 @@ export function readText(file: string, what: string): string {
   const text = utf8(bytes);
   if (text === undefined || text.includes('\0')) throw new UsageError(`${file} is not UTF-8 text. Save it as UTF-8.`);
   return text;
+}
+
+export function readEnvFile(file: string): Record<string, string> {
+  return parseEnv(readText(file, 'environment file')) as Record<string, string>;
 }
 
 /** Whether the setting is a value that is sent to a tool or compared with its result, and so must keep every digit. */

@@ -15,8 +15,12 @@ export interface ToolConfig extends Omit<ToolSettings, 'errorWhen'> {
   errorWhen: { builtIn: boolean; rules: ErrorRule[] };
 }
 
+/** The settings that the config gives this tool itself. A tool may be named `constructor`. */
+export const ownSettings = ({ tools }: ServerConfig, name: string): ToolSettings =>
+  (Object.hasOwn(tools, name) && tools[name]) || {};
+
 export function toolConfig(server: ServerConfig, name: string): ToolConfig {
-  const own = (Object.hasOwn(server.tools, name) && server.tools[name]) || {};
+  const own = ownSettings(server, name);
   const rules = own.errorWhen === false ? [] : [own.errorWhen || [], server.errorWhen || []].flat();
   return {
     ...own,

@@ -20,6 +20,9 @@ export function bundleOf(schema: ToolSchema): Bundle {
   return mayRound(source.text) || withTrueNames(source) !== source ? schema.exactBundle() : schema.bundle();
 }
 
+/** A GET of a server's `docs` or `openapi.json` gives its page or document, so tools of those names take only POST. */
+export const takesGet = ({ readOnly, name }: Tool): boolean => readOnly && !/^(docs|openapi\.json)$/.test(name);
+
 export const toolKey = (server: string, name: string): string => `${server}/${name}`;
 
 export const routeKey = ({ method, path }: { method: string; path: string }): string =>

@@ -6,7 +6,7 @@ import { describePaging, isPaged } from '../results/paging.js';
 import type { Bundle } from '../schema/bundle.js';
 import type { Schema } from '../schema/keywords.js';
 import { type Components, SCHEMAS } from './components.js';
-import type { Endpoint } from './endpoint.js';
+import { type Endpoint, takesGet } from './endpoint.js';
 import { type Names, typeName } from './names.js';
 import { type Parameter, RequestType } from './request-type.js';
 import { learntRowsType, rowsType } from './result-type.js';
@@ -138,9 +138,7 @@ export class EndpointOperations {
       const operation = { tags: this.#tags, security: this.#security, operationId, summary, ...members };
       return { path: path + suffix, method, operation };
     };
-    // The documents and their pages have these two paths, so tools of those names take only POST.
-    const takesGet = tool.readOnly && !/^(docs|openapi\.json)$/.test(tool.name);
-    const ways = takesGet ? [other('', 'get', 'get', this.#call('get'))] : [];
+    const ways = takesGet(tool) ? [other('', 'get', 'get', this.#call('get'))] : [];
     if (!tool.readOnly && !tool.plainRead && !isPaged(tool) && tool.settings.rows === undefined) return ways;
     const type = learntRowsType(tool, this.resultType) ?? rowsType(tool);
     const rows = { description: 'Every row of every page.', content: json(this.#namedType('Rows', type)) };

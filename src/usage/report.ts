@@ -41,7 +41,7 @@ export function readUsageQuery(given: { by?: string; from?: string; to?: string 
   const by = [...new Set(names.filter(Boolean))] as Field[];
   const unknown = by.find((name) => !USAGE_FIELDS.includes(name));
   if (unknown !== undefined) {
-    const advice = didYouMean(unknown, [...USAGE_FIELDS]) ?? `It takes ${USAGE_FIELDS.join(', ')}.`;
+    const advice = didYouMean(unknown, USAGE_FIELDS) ?? `It takes ${USAGE_FIELDS.join(', ')}.`;
     throw invalid(`"by" cannot name ${quote(unknown)}. ${advice}`);
   }
   const [from, to] = [readDay('from', given.from), readDay('to', given.to)];
