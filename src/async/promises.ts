@@ -9,9 +9,13 @@ export interface Deferred<Value> {
 }
 
 export function deferred<Value = void>(): Deferred<Value> {
-  const parts = {} as Deferred<Value>;
-  parts.promise = new Promise((resolve, reject) => Object.assign(parts, { resolve, reject }));
-  return parts;
+  let resolve: Deferred<Value>['resolve'] = ignore;
+  let reject: Deferred<Value>['reject'] = ignore;
+  const promise = new Promise<Value>((onValue, onError) => {
+    resolve = onValue;
+    reject = onError;
+  });
+  return { promise, resolve, reject };
 }
 
 /** Waits for `work` to end either way, for `ms` at most, and says whether it did. */

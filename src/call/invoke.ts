@@ -3,12 +3,12 @@ import { quote } from '../base/text.js';
 import { Json, withMembers } from '../json/json.js';
 import type { Connection, Requester } from '../mcp/connection.js';
 import { RpcCode } from '../mcp/protocol.js';
-import type { CallResult } from '../results/result.js';
+import { type CallResult, newResult } from '../results/result.js';
 import { shapeResult } from '../results/shape.js';
 import type { Invoke, Services, SessionCall } from './call.js';
 import { askerOf } from './layers/session.js';
 
-const unshaped = (result: Json): CallResult => ({ body: result.text, raw: result, omitted: undefined });
+const unshaped = (result: Json): CallResult => newResult(result.text, result);
 
 async function listResources(connection: Connection, requester: Requester): Promise<CallResult> {
   const resources = await connection.list('resources/list', 'resources', requester);

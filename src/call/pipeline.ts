@@ -59,7 +59,7 @@ export class Pipeline {
     try {
       const result = await this.#invoke(call);
       scope.cache = result.cache?.result;
-      scope.replayed = result.replayed === true;
+      scope.replayed = result.replayed;
       return result;
     } catch (error) {
       throw GatewayError.from(error);

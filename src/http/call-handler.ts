@@ -9,7 +9,7 @@ import type { Address } from '../catalog/operation.js';
 import type { Gateway } from '../gateway.js';
 import { Json } from '../json/json.js';
 import type { CallResult } from '../results/result.js';
-import { cancelOnHangUp, endWithResponse } from './delivery.js';
+import { Delivery } from './delivery.js';
 import { EVENTS_TYPE, streamCall } from './event-stream.js';
 import { sendJob } from './job-routes.js';
 import { type Representation, represent, representResource } from './representations.js';
@@ -63,25 +63,25 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
 
   async function run(request: CallRequest, reply: FastifyReply): Promise<void> {
     const { headers } = request;
-    // A call with a key runs on when its caller hangs up, because the caller can come back for the result.
-    if (request.idempotencyKey === undefined) cancelOnHangUp(reply, request.cancellation);
     const scope = pipeline.begin(request);
+    const delivery = new Delivery(scope, reply);
     try {
       const call = await pipeline.prepare(scope);
       if (memory.isCongested) await waitForMemory(call);
       const accept = acceptOf(headers);
-      if (accept?.mediaType() === EVENTS_TYPE) return await streamCall(gateway, responder, scope, call, reply);
+      if (accept?.mediaType() === EVENTS_TYPE)
+        return delivery.responded(await streamCall(gateway, responder, scope, call, reply));
       const result = await pipeline.run(scope, call);
       const preparing = preparePage(call, result, reply.request.method);
       if (preparing) await preparing;
       const form = formOf(call, result, accept);
       linkToNextPage(reply, call, result, gateway.config.listen.rootPath);
       responder.result(reply, call.operation.server, result, form, call.operation.tool ? 0 : resourceFreshMs(result));
-      endWithResponse(scope, reply);
+      delivery.responded();
     } catch (caught) {
       const error = GatewayError.from(caught);
       sendProblem(reply, error, true);
-      endWithResponse(scope, reply, error);
+      delivery.responded(error);
     }
   }
 

@@ -32,18 +32,48 @@ export function onResponseEnd({ raw, request }: FastifyReply, listener: (wasCutO
   raw.on('close', reportOnce);
 }
 
+const hungUp = () => new GatewayError('cancelled', 'The caller hung up.');
+
 export function cancelOnHangUp(reply: FastifyReply, cancellation = new Cancellation()): Cancellation {
   onResponseEnd(reply, (wasCutOff) => {
-    if (wasCutOff) cancellation.cancel(new GatewayError('cancelled', 'The caller hung up.'));
+    if (wasCutOff) cancellation.cancel(hungUp());
   });
   return cancellation;
 }
 
-/** Ends a call's scope with what the caller really got. `error` is what the response holds in place of a result. */
-export function endWithResponse(scope: CallScope, reply: FastifyReply, error?: GatewayError): void {
-  onResponseEnd(reply, (wasCutOff) => {
-    if (!wasCutOff || error?.code === 'internal') return scope.end(error);
+/**
+ * Ties a call to its response. It cancels the call if the caller hangs up, and ends its scope with what the caller really
+ * got, once the call has its outcome and the response is over. A hang-up makes those two happen in the other order.
+ */
+export class Delivery {
+  #wasCutOff: boolean | undefined;
+  #hasOutcome = false;
+  #error: GatewayError | undefined;
+
+  constructor(
+    private readonly scope: CallScope,
+    reply: FastifyReply,
+  ) {
+    onResponseEnd(reply, (wasCutOff) => {
+      const { idempotencyKey, cancellation } = scope.request;
+      this.#wasCutOff = wasCutOff;
+      if (this.#hasOutcome) this.#endScope();
+      // A call with a key runs on, because its caller can come back for the result.
+      else if (wasCutOff && idempotencyKey === undefined) cancellation.cancel(hungUp());
+    });
+  }
+
+  /** `error` is what the response holds in place of a result. */
+  responded(error?: GatewayError): void {
+    this.#hasOutcome = true;
+    this.#error = error;
+    if (this.#wasCutOff !== undefined) this.#endScope();
+  }
+
+  #endScope(): void {
+    const error = this.#error;
+    if (!this.#wasCutOff || error?.code === 'internal') return this.scope.end(error);
     const outcome = error?.outcome ?? 'ran';
-    scope.end(new GatewayError('cancelled', 'The connection closed before the response was whole.', { outcome }));
-  });
+    this.scope.end(new GatewayError('cancelled', 'The connection closed before the response was whole.', { outcome }));
+  }
 }

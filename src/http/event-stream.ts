@@ -6,7 +6,6 @@ import type { Gateway } from '../gateway.js';
 import { oneLine, oneLineBytes } from '../json/json.js';
 import { Spool } from '../memory/spool.js';
 import { problemText } from '../results/problem.js';
-import { endWithResponse } from './delivery.js';
 import type { Responder } from './responder.js';
 import { PAGE_TYPE, pageDocument } from './rows-route.js';
 
@@ -20,14 +19,14 @@ const OPEN_MS = 50;
 const eventHead = (name: string) => `event: ${name}\ndata: `;
 const event = (name: string, json: string) => `${eventHead(name)}${oneLine(json)}\n\n`;
 
-/** Runs a prepared call, and responds with `progress` events and then one `result` or `error`. It ends the scope. */
+/** Runs a prepared call, and responds with `progress` events and then one `result` or `error`, to which it resolves. */
 export async function streamCall(
   { pipeline, memory }: Gateway,
   responder: Responder,
   scope: CallScope,
   call: Call,
   reply: FastifyReply,
-): Promise<void> {
+): Promise<GatewayError | undefined> {
   const events = new Spool(memory);
   responder.stream(reply, EVENTS_TYPE, events);
   // Only the last event matters, so a reader that is behind misses the others.
@@ -49,12 +48,13 @@ export async function streamCall(
     const pieces =
       typeof body === 'string' ? [event('result', body)] : [eventHead('result'), oneLineBytes(body), '\n\n'];
     for (const piece of pieces) events.write(piece);
-    endWithResponse(scope, reply);
+    return undefined;
   } catch (caught) {
     const error = GatewayError.from(caught);
     events.write(event('error', problemText(error, call.request.id)));
-    endWithResponse(scope, reply, error);
+    return error;
+  } finally {
+    clearTimeout(timer);
+    events.end();
   }
-  clearTimeout(timer);
-  events.end();
 }

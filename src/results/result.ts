@@ -18,12 +18,22 @@ export interface CallResult {
   /** The kinds of block that `body` leaves out. */
   omitted: string | undefined;
   /** The result is for this call alone, so it is neither cached nor given to a call that waits for the same thing. */
-  unshareable?: boolean;
+  unshareable: boolean;
   /** Where a `result` setting has made `body`: the result from which it was made. */
-  plain?: CallResult;
-  cache?: CacheReport;
+  plain: CallResult | undefined;
+  cache: CacheReport | undefined;
   /** It is the recorded result of an earlier call with the same Idempotency-Key. */
-  replayed?: boolean;
+  replayed: boolean;
+}
+
+/** Every result has every member, because V8 copies an object many times more slowly if the copy gains one. */
+export function newResult(
+  body: CallResult['body'],
+  raw: CallResult['raw'],
+  omitted?: string,
+  cache?: CacheReport,
+): CallResult {
+  return { body, raw, omitted, unshareable: false, plain: undefined, cache, replayed: false };
 }
 
 /** A result as a cache entry or a record holds it. */
@@ -80,5 +90,5 @@ export class StoredRaw {
 
 /** Opens the result that a cache entry or a record holds. */
 export function storedResult({ body, result, omitted }: StoredResult, cache?: CacheReport): CallResult {
-  return { body, raw: new StoredRaw(result, body), omitted, cache };
+  return newResult(body, new StoredRaw(result, body), omitted, cache);
 }

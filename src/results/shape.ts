@@ -11,7 +11,7 @@ import { blockBodies, blocksBeside, blocksOf, isToolResult, kindsOf, tooDeep } f
 import { readData, structuredValue } from './data.js';
 import { errorIn, isSuspect, mayBeError, toolError } from './error-rules.js';
 import { largeBody } from './large-body.js';
-import type { CallResult } from './result.js';
+import { type CallResult, newResult } from './result.js';
 
 const RESULT_MEMBER = /^(content|structuredContent|isError|resultType|_meta)$/;
 
@@ -67,7 +67,7 @@ function shapeText(raw: Json, tool: Tool, info: ServerInfo, maxDepth: number): A
     throw new GatewayError('upstream-error', detail, { outcome: 'ran' });
   }
   const { body, omitted } = bodyOf(raw, tool, isBare, maxDepth);
-  return judge({ body, raw, omitted }, raw, raw, tool, isBare);
+  return judge(newResult(body, raw, omitted), raw, raw, tool, isBare);
 }
 
 /** Keeps the body as bytes. The few results that this cannot be done for are parsed like small ones. */
@@ -75,9 +75,7 @@ async function shapeBytes(raw: LargeJson, tool: Tool, info: ServerInfo, maxDepth
   const outer = Json.parse(await raw.abridged());
   const isUsual = isToolResult(outer) && !isBareValue(outer, info);
   const body = isUsual ? await largeBody(raw, outer, tool, maxDepth) : undefined;
-  return body
-    ? judge({ body, raw, omitted: undefined }, raw, outer, tool, false)
-    : shapeText(raw, tool, info, maxDepth);
+  return body ? judge(newResult(body, raw), raw, outer, tool, false) : shapeText(raw, tool, info, maxDepth);
 }
 
 export function shapeResult(raw: Json, tool: Tool, info: ServerInfo, maxDepth: number): Awaitable<CallResult> {

@@ -5,12 +5,13 @@
 //
 // An update in prom-client checks and hashes its labels, which is a large part of a small call. So each call only adds to
 // its tool's tally, and the metrics take the tallies over when they are read.
-import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
 import type { CacheResult, CallEvent, ServerState } from '../base/events.js';
 import { lazy } from '../base/lazy.js';
 import type { Services } from '../call/call.js';
 import type { Change } from '../openapi/drift.js';
 import type { Upstream } from '../upstream/upstream.js';
+import { Durations, histogramOf } from './histogram.js';
 import { droppedLines } from './log-output.js';
 
 export interface Monitored extends Services {
@@ -24,15 +25,12 @@ interface Tally {
   calls: number;
   upstreamCalls: number;
   readonly cacheResults: Record<CacheResult, number>;
-  /** The durations that the histogram has not had yet. */
-  readonly seconds: number[];
+  readonly durations: Durations;
 }
 
-const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 const STATES: ServerState[] = ['starting', 'up', 'down', 'login-required', 'per-caller'];
 const MAX_TOOLS = 1000;
 const OTHER_TOOLS = '(other)';
-const DURATIONS_AT_ONCE = 128;
 
 export class Metrics {
   readonly #registry = new Registry();
@@ -64,13 +62,10 @@ export class Metrics {
     ['result'],
   );
   readonly errors = new Counter(this.#options('errors_total', 'Calls that failed.', ['server', 'tool', 'code']));
-  readonly duration: Histogram = new Histogram({
-    ...this.#options('call_duration_seconds', 'How long calls took.', ['server', 'tool']),
-    buckets: BUCKETS_SECONDS,
-    collect: () => this.#forEachTally((tally) => this.#observeDurations(tally)),
-  });
+  readonly duration = histogramOf('mcp_rest_call_duration_seconds', 'How long calls took.', () => this.#allTallies());
 
   constructor(gateway: Monitored) {
+    this.#registry.registerMetric(this.duration);
     const refusals = new Counter(this.#options('refusals_total', 'Requests that failed and were not calls.', ['code']));
     gateway.events.on('call', (event) => this.#countCall(event));
     gateway.events.on('sent', ({ server, name }) => this.#tallyOf(server, name).upstreamCalls++);
@@ -94,13 +89,9 @@ export class Metrics {
   #countCall({ server = '', tool = '', ms, cache, error }: CallEvent): void {
     const tally = this.#tallyOf(server, tool);
     tally.calls++;
-    if (tally.seconds.push(ms / 1000) >= DURATIONS_AT_ONCE) this.#observeDurations(tally);
+    tally.durations.add(ms / 1000);
     if (cache) tally.cacheResults[cache]++;
     if (error) this.errors.inc({ ...tally.labels, code: error.code });
-  }
-
-  #observeDurations(tally: Tally): void {
-    for (const seconds of tally.seconds.splice(0)) this.duration.observe(tally.labels, seconds);
   }
 
   #tallyOf(server: string, tool: string): Tally {
@@ -109,13 +100,13 @@ export class Metrics {
     const tools = this.#tallies.get(server) ?? new Map<string, Tally>();
     if (tools.size >= MAX_TOOLS && tool !== OTHER_TOOLS) return this.#tallyOf(server, OTHER_TOOLS);
     const cacheResults = { hit: 0, stale: 0, joined: 0, miss: 0, bypass: 0 };
-    const tally = { labels: { server, tool }, calls: 0, upstreamCalls: 0, cacheResults, seconds: [] };
+    const tally = { labels: { server, tool }, calls: 0, upstreamCalls: 0, cacheResults, durations: new Durations() };
     this.#tallies.set(server, tools.set(tool, tally));
     return tally;
   }
 
-  #forEachTally(visit: (tally: Tally) => void): void {
-    for (const tools of this.#tallies.values()) for (const tally of tools.values()) visit(tally);
+  #allTallies(): Tally[] {
+    return [...this.#tallies.values()].flatMap((tools) => [...tools.values()]);
   }
 
   #addGauges(gateway: Monitored): void {
@@ -175,7 +166,7 @@ export class Metrics {
       ...this.#options(name, help, ['server', 'tool', ...more]),
       collect: () => {
         counter.reset();
-        this.#forEachTally((tally) => add(counter, tally));
+        for (const tally of this.#allTallies()) add(counter, tally);
       },
     });
     return counter;

@@ -28,7 +28,7 @@ export const cache: Layer = (next, services) => {
 
   async function bypass(call: ToolCall): Promise<CallResult> {
     if (call.request.directives.onlyIfCached) throw notCached();
-    return { cache: { result: 'bypass', status: BYPASS }, ...(await next(call)) };
+    return { ...(await next(call)), cache: { result: 'bypass', status: BYPASS } };
   }
 
   async function forward(call: ToolCall, policy: CachePolicy, place: Place, found: CacheLookup): Promise<CallResult> {
