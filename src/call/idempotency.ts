@@ -123,7 +123,7 @@ export async function withRecordedOutcome(
 
 async function repeat(ending: StoredOutcome, records: Records): Promise<CallResult> {
   try {
-    return { replayed: true, ...(await replay(ending, records)) };
+    return { ...(await replay(ending, records)), replayed: true };
   } catch (caught) {
     const error = GatewayError.from(caught);
     throw error.with({ headers: { ...error.facts.headers, 'idempotency-replayed': 'true' } });
@@ -142,8 +142,8 @@ export const idempotency: Layer = (next, services) => {
   async function runOnce(call: Call): Promise<CallResult | undefined> {
     const [key, account] = [recordKey('idempotency', call.request, call.upstream.config), accountOf(call)];
     await records.assertRoom(account);
-    const reserved = await records.reserveFormatOneKey?.(recordKey('idempotency', call.request), IDEMPOTENCY_MS);
-    if (reserved === false) return undefined;
+    const reserving = records.reserveFormatOneKey?.(recordKey('idempotency', call.request), IDEMPOTENCY_MS);
+    if (reserving && !(await reserving)) return undefined;
     const lease = await liveness.retain();
     const record: IdempotencyRecord = { run: lease.id, attempt: randomUUID(), ...fingerprintOf(call) };
     const running = JSON.stringify(record);
@@ -161,7 +161,7 @@ export const idempotency: Layer = (next, services) => {
       throw outcome;
     }
     const write = async (ending: StoredOutcome) => {
-      const ended = JSON.stringify({ ending, ...record });
+      const ended = `{"ending":${JSON.stringify(ending)},${running.slice(1)}`;
       // The second swap is for a Redis that has restarted empty during the call.
       return (await swap(running, ended)) || swap(undefined, ended);
     };

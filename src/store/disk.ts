@@ -15,7 +15,10 @@ const SWEEP_MS = 1000;
 const SWEEP_ROWS = 500;
 
 /** Says whether more may have expired. Most sweeps find nothing, and so take no lock. */
-async function removeExpired<Tables>(database: Database<Tables>, pick: (tables: Tables) => Table[]): Promise<boolean> {
+async function removeExpired<Tables extends object>(
+  database: Database<Tables>,
+  pick: (tables: Tables) => Table[],
+): Promise<boolean> {
   if (database.failure || !database.read((tables) => pick(tables).some((table) => table.expiredKeys(1).length > 0))) {
     return false;
   }

@@ -7,17 +7,12 @@
 //
 // These digests are part of the stored formats. A change to one loses what was stored under it.
 import { digest } from '../base/digest.js';
+import { memoised } from '../base/lazy.js';
 import type { ServerConfig } from '../config/config.js';
 import { canonicalText } from '../json/exact.js';
 import type { Budget } from './store.js';
 
 const idOf = (...parts: unknown[]): string => digest(canonicalText(parts)).slice(0, 22);
-
-/** Configs never change, so each one is digested once. */
-function memoised<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
-  const known = new WeakMap<Key, Value>();
-  return (key) => known.get(key) ?? (known.set(key, compute(key)).get(key) as Value);
-}
 
 /** The URL less its query, or the command line. */
 export const addressId = memoised(({ endpoint }: ServerConfig) =>

@@ -2,7 +2,6 @@
 // every lookup reads it. While it stands still, a copy is current and a hit costs that one read. So a write, purge or
 // refresh in one process is seen by the next call in any other.
 import { randomUUID } from 'node:crypto';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Database as Lmdb, RootDatabase } from 'lmdb';
 import { LRUCache } from 'lru-cache';
 import { ignore } from '../../async/promises.js';
@@ -129,9 +128,9 @@ export class DiskCache implements CacheStore {
     return this.#unsavedDrops.size > 0;
   }
 
-  /** The lookups of one turn of the event loop share a read of CHANGES, which is made after the last of them has asked. */
+  /** The lookups of calls that start together share a read of CHANGES, which is made after the last of them has asked. */
   lookup(scope: CacheScope, key: string): Promise<CacheLookup | undefined> {
-    this.#nextChanges ??= nextTurn().then(() => {
+    this.#nextChanges ??= Promise.resolve().then(() => {
       this.#nextChanges = undefined;
       return this.hasUnsavedDrops ? undefined : this.#tryRead(({ counters }) => counters.get(CHANGES) ?? 0);
     });

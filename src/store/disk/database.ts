@@ -13,6 +13,7 @@ import { lazyRequire } from '../../base/lazy.js';
 import { beginUnlessExiting } from '../exit.js';
 import { Damage, Folder, LaterFormat } from './folder.js';
 import { assertOwnProcessId, checkAfterCrash, SameProcessId } from './processes.js';
+import { Table } from './table.js';
 
 const lmdb = lazyRequire<typeof import('lmdb')>('lmdb');
 
@@ -42,7 +43,7 @@ interface QueuedWrite<Tables> {
   done: Deferred<unknown>;
 }
 
-export class Database<Tables> {
+export class Database<Tables extends object> {
   /** Why it cannot be used for the rest of this process's life. */
   failure: string | undefined;
   /** Whether the folder is known to hold no data at all. */
@@ -168,7 +169,7 @@ export class Database<Tables> {
       const takeBatch = () => (batch ??= this.#queue.splice(0));
       let givenUp = false;
       const commit = beginUnlessExiting(() =>
-        root.childTransaction(() => (givenUp ? [] : takeBatch().map(({ work }) => work(tables)))),
+        root.childTransaction(() => (givenUp ? [] : runWrites(takeBatch(), tables))),
       );
       try {
         givenUp = !(await settlesWithin(commit, WRITE_TIMEOUT_MS));
@@ -225,6 +226,15 @@ export class Database<Tables> {
     this.failure = this.#describe(remedyFor(error, this.setup.holds));
     this.events.emit('notice', { level: 'error', message: `${this.failure} ${this.setup.meanwhile}` });
     return this.failure;
+  }
+}
+
+/** If a write throws, LMDB takes back the totals with the rest of the transaction, and none stay behind in memory. */
+function runWrites<Tables extends object>(writes: QueuedWrite<Tables>[], tables: Tables): unknown[] {
+  try {
+    return writes.map(({ work }) => work(tables));
+  } finally {
+    for (const table of Object.values(tables)) if (table instanceof Table) table.saveTotals();
   }
 }
 

@@ -35,12 +35,7 @@ export function diskRecords(database: Database<RecordTables>, maxBytes: number):
     async swap(key, expected, next, ttlMs, account) {
       // A record that replaces none starts new work.
       if (expected === undefined && account === undefined) database.assertWritable();
-      return database.write(({ records }) => {
-        if (records.getText(key) !== expected) return false;
-        if (next === undefined) records.remove(key);
-        else records.put(key, [next], ttlMs, account);
-        return true;
-      });
+      return database.write(({ records }) => records.swap(key, expected, next, ttlMs, account));
     },
     remove: (key) => database.write(({ records }) => records.remove(key)),
     async assertRoom(account) {

@@ -11,6 +11,7 @@ import type { Database, RootDatabase } from 'lmdb';
 import { msSince, thisMoment } from '../clock.js';
 import type { RoomUsed } from '../room.js';
 import { Damage } from './folder.js';
+import { Totals } from './totals.js';
 
 type Head = [serial: number, bytes: number, wallMs: number, uptimeMs: number, ttlMs: number, account: string | false];
 
@@ -28,13 +29,17 @@ const bytesOnDisk = (length: number): number =>
 
 const checksumOf = (head: Head): number => crc32(String(head));
 
+const serialIfCurrent = (head: Head | undefined): number | undefined =>
+  head && msSince([head[2], head[3]]) < head[4] ? head[0] : undefined;
+
 export class Table {
   #heads: Database<Head, string>;
   #values: Database<Buffer, number>;
   #expiries: Database<string, [number, number]>;
   /** The last serial, and the bytes of all rows. */
-  #totals: Database<number, 'serial' | 'bytes'>;
-  #accounts: Database<number, string>;
+  #totals: Totals;
+  /** The bytes that each account holds. */
+  #accounts: Totals;
   #headChecksums: Database<number, string> | undefined;
 
   constructor(root: RootDatabase, name: string, { durable = false } = {}) {
@@ -42,23 +47,21 @@ export class Table {
     this.#heads = root.openDB(`${name}.heads`, { encoding: 'ordered-binary' });
     this.#values = root.openDB(`${name}.values`, { encoding: 'binary' });
     this.#expiries = root.openDB(`${name}.expiries`, { encoding: 'string' });
-    this.#totals = root.openDB(`${name}.totals`, { encoding: 'ordered-binary' });
-    this.#accounts = root.openDB(`${name}.accounts`, { encoding: 'ordered-binary' });
+    this.#totals = new Totals(root, `${name}.totals`);
+    this.#accounts = new Totals(root, `${name}.accounts`);
   }
 
   get bytes(): number {
-    return this.#totals.get('bytes') ?? 0;
+    return this.#totals.get('bytes');
   }
 
   roomUsedBy(account: string): RoomUsed {
-    const { entryCount } = this.#accounts.getStats() as { entryCount: number };
-    return { total: this.bytes, own: this.#accounts.get(account) ?? 0, accounts: entryCount };
+    return { total: this.bytes, own: this.#accounts.get(account), accounts: this.#accounts.size };
   }
 
   /** The serial of the key's value, unless it has none or has expired. */
   serialOf(key: string): number | undefined {
-    const head = this.#head(key);
-    return head && msSince([head[2], head[3]]) < head[4] ? head[0] : undefined;
+    return serialIfCurrent(this.#head(key));
   }
 
   /** The bytes are LMDB's, and valid only until the next read. */
@@ -82,17 +85,36 @@ export class Table {
 
   /** Only in a write. Returns the row's serial. */
   put(key: string, parts: (string | Buffer)[], ttlMs = FOREVER, account?: string): number {
-    this.remove(key);
+    return this.#replace(key, this.#head(key), parts, ttlMs, account);
+  }
+
+  /** Only in a write. Replaces or removes the key's text if it is the `expected` one, and says whether it was. */
+  swap(key: string, expected: string | undefined, next: string | undefined, ttlMs: number, account?: string): boolean {
+    const head = this.#head(key);
+    const serial = serialIfCurrent(head);
+    if ((serial === undefined ? undefined : this.contentOf(key, serial).toString()) !== expected) return false;
+    if (next === undefined) this.remove(key);
+    else this.#replace(key, head, [next], ttlMs, account);
+    return true;
+  }
+
+  /** Must be the last step of each write transaction. */
+  saveTotals(): void {
+    this.#totals.save();
+    this.#accounts.save();
+  }
+
+  #replace(key: string, old: Head | undefined, parts: (string | Buffer)[], ttlMs: number, account?: string): number {
+    if (old) this.#removeValue(old);
     const value = Buffer.allocUnsafe([key, ...parts].reduce((sum, part) => sum + Buffer.byteLength(part), KEY_AT));
     let end = KEY_AT + value.write(key, KEY_AT);
     value.writeUInt16LE(end - KEY_AT, 4);
     for (const part of parts) end += typeof part === 'string' ? value.write(part, end) : part.copy(value, end);
     value.writeUInt32LE(crc32(value.subarray(4)), 0);
 
-    const serial = (this.#totals.get('serial') ?? 0) + 1;
+    const serial = this.#totals.add('serial', 1);
     const [wallMs, uptimeMs] = thisMoment();
     const bytes = bytesOnDisk(value.length);
-    this.#totals.putSync('serial', serial);
     const head: Head = [serial, bytes, wallMs, uptimeMs, ttlMs, account ?? false];
     this.#heads.putSync(key, head);
     this.#headChecksums?.putSync(key, checksumOf(head));
@@ -106,9 +128,12 @@ export class Table {
   remove(key: string): void {
     const head = this.#head(key);
     if (!head) return;
-    const [serial, bytes, wallMs, , ttlMs, account] = head;
     this.#heads.removeSync(key);
     this.#headChecksums?.removeSync(key);
+    this.#removeValue(head);
+  }
+
+  #removeValue([serial, bytes, wallMs, , ttlMs, account]: Head): void {
     this.#values.removeSync(serial);
     this.#expiries.removeSync([wallMs + ttlMs, serial]);
     this.#charge(account, -bytes);
@@ -143,10 +168,7 @@ export class Table {
   }
 
   #charge(account: string | false, bytes: number): void {
-    this.#totals.putSync('bytes', this.bytes + bytes);
-    if (account === false) return;
-    const held = (this.#accounts.get(account) ?? 0) + bytes;
-    if (held > 0) this.#accounts.putSync(account, held);
-    else this.#accounts.removeSync(account);
+    this.#totals.add('bytes', bytes);
+    if (account !== false) this.#accounts.add(account, bytes);
   }
 }
