@@ -100,7 +100,8 @@ export function checkedArguments(sent: Json, rules: ArgumentRules, maxDepth: num
   requireFixedToFit(rules);
   const coerced = input && tool?.settings.coerce ? coercedText(sent, input.root()) : undefined;
   // A string that has become an object was not parsed before, so it may nest too deeply or repeat a name.
-  let args = withFixed(coerced ? readJson(coerced, maxDepth) : sent, tool?.settings.fixed ?? {}, input);
+  let args = coerced ? readJson(coerced, maxDepth) : sent;
+  if (tool) args = withFixed(args, tool.settings.fixed, input);
   if (contractDefaults)
     args = withAdded(
       args,

@@ -2,6 +2,7 @@
 
 import { ANYONE, type Caller } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';
+import { memoised } from '../base/lazy.js';
 import { didYouMean, quote } from '../base/text.js';
 import type { Catalog } from '../catalog/catalog.js';
 import {
@@ -42,14 +43,20 @@ export function findUpstreamFor(
   return findUpstream(upstreams, route.server, ANYONE);
 }
 
+/** Gives a route's operation, or nothing if the route is broken. Neither a catalog nor a route ever changes. */
+const routesOn = memoised((catalog: Catalog) =>
+  memoised((route: RouteConfig) =>
+    routeFault(route, catalog) ? undefined : routeOperation(route, catalog.allTools.get(route.tool) as Tool),
+  ),
+);
+
 /** A broken route is a 502. A 404 would tell its caller that the record does not exist. */
 function findRoute(catalog: Catalog, route: RouteConfig, contract: Contract | undefined): Operation {
-  const label = routeLabel(route);
-  if (routeFault(route, catalog))
-    throw new GatewayError('upstream-error', `The route ${label} is broken. "mcp-rest check" says why.`);
-  const operation = routeOperation(route, catalog.allTools.get(route.tool) as Tool);
+  const operation = routesOn(catalog)(route);
+  if (!operation)
+    throw new GatewayError('upstream-error', `The route ${routeLabel(route)} is broken. "mcp-rest check" says why.`);
   if (contract?.serves(operation) ?? true) return operation;
-  throw new GatewayError('not-found', `There is no such route: ${label} is not in the contract.`);
+  throw new GatewayError('not-found', `There is no such route: ${routeLabel(route)} is not in the contract.`);
 }
 
 /** A tool that the contract withholds looks the same as one that does not exist. */

@@ -2,6 +2,7 @@
 // refused every clash already, so of the routes that fit a request, exactly one is the most exact.
 
 import type { Notice } from '../base/events.js';
+import { memoised } from '../base/lazy.js';
 import { didYouMean, percentDecoded, quote } from '../base/text.js';
 import type { RouteConfig } from '../config/config.js';
 import { fixedFault } from '../schema/fixed.js';
@@ -22,20 +23,15 @@ export type RouteMatch =
 
 export const routeLabel = ({ method, path }: RouteConfig): string => `${method} ${path}`;
 
-const tables = new WeakMap<readonly RouteConfig[], Map<string | undefined, Pattern[]>>();
-
 /** Groups the routes by their first segment, which is never a parameter. Those with the fewest parameters come first. */
-function tableOf(routes: readonly RouteConfig[]): Map<string | undefined, Pattern[]> {
-  let table = tables.get(routes);
-  if (table) return table;
-  table = new Map();
+const tableOf = memoised((routes: readonly RouteConfig[]) => {
+  const table = new Map<string | undefined, Pattern[]>();
   for (const route of routes.toSorted((a, b) => a.parameters.length - b.parameters.length)) {
     const segments = route.path.split('/').map((segment) => (segment.startsWith('{') ? undefined : segment));
     table.set(segments[1], [...(table.get(segments[1]) ?? []), { route, segments }]);
   }
-  tables.set(routes, table);
   return table;
-}
+});
 
 /** `path` is still percent-encoded, so that a value may hold a slash. */
 export function matchRoute(routes: readonly RouteConfig[], method: string, path: string): RouteMatch | undefined {

@@ -32,6 +32,7 @@ export interface Data {
 
 const NO_DEPTH_LIMIT = 2 ** 30 - 1;
 const MAX_NOTE_LENGTH = 10_000;
+const OPENS_TRUNCATION = /^\{\s*"truncation"/;
 const isJson = (text: string) => scan(text, NO_DEPTH_LIMIT) >= 0;
 const dataFrom = (json: Outline, kind: Data['kind'] = 'value', prose: string[] = []): Data => ({
   json,
@@ -49,8 +50,8 @@ export function isWrapperSchema(schema: unknown): boolean {
 
 /** Takes off `{"result": "…"}` and JSON in a string. */
 function fromValue(json: Outline, withTables: boolean): Data {
-  const isShortOrWrapped = json.text.length < 100 || /^\{\s*"result"\s*:\s*"/.test(json.text);
-  const inner = isShortOrWrapped && json.members.size === 1 ? json.members.get('result') : json;
+  const mayBeWrapped = /^\{\s*"result"\s*:\s*"/.test(json.text);
+  const inner = mayBeWrapped && json.members.size === 1 ? json.members.get('result') : json;
   const text = inner?.string;
   return text === undefined ? dataFrom(json) : fromText(text, withTables);
 }
@@ -87,6 +88,8 @@ function isNote({ json }: Data, neighbour: Data | undefined): boolean {
 
 /** Joins the data of several blocks. Beside JSON, prose is a summary. */
 function combine(parts: Data[], kind: 'blocks' | 'several'): Data {
+  const [only] = parts;
+  if (only && parts.length === 1 && !OPENS_TRUNCATION.test(only.json.text)) return only;
   const prose = parts.flatMap((part) => part.prose);
   const notes = parts.flatMap((part) => part.notes);
   const listOf = (some: Data[]) => Outline.ofItems(some.map(({ json }) => json.text));
@@ -97,7 +100,7 @@ function combine(parts: Data[], kind: 'blocks' | 'several'): Data {
     return { json, kind: isBroken ? 'broken' : 'prose', prose, notes };
   }
   const last = values.at(-1);
-  const mayBeNote = last && (values.length > 1 || /^\{\s*"truncation"/.test(last.json.text));
+  const mayBeNote = last && (values.length > 1 || OPENS_TRUNCATION.test(last.json.text));
   if (mayBeNote && isNote(last, values.at(-2))) notes.push((values.pop() as Data).json);
   if (values.length > 1 && isNote(values[0] as Data, values[1])) notes.push((values.shift() as Data).json);
   if (values.length === 1) return { ...(values[0] as Data), prose, notes };

@@ -1,5 +1,6 @@
 // The arguments that the config fixes, on a tool or a route. They are given as JSON texts, under the tool's names.
 import { violationError } from '../base/errors.js';
+import { memoised } from '../base/lazy.js';
 import { clip, didYouMean, quote } from '../base/text.js';
 import { Json, objectText, pointerPath, pointerToken } from '../json/json.js';
 import type { ToolSchema } from './tool-schema.js';
@@ -7,30 +8,40 @@ import { spellingKey } from './unlisted.js';
 
 type Fixed = Record<string, string>;
 
+/** What is the same for every call is worked out once. */
+const prepared = memoised((fixed: Fixed) => ({
+  names: Object.keys(fixed),
+  spellings: Object.keys(fixed).map(spellingKey),
+  json: Json.parse(objectText(Object.entries(fixed))),
+}));
+
 /**
  * Adds the fixed arguments, and refuses a call that sends one of them. Another spelling of a fixed name is refused too,
  * unless the schema lists it, because servers in Go match names in any case.
  */
 export function withFixed(args: Json, fixed: Fixed, schema: ToolSchema | undefined): Json {
-  const names = Object.keys(fixed);
+  const { names, spellings, json } = prepared(fixed);
   if (names.length === 0) return args;
-  const keys = names.map(spellingKey);
   const listed = schema?.root().listed;
   for (const name in args.fields) {
-    if (names.includes(name) || (!listed?.has(name) && keys.includes(spellingKey(name)))) {
+    if (names.includes(name) || (!listed?.has(name) && spellings.includes(spellingKey(name)))) {
       const violation = { pointer: `/${pointerToken(clip(name))}`, detail: 'is set by the gateway, so leave it out' };
       throw violationError('invalid-arguments', 'The arguments are not valid', [violation]);
     }
   }
-  return withAdded(args, Object.entries(fixed));
+  return joined(args, json);
 }
 
 /** Appends members that the arguments do not have, and leaves the text of the others as it is. */
 export function withAdded(args: Json, members: [name: string, text: string][]): Json {
-  if (members.length === 0) return args;
-  const added = Json.parse(objectText(members));
+  return members.length === 0 ? args : joined(args, Json.parse(objectText(members)));
+}
+
+function joined(args: Json, added: Json): Json {
   const sent = args.text.trim().slice(1, -1).trim();
-  return new Json({ ...args.fields, ...added.fields }, `{${sent}${sent && ','}${added.text.slice(1)}`);
+  // V8 gives each object that starts with a spread and then grows a hidden class of its own, which slows all that reads it.
+  const value = { __proto__: Object.prototype, ...args.fields, ...added.fields };
+  return new Json(value, `{${sent}${sent && ','}${added.text.slice(1)}`);
 }
 
 interface FixingTool {
@@ -48,7 +59,7 @@ function findFault(fixed: Fixed, schema: ToolSchema, { settings, config }: Fixin
   if (!config.validateInput || schema.root().branches.some(({ anyOf, oneOf, if: when }) => anyOf ?? oneOf ?? when))
     return undefined;
   const wrong = schema
-    .violations(Json.parse(objectText(Object.entries(fixed))))
+    .violations(prepared(fixed).json)
     ?.find(({ pointer }) => pointer !== '' && Object.hasOwn(fixed, pointerPath(pointer)[0] as string));
   return wrong && `the fixed argument ${wrong.pointer} ${wrong.detail}.`;
 }
@@ -61,7 +72,7 @@ const known = new WeakMap<Fixed, { schema: ToolSchema; fault: string | undefined
  */
 export function fixedFault(fixed: Fixed, tool: FixingTool): string | undefined {
   const schema = tool.input;
-  if (!schema || Object.keys(fixed).length === 0) return undefined;
+  if (!schema || prepared(fixed).names.length === 0) return undefined;
   if (known.get(fixed)?.schema !== schema) known.set(fixed, { schema, fault: findFault(fixed, schema, tool) });
   return known.get(fixed)?.fault;
 }

@@ -1,7 +1,7 @@
 // Turns texts into arguments: those of a query string, a route's path or a CSV row. The tool's schema decides which of
 // them are numbers, booleans, arrays or objects. A text that the schema would take as a string always stays a string.
 import { violationError } from '../base/errors.js';
-import { pointerToken } from '../json/json.js';
+import { objectText, pointerToken } from '../json/json.js';
 import { scan } from '../json/scan.js';
 import { bundle } from './bundle.js';
 import { SchemaNode } from './node.js';
@@ -68,12 +68,14 @@ export function parseQuery(query: string): Map<string, string[]> {
   return byName;
 }
 
-/** Gives the arguments as JSON text. They are not validated yet. */
-export function typedArguments(textsByName: Map<string, string[]>, schema: ToolSchema | undefined): string {
+/** Gives each argument as JSON text. They are not validated yet. */
+export function typedMembers(textsByName: Map<string, string[]>, schema: ToolSchema | undefined): Map<string, string> {
   const root = schema?.root() ?? NO_SCHEMA;
-  let members = '';
-  for (const [name, texts] of textsByName) {
-    members += `${members && ','}${JSON.stringify(name)}:${valueText(name, texts, root.member(name))}`;
-  }
-  return `{${members}}`;
+  const members = new Map<string, string>();
+  for (const [name, texts] of textsByName) members.set(name, valueText(name, texts, root.member(name)));
+  return members;
 }
+
+/** The same, as the text of one object. */
+export const typedArguments = (textsByName: Map<string, string[]>, schema: ToolSchema | undefined): string =>
+  objectText(typedMembers(textsByName, schema));

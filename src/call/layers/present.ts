@@ -26,8 +26,9 @@ export const present: Layer = (next, services) => {
       if (route) throwRouteError(route, tool, GatewayError.from(error));
       throw error;
     }
-    if (route || (tool.settings.result !== 'default' && tool.settings.result !== 'list'))
-      await prepareData(plain, tool);
+    const readsData = route || (tool.settings.result !== 'default' && tool.settings.result !== 'list');
+    const preparing = readsData && prepareData(plain, tool);
+    if (preparing) await preparing;
     const formed = route
       ? routeResult(route, tool, plain, args)
       : applyResultForm(plain, tool, tool.settings.result, args);
@@ -36,7 +37,7 @@ export const present: Layer = (next, services) => {
       const own = route ? applyResultForm(plain, tool, tool.settings.result, args) : formed;
       await checkBody(tool.bodySchema, own.body);
     }
-    const result = (await services.contract?.enforce(operation, formed)) ?? formed;
+    const result = services.contract ? await services.contract.enforce(operation, formed) : formed;
     return result === plain || call.request.page ? plain : withOwnETag(result);
   }
 
