@@ -42,6 +42,7 @@ const routes = {
   'GET /names/{customer_id}': { tool: 'crm/get_customer', fixed, result: { pick: '/customer/name' } },
   'GET /first-name': { tool: 'crm/list_customers', result: { pick: '/customers/0/name' } },
   'GET /pages/{slug}': { tool: 'crm/get_page' },
+  'PUT /pages/{slug}': { tool: 'crm/get_page' },
 };
 
 const OPS = as('ops');
@@ -109,6 +110,11 @@ test('a method with a body takes the rest there, with every digit', async () => 
   expect(vendor.calls.at(-1).raw).toContain(
     '{"customer_id":9007199254740993,"full_name":"Ada","balance":0.10000000000000000001,"tenant":"acme"}',
   );
+});
+
+test("a body may repeat the path's value in another spelling", async () => {
+  expect((await put('/pages/%C3%A9%2F', '{"slug":"\\u00e9\\/"}')).status).toBe(200);
+  expect(lastSent()).toEqual({ slug: 'é/' });
 });
 
 test.each([
