@@ -4,6 +4,11 @@ import { GatewayError } from './errors.js';
 import { lazy, lazyRequire } from './lazy.js';
 
 const undici = lazyRequire<typeof import('undici')>('undici');
+/**
+ * Most processes need only this class. All of undici takes four times as long to load, which is a seventh of a command's
+ * start. The path is not part of its documented interface, so package.json allows only patch releases.
+ */
+const poolClass = lazyRequire<typeof Pool>('undici/lib/dispatcher/pool.js');
 
 /** Calls have deadlines of their own, and a stream may be silent for hours. */
 const OPTIONS = { headersTimeout: 0, bodyTimeout: 0, connect: { timeout: 10_000 } };
@@ -43,7 +48,7 @@ function proxyAgent(options: Pool.Options): Dispatcher | undefined {
     // Many proxies refuse to tunnel to a port other than 443, so plain HTTP is forwarded.
     proxyTunnel: false,
     // The agent does not pass our options on to the pool that forwards.
-    factory: (origin: string | URL, own: object) => new (undici().Pool)(origin, { ...options, ...own }),
+    factory: (origin: string | URL, own: object) => new (poolClass())(origin, { ...options, ...own }),
   });
 }
 
@@ -57,7 +62,7 @@ const dispatchers: Record<SocketUse, Map<string, Dispatcher>> = {
 export function dispatcherFor(origin: string, use: SocketUse): Dispatcher {
   const known = dispatchers[use].get(origin);
   if (known) return known;
-  const dispatcher = proxyAgent(POOL_OPTIONS[use]) ?? new (undici().Pool)(origin, POOL_OPTIONS[use]);
+  const dispatcher = proxyAgent(POOL_OPTIONS[use]) ?? new (poolClass())(origin, POOL_OPTIONS[use]);
   dispatchers[use].set(origin, dispatcher);
   return dispatcher;
 }

@@ -3,7 +3,6 @@
 // One request is read at a time, and its parsed values count against the memory budget. The thread ends when it is idle.
 import { once } from 'node:events';
 import { setImmediate as otherWork, setTimeout as sleep } from 'node:timers/promises';
-import { getHeapStatistics } from 'node:v8';
 import { Worker } from 'node:worker_threads';
 import type { Cancellation } from '../async/cancellation.js';
 import { type Awaitable, ignore } from '../async/promises.js';
@@ -12,6 +11,7 @@ import type { Operation } from '../catalog/operation.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { Json } from '../json/json.js';
 import { eachMember, skipSpace, skipValue } from '../json/scan.js';
+import { oldGenerationBytes } from '../memory/resident.js';
 import { withPage } from '../results/page.js';
 import { type ArgumentRules, checkedArguments, readArguments } from './arguments.js';
 import type { CallRequest, Services } from './call.js';
@@ -90,13 +90,6 @@ const BYTES_BY_MARK = new Uint8Array(256);
 for (const [mark, bytes] of Object.entries({ ',': 24, '{': 64, '[': 64, ':': 100 }))
   BYTES_BY_MARK[mark.charCodeAt(0)] = bytes;
 const [QUOTE, BACKSLASH] = Buffer.from('"\\');
-
-/** V8's limit includes its young generation, in which no parsed value stays. That is up to four times as large since Node 23. */
-function oldGenerationBytes(): number {
-  const young = (Number.parseInt(process.versions.node, 10) >= 23 ? 192 : 48) * 2 ** 20;
-  const limit = getHeapStatistics().heap_size_limit;
-  return Math.max(limit - young, limit / 4);
-}
 
 /** Running out of heap in JSON.parse ends the whole process, even on a worker thread, so the need is judged first. */
 async function memoryNeededFor(body: Uint8Array | string, room: number, remedy: string): Promise<number> {

@@ -5,8 +5,8 @@ import type { RefCount } from '../async/ref-count.js';
 import { forwardedCredential } from '../auth/passthrough.js';
 import type { Rate } from '../base/units.js';
 import type { Catalog } from '../catalog/catalog.js';
-import { settingsOf } from '../catalog/tool.js';
 import type { ServerConfig } from '../config/config.js';
+import { ownSettings } from '../config/tool.js';
 import { callerBudget } from '../store/keys.js';
 import { type Call, type Services, timedOut } from './call.js';
 import { withRecordedOutcome } from './idempotency.js';
@@ -46,7 +46,7 @@ export async function prepare(scope: CallScope, services: Services): Promise<Cal
     config = upstream.config;
     scope.server = config.name;
     scope.retain(upstream.refs);
-    const timeoutMs = Math.max(settingsOf(config, toolName).timeout ?? config.timeout, request.leastTimeoutMs ?? 0);
+    const timeoutMs = Math.max(ownSettings(config, toolName).timeout ?? config.timeout, request.leastTimeoutMs ?? 0);
     cancellation.setDeadline(timeoutMs, timedOut);
 
     const credential = forwardedCredential(config, request.headers, services.callers, caller);

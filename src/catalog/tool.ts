@@ -19,10 +19,6 @@ export interface CachePolicy {
   staleIfError: number;
 }
 
-export function settingsOf({ tools }: ServerConfig, name: string): ToolSettings {
-  return (Object.hasOwn(tools, name) && tools[name]) || {};
-}
-
 /** What a server's TTL covers. The less exactly the config names a tool, the surer we must be that it only reads. */
 function isCoveredByTtl(patterns: string[] | undefined, name: string, effects: Effects): boolean {
   const { readOnly, plainRead, hiddenWrite, volatile } = effects;

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import module from 'node:module';
 import { settlesWithin } from '../async/promises.js';
 import { messageOf, UsageError } from '../base/errors.js';
 import { product } from '../base/product.js';
@@ -6,6 +7,9 @@ import { exit } from '../store/exit.js';
 import { type CommandLine, parseCommandLine, type Subcommand } from './arguments.js';
 import { HELP } from './help.js';
 import { say } from './output.js';
+
+// From Node 22 on, this spares each later start the compiling of the modules that follow.
+(module as { enableCompileCache?(): void }).enableCompileCache?.();
 
 /** Each resolves to the exit code. They load on demand, so that none pays for another's libraries. */
 const subcommands: Record<Subcommand, () => Promise<{ run(line: CommandLine): Promise<number> }>> = {

@@ -1,7 +1,10 @@
 // Resolves what the config says of one tool, from the tool's own settings and those of its server.
 
+import { memoised } from '../base/lazy.js';
 import type { ServerConfig } from './config.js';
 import type { ErrorRule, ResultForm, ToolSettings } from './schema.js';
+
+const settingsByTool = memoised(({ tools }: ServerConfig) => new Map(Object.entries(tools)));
 
 export interface ToolConfig extends Omit<ToolSettings, 'errorWhen'> {
   timeout: number;
@@ -16,8 +19,7 @@ export interface ToolConfig extends Omit<ToolSettings, 'errorWhen'> {
 }
 
 /** The settings that the config gives this tool itself. A tool may be named `constructor`. */
-export const ownSettings = ({ tools }: ServerConfig, name: string): ToolSettings =>
-  (Object.hasOwn(tools, name) && tools[name]) || {};
+export const ownSettings = (server: ServerConfig, name: string): ToolSettings => settingsByTool(server).get(name) ?? {};
 
 export function toolConfig(server: ServerConfig, name: string): ToolConfig {
   const own = ownSettings(server, name);

@@ -1,8 +1,9 @@
 import type { FastifyInstance } from 'fastify';
+import { lazy } from '../base/lazy.js';
 import { SOLE_SERVER } from '../config/config.js';
 import type { Gateway } from '../gateway.js';
-import { Metrics } from '../telemetry/metrics.js';
 import { statusOf } from '../telemetry/status.js';
+import { Tallies } from '../telemetry/tallies.js';
 import { emptyResponse, responseOf, STRING } from './own-document.js';
 import { originOf } from './request.js';
 import { type Handler, ownRoute } from './route.js';
@@ -23,10 +24,11 @@ function probeRoutes(app: FastifyInstance, gateway: Gateway): void {
 }
 
 function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
-  const metrics = new Metrics(gateway);
+  const tallies = new Tallies(gateway.events);
+  const metrics = lazy(async () => (await import('../telemetry/metrics.js')).metricsOf(gateway, tallies));
 
   const sendStatus: Handler<object> = async (_, reply) =>
-    reply.header('cache-control', 'no-store').send(await statusOf(gateway, metrics));
+    reply.header('cache-control', 'no-store').send(await statusOf(gateway, tallies));
   const status = {
     operationId: 'status',
     summary: "Each server's state and each tool's figures (monitor or admin)",
@@ -35,8 +37,8 @@ function monitoringRoutes(app: FastifyInstance, gateway: Gateway): void {
   ownRoute(app, '/-/status', { GET: { ...status, handler: sendStatus } }, MONITOR);
 
   const sendMetrics: Handler<object> = async (_, reply) => {
-    const { type, text } = await metrics.scrape();
-    return reply.type(type).send(text);
+    const registry = await metrics();
+    return reply.type(registry.contentType).send(await registry.metrics());
   };
   const scrape = {
     operationId: 'metrics',

@@ -1,72 +1,45 @@
-// The report at /-/status: each server's state, and the figures of its tools as the metrics have counted them.
+// The report at /-/status: each server's state, and the figures of its tools as they have been tallied.
 import { product } from '../base/product.js';
+import type { Services } from '../call/call.js';
 import { toolFindings } from '../catalog/findings.js';
 import type { Tool } from '../catalog/tool.js';
 import { residentBytes } from '../memory/resident.js';
+import type { Change } from '../openapi/drift.js';
 import type { Upstream } from '../upstream/upstream.js';
-import type { Metrics, Monitored } from './metrics.js';
+import { BUCKETS_SECONDS, type Tallies, type Tally } from './tallies.js';
 
-/** Sums of metric samples, for one tool or for a whole server. */
-class Totals {
-  calls = 0;
-  errors = 0;
-  upstreamCalls = 0;
-  saved = 0;
-  cacheResults = 0;
-  seconds = 0;
-  /** How many calls took no longer than each bound, in seconds and in rising order. */
-  readonly buckets = new Map<number, number>();
+export interface Monitored extends Services {
+  jobs: { running: number };
+  contractDrift(): Promise<Change[]>;
 }
-
-class ServerTotals extends Totals {
-  readonly tools = new Map<string, Totals>();
-}
-
-const COUNTERS = ['calls', 'errors', 'upstreamCalls', 'saved', 'cacheResults'] as const;
 
 const round = (value: number, places: number) => Number(value.toFixed(places));
+const sum = (values: Iterable<number>) => [...values].reduce((total, value) => total + value, 0);
 
-async function totalsByServer(metrics: Metrics): Promise<Map<string, ServerTotals>> {
-  const servers = new Map<string, ServerTotals>();
-  /** A sample counts for its tool and for its server. */
-  const totalsFor = (labels: { server?: unknown; tool?: unknown }): Totals[] => {
-    const server = servers.get(String(labels.server)) ?? new ServerTotals();
-    const tool = server.tools.get(String(labels.tool)) ?? new Totals();
-    servers.set(String(labels.server), server);
-    server.tools.set(String(labels.tool), tool);
-    return [server, tool];
-  };
-  for (const name of COUNTERS) {
-    for (const { labels, value } of (await metrics[name].get()).values)
-      for (const totals of totalsFor(labels)) totals[name] += value;
-  }
-  for (const { metricName, labels, value } of (await metrics.duration.get()).values) {
-    for (const totals of totalsFor(labels)) {
-      if (metricName?.endsWith('_sum')) totals.seconds += value;
-      if (typeof labels.le === 'number') totals.buckets.set(labels.le, (totals.buckets.get(labels.le) ?? 0) + value);
-    }
-  }
-  return servers;
-}
-
-function figures({ calls, errors, upstreamCalls, saved, cacheResults, seconds, buckets } = new Totals()) {
-  const p95 = [...buckets].find(([, count]) => count >= calls * 0.95)?.[0];
+/** The figures of one tool, or of all the tools of a server. */
+function figures(tallies: Tally[]) {
+  const total = (value: (tally: Tally) => number) => sum(tallies.map(value));
+  const calls = total((tally) => tally.calls);
+  const saved = total((tally) => tally.saved);
+  const cacheResults = total((tally) => sum(Object.values(tally.cacheResults)));
+  const within = tallies.map((tally) => tally.callsWithin);
+  const p95 = BUCKETS_SECONDS.find((_, index) => sum(within.map((counts) => counts[index] ?? 0)) >= calls * 0.95);
   return {
     calls,
-    errors,
-    upstreamCalls,
+    errors: total((tally) => sum(tally.errors.values())),
+    upstreamCalls: total((tally) => tally.upstreamCalls),
     saved,
     hitRate: cacheResults > 0 ? round(saved / cacheResults, 4) : null,
-    meanMs: calls > 0 ? round((seconds * 1000) / calls, 1) : null,
+    meanMs: calls > 0 ? round((total((tally) => tally.seconds) * 1000) / calls, 1) : null,
     /** The upper bound of the bucket that holds the 95th percentile. */
-    p95Ms: p95 === undefined ? null : round(p95 * 1000, 1),
+    p95Ms: calls > 0 && p95 !== undefined && p95 < Infinity ? round(p95 * 1000, 1) : null,
   };
 }
 
-function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
+function serverStatus(upstream: Upstream, tallies: ReadonlyMap<string, Tally>) {
   const { name, state, catalog, findings, lastError, slots, sessions } = upstream;
   const tools = catalog?.allTools ?? new Map<string, Tool>();
-  const names = new Set([...tools.keys(), ...totals.tools.keys()]);
+  const names = new Set([...tools.keys(), ...tallies.keys()]);
   // Calls to tools that do not exist count for the server alone.
   names.delete('');
   return {
@@ -86,18 +59,17 @@ function serverStatus(upstream: Upstream, totals = new ServerTotals()) {
     running: slots.running,
     queued: upstream.queued,
     callerSessions: sessions.pool.size,
-    ...figures(totals),
+    ...figures([...tallies.values()]),
     tools: [...names].map((tool) => ({
       name: tool,
       cached: tools.get(tool)?.cache !== undefined,
-      ...figures(totals.tools.get(tool)),
+      ...figures([tallies.get(tool) ?? []].flat()),
     })),
   };
 }
 
-export async function statusOf(gateway: Monitored, metrics: Metrics) {
+export async function statusOf(gateway: Monitored, tallies: Tallies) {
   const { upstreams, store, memory, limits, config } = gateway;
-  const totals = await totalsByServer(metrics);
   return {
     version: product.version,
     uptimeSeconds: Math.round(process.uptime()),
@@ -113,7 +85,7 @@ export async function statusOf(gateway: Monitored, metrics: Metrics) {
       spooled: memory.onDisk,
     },
     ...(gateway.contract && { contract: { changes: await gateway.contractDrift() } }),
-    servers: [...upstreams.values()].map((upstream) => serverStatus(upstream, totals.get(upstream.name))),
+    servers: [...upstreams.values()].map((upstream) => serverStatus(upstream, tallies.of(upstream.name))),
   };
 }
 
