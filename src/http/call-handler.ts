@@ -12,11 +12,12 @@ import type { CallResult } from '../results/result.js';
 import { Delivery } from './delivery.js';
 import { EVENTS_TYPE, streamCall } from './event-stream.js';
 import { sendJob } from './job-routes.js';
+import { followedLink, linkedCall, linkToNextPage, preparePage } from './next-link.js';
 import { type Representation, represent, representResource } from './representations.js';
 import { acceptOf, idempotencyKeyOf, inputOf, prefersAsync, refusedUnread } from './request.js';
 import { type Responder, sendProblem } from './responder.js';
 import { basePath } from './route.js';
-import { linkToNextPage, PAGE_TYPE, pageDocument, preparePage } from './rows-route.js';
+import { PAGE_TYPE, pageDocument } from './rows-route.js';
 
 export function callRequestOf(request: FastifyRequest, address: Address, input: Input = inputOf(request)): CallRequest {
   const { id, caller, headers, method, reservation } = request;
@@ -63,19 +64,21 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
 
   async function run(request: CallRequest, reply: FastifyReply): Promise<void> {
     const { headers } = request;
-    const scope = pipeline.begin(request);
+    const followed = followedLink(request);
+    const scope = pipeline.begin(followed?.request ?? request);
     const delivery = new Delivery(scope, reply);
     try {
-      const call = await pipeline.prepare(scope);
+      let call = await pipeline.prepare(scope);
       if (memory.isCongested) await waitForMemory(call);
+      if (followed) call = await linkedCall(call, followed.note, (other) => pipeline.run(scope, other));
       const accept = acceptOf(headers);
       if (accept?.mediaType() === EVENTS_TYPE)
         return delivery.responded(await streamCall(gateway, responder, scope, call, reply));
-      const result = await pipeline.run(scope, call);
-      const preparing = preparePage(call, result, reply.request.method);
+      const received = await pipeline.run(scope, call);
+      const preparing = preparePage(call, received, followed?.note);
       if (preparing) await preparing;
+      const result = linkToNextPage(reply, call, received, gateway.config.listen.rootPath, followed?.note);
       const form = formOf(call, result, accept);
-      linkToNextPage(reply, call, result, gateway.config.listen.rootPath);
       responder.result(reply, call.operation.server, result, form, call.operation.tool ? 0 : resourceFreshMs(result));
       delivery.responded();
     } catch (caught) {

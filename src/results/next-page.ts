@@ -16,6 +16,8 @@ export interface Next {
   text: string;
   /** For a cursor: the name under which the result gave it. */
   cursorName?: string;
+  /** For a cursor: under its name, a last page may only repeat the cursor that it was asked for. */
+  mayBeEcho?: boolean;
   /** For a page number or an offset: how far apart the pages after it are likely to be. */
   stride?: number;
   /**
@@ -23,6 +25,10 @@ export interface Next {
    * counts pages from 1 (`skip` it), or that the page before was the last (`end` there).
    */
   ifRepeated?: 'skip' | 'end';
+  /** It is page 1, and nothing suggests that the page before it was page 0. */
+  isStartGuessed?: boolean;
+  /** The result's count of pages says that there is no such page, wherever the numbers start. */
+  isPastLast?: boolean;
 }
 
 /** All that is known of one page. */
@@ -88,7 +94,8 @@ function byCursor({ paging, marks, found, cursorName }: PageFacts, cursor: Argum
   for (const mark of usable) {
     const offer = offerOf(mark, cursor, 'cursor');
     const isForCounter = paging.counter && wayOf(mark.name, mark.value) !== 'cursor';
-    if (offer && !isForCounter) return { path, text: asArgument(offer, cursor), cursorName: mark.name };
+    if (offer && !isForCounter)
+      return { path, text: asArgument(offer, cursor), cursorName: mark.name, mayBeEcho: !mark.isSure && !marks.more };
   }
   // By a common convention, `starting_after` takes the id of the last row.
   const lastRow =
@@ -129,12 +136,17 @@ function byCounter(page: PageFacts, counter: Counter): Next | undefined {
       'A page is empty although there may be more rows, so the offset cannot move on. Set "step" under "paging" on the tool to the size of a page.',
     );
   if (!isStartKnown && !given && (echoed === undefined || given === 0))
-    return countTo(1, page, counter, { stride, ifRepeated: 'skip' });
+    return countTo(1, page, counter, {
+      stride,
+      ifRepeated: 'skip',
+      isStartGuessed: start === 1 && given === undefined,
+    });
   // Some servers answer a page past the last with the last again. Some list an argument that they then ignore.
   const isLastByCount = marks.pageCount !== undefined && current - start + 1 >= marks.pageCount;
   const mayIgnoreIt = paging.cursor ? found.pointer !== '' && (marks.total ?? 0) <= count : found.pointer === undefined;
   const mayBeLast = !saysMore && (isLastByCount || (given === undefined && mayIgnoreIt));
-  return countTo(current + stride, page, counter, { stride, ifRepeated: mayBeLast ? 'end' : undefined });
+  const isPastLast = mayBeLast && isLastByCount && (isStartKnown || current >= (marks.pageCount as number));
+  return countTo(current + stride, page, counter, { stride, ifRepeated: mayBeLast ? 'end' : undefined, isPastLast });
 }
 
 /** A doubtful mark is a cursor if it is neither a number nor a date, and does not repeat an argument. */

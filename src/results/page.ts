@@ -9,7 +9,7 @@ import { mayBeError } from './error-rules.js';
 import { type EarlierRows, findRows } from './find-rows.js';
 import { incomplete, isFull, type Next, type PageFacts, whatFollows } from './next-page.js';
 import { type NextMark, pageMarks } from './page-marks.js';
-import { asArgument, isPaged, mayPage, pagingOf, valueIn } from './paging.js';
+import { asArgument, isPaged, pagingOf, valueIn } from './paging.js';
 import type { CallResult } from './result.js';
 
 /** What the earlier pages of a pull have shown. */
@@ -113,27 +113,4 @@ export function withPage(args: Json, tool: Tool, page: PageRequest): Json {
   const first = firstPageArguments(tool, sent);
   const wanted = page === 'first' ? first : first.with(page.path, page.text);
   return wanted === sent ? args : Json.parse(wanted.text);
-}
-
-/**
- * Returns the argument for a link to the next page. A client that follows links cannot tell a repeated page from a new
- * one, so no link leads to a page that is likely to be a repeat.
- */
-export function linkedPage(tool: Tool, args: Json, { next }: Page): Next | undefined {
-  const { counter } = pagingOf(tool);
-  const sent = next && valueIn(new Outline(args.text), next);
-  if (!next || next.ifRepeated === 'end' || sent?.text === next.text) return undefined;
-  if (next.ifRepeated !== 'skip' || !counter || sent) return next;
-  return { ...next, text: asArgument(new Outline(String(counter.start + 1)), counter) };
-}
-
-/** The same as `linkedPage`, from a call's result. A result whose rows cannot be found has no next page. */
-export function nextPage(tool: Tool, args: Json, result: CallResult): Next | undefined {
-  if (!mayPage(tool)) return undefined;
-  try {
-    return linkedPage(tool, args, readPage(tool, args, result.plain ?? result));
-  } catch (error) {
-    if (error instanceof GatewayError) return undefined;
-    throw error;
-  }
 }

@@ -12,13 +12,13 @@ import { PullCache } from '../call/layers/pull-cache.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import type { Tool } from '../catalog/tool.js';
-import { Outline } from '../json/outline.js';
 import { prepareData } from '../results/data.js';
 import { invalidResult } from '../results/find-rows.js';
 import { incomplete, type Next } from '../results/next-page.js';
 import { type Earlier, type Page, type PageRequest, readPage } from '../results/page.js';
 import { pagingOf } from '../results/paging.js';
 import type { CallResult } from '../results/result.js';
+import { fingerprintOf, idsOf, ignoreRefusedPage, rowBeforeOffset, unknownStart } from '../results/same-page.js';
 
 /** Where a pull stands between two pages. It is plain JSON, so that a later process can go on from it. */
 export interface Position {
@@ -59,18 +59,6 @@ interface PageCall {
   scope: CallScope;
   call?: Call;
   result: Promise<CallResult>;
-}
-
-/** Tells pages apart without hashing every row of each. */
-function fingerprintOf(rows: readonly string[]): string | undefined {
-  if (rows.length === 0) return undefined;
-  const length = rows.reduce((sum, row) => sum + row.length, 0);
-  return digest([rows.length, length, rows[0], rows[rows.length >> 1], rows.at(-1)].join('\n'));
-}
-
-function idsOf(rows: readonly string[]): string | undefined {
-  const ids = rows.map((row) => new Outline(row).at('/id')?.text);
-  return rows.length > 0 && !ids.includes(undefined) ? digest(ids.join()) : undefined;
 }
 
 const keyOf = (page: PageRequest) => (page === 'first' ? '' : `${page.path.join('/')}=${page.text}`);
@@ -192,6 +180,23 @@ async function read(pageCall: PageCall, position: Position | undefined): Promise
   }
 }
 
+/** Page 1 also differs from the first page if the rows have changed. Only page 0 shows that the tool counts from 0. */
+async function requireStartAtZero(fetcher: PageFetcher, first: Position, caller: Caller): Promise<void> {
+  const asked = { path: first.next.path, text: first.next.text.replace('1', '0') };
+  const pageCall = fetcher.want([asked], caller);
+  try {
+    const page = await read(pageCall, undefined).catch(ignoreRefusedPage);
+    if (!page || (first.lastIds ? idsOf(page) !== first.lastIds : fingerprintOf(page) !== first.last))
+      throw unknownStart();
+    pageCall.scope.end();
+  } catch (error) {
+    pageCall.scope.end(GatewayError.from(error));
+    throw error;
+  } finally {
+    fetcher.finished(asked);
+  }
+}
+
 /** Remembers a pull's pages and cursors, to notice a tool that goes round in a circle or ignores its paging argument. */
 class RepeatGuard {
   #seen = new Set<string>();
@@ -202,7 +207,8 @@ class RepeatGuard {
   #recordId: string | undefined;
 
   /** Throws if the page, or the way to the next one, has come before. */
-  check({ rows, next, isFull, earlier }: Page, fingerprint: string | undefined, asked: PageRequest): void {
+  check(page: Page, fingerprint: string | undefined, asked: PageRequest): void {
+    const { rows, next, earlier } = page;
     const remedy = 'Set "paging" on the tool to say how it pages, or to false if it does not.';
     if (fingerprint && this.#seen.has(fingerprint))
       throw incomplete(`The tool answered ${clip(keyOf(asked), 200)} with a page that it had given before. ${remedy}`);
@@ -220,9 +226,7 @@ class RepeatGuard {
     this.remember(shortKeyOf(asked));
     if (next && this.#seen.has(shortKeyOf(next)))
       throw incomplete(`The tool gave ${clip(keyOf(next), 200)} for its next page a second time. ${remedy}`);
-    const last = rows.at(-1);
-    // Rows without an id may be equal by chance.
-    this.#rowBeforeOffset = next?.stride === rows.length && !isFull && /"_?id"\s*:/.test(last ?? '') ? last : undefined;
+    this.#rowBeforeOffset = rowBeforeOffset(page);
   }
 
   remember(fingerprint: string | undefined): void {
@@ -257,12 +261,13 @@ export async function* pullPages(
       const pages: number = (position?.pages ?? 0) + 1;
       let rows: readonly string[];
       let isCapped: boolean | undefined;
+      let seemsPageZero: Position | undefined;
       try {
         const page = await read(pageCall, position);
-        const last = fingerprintOf(page.rows);
+        const last = fingerprintOf(page);
         const ifRepeated = last !== undefined && last === position?.last ? position.next.ifRepeated : undefined;
         // A row may differ from call to call, as one with a signed link does. It must not be written twice for that.
-        if (!ifRepeated && position?.lastIds && position.lastIds === idsOf(page.rows))
+        if (!ifRepeated && position?.lastIds && position.lastIds === idsOf(page))
           throw incomplete(
             `The tool answered ${keyOf(asked)} with the ids of the page before, but other values. Set "paging" on the tool, with the number of its first page as "start".`,
           );
@@ -278,12 +283,13 @@ export async function* pullPages(
         ahead = isSteady ? Math.min(options.parallel ?? 1, limits.pages - pages) : 1;
         rows = ifRepeated ? [] : page.rows;
         isCapped = page.isCapped;
+        if (position?.next.isStartGuessed && rows.length > 0) seemsPageZero = position;
         position = next && {
           next,
           earlier: page.earlier,
           pages,
           last,
-          lastIds: next.ifRepeated && page.earlier.rowsAt !== undefined ? idsOf(page.rows) : undefined,
+          lastIds: next.ifRepeated ? idsOf(page) : undefined,
         };
         pageCall.scope.end();
       } catch (caught) {
@@ -293,6 +299,7 @@ export async function* pullPages(
       } finally {
         fetcher.finished(asked);
       }
+      if (seemsPageZero) await requireStartAtZero(fetcher, seemsPageZero, caller);
       if (!position) {
         await fetcher.stop();
         await fetcher.cache.finish();

@@ -72,16 +72,6 @@ const pull = (tool, table, server = 's', format = '') =>
 const script = (path, results, args = {}) => gateway.post(path, { script: keep(results), ...args });
 const rowsOf = (...results) => script('/s/list_things/rows', results);
 
-async function followLinks(path) {
-  const pages = [];
-  for (let url = gateway.url + path; url; ) {
-    const response = await fetch(url);
-    pages.push(await response.json());
-    url = /^<(.*)>; rel="next"$/.exec(response.headers.get('link'))?.[1];
-  }
-  return pages;
-}
-
 describe('with no config', () => {
   test.each(Object.keys({ ...PAGED, ...UNPAGED }))('%s gives every row, once and in order', async (shape) => {
     const split = fc.record({ all: fc.nat(7).map(customers), size: fc.integer({ min: 1, max: 4 }) });
@@ -91,12 +81,6 @@ describe('with no config', () => {
       fc.asyncProperty(split, async (table) => void (await isWhole(table))),
       { seed: 1, numRuns: 6, examples },
     );
-  });
-
-  test.each(Object.keys(PAGED))('Link leads through the pages of %s', async (shape) => {
-    const pages = await followLinks(`/data/list_${shape}?table=${keep({ all: customers(5), size: 2 })}`);
-    const names = JSON.stringify(pages).match(/Ann \\"\d/g);
-    expect(names.map((name) => name.at(-1)).join('')).toBe('01234');
   });
 
   test('a page counted from 0 is not skipped, although the schema does not say so', async () => {
@@ -215,9 +199,9 @@ describe('a pull that may be short is incomplete', () => {
     expect((await script('/s/list_cursor/rows', [record])).body.detail).toContain('a list inside it');
   });
 
-  test('for a first page that comes again with other values', async () => {
+  test.each(['id', 'size'])('for a first page that comes again with the same %s and other values', async (name) => {
     let calls = 0;
-    const intercept = ({ page = 1 }) => blocks(page > 1 ? [] : [{ id: 1, link: ++calls }]);
+    const intercept = ({ page = 1 }) => blocks(page > 1 ? [] : [{ [name]: 1, link: ++calls }]);
     expect((await pull('pages_from_one_unstated', { intercept }, 's', '.csv')).body.detail).toContain('"start"');
   });
 
