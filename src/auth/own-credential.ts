@@ -23,7 +23,7 @@ export function ownCredential(server: ServerConfig, config: Config, store: Store
   const { auth, endpoint } = server;
   if (!('url' in endpoint)) return undefined;
   if (auth?.type === 'client_credentials') {
-    return new RequestedToken(new TokenClient(endpoint.url, auth), { grant_type: 'client_credentials' });
+    return new RequestedToken(new TokenClient(server, auth, store.records), { grant_type: 'client_credentials' });
   }
   if (auth?.type !== 'oauth') return undefined;
   const command = config.soleServer

@@ -69,7 +69,7 @@ export class Upstream {
     this.memory = services?.memory ?? new MemoryBudget(limits);
     this.recorder = recording?.mode === 'record' ? new Recorder(recording.folder, name) : undefined;
     this.replayer = recording?.mode === 'replay' ? lazy(() => new Replayer(recording.folder, name)) : undefined;
-    this.tokenExchange = TokenExchange.for(config);
+    this.tokenExchange = services && TokenExchange.for(config, services.store);
     // A recording must hold the list that the server really gave.
     this.catalogs = new Catalogs(
       this,

@@ -106,3 +106,17 @@ test("neither a JWT nor a vendor's token is stored with a job or a keyed call", 
   expect(stored).toContain('whoami');
   expect([token, 'access-token-', 'gateway-secret'].filter((secret) => stored.includes(secret))).toEqual([]);
 });
+
+test("after a restart, no caller's JWT goes to another issuer that the server names", async () => {
+  const [moving, other] = [await startMockVendor(), await startMockVendor()];
+  const auth = { type: 'token_exchange', clientId: 'gateway', clientSecret: 'gateway-secret' };
+  const jwt = { issuer, audience: 'mcp-rest', jwksUri: `${issuer}/keys`, scopes: { use: {} } };
+  const config = { callers: { jwt }, mcpServers: { moving: { url: moving.url, auth } } };
+  const callAfterStart = async () => {
+    const started = await startGateway({ config, env: { MCP_REST_STATE_DIR: stateDir } });
+    return (await started.post('/moving/whoami', {}, bearer(await sign('ada')))).body;
+  };
+  expect(await callAfterStart()).toBe('ada');
+  moving.issuerUrl = other.issuerUrl;
+  expect([(await callAfterStart()).detail, other.forms]).toEqual([expect.stringContaining('set auth.issuer'), []]);
+});

@@ -4,7 +4,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { scratchFolder } from '../support/cleanup.js';
 import { startGateway, writeConfig } from '../support/gateway.js';
 import { logIn } from '../support/login.js';
-import { sendJson } from '../support/loopback-server.js';
+import { sendJson, serveOnLoopback } from '../support/loopback-server.js';
 import { startMockVendor } from './mock-issuer.js';
 
 const isRefresh = (form) => form.grant_type === 'refresh_token';
@@ -159,6 +159,38 @@ describe("a client's secret", () => {
     flaky.expireTokens();
     expect((await own.post('/flaky/whoami')).body).toBe('ada');
     expect(other.forms).toEqual([]);
+  });
+
+  test('stays with that issuer after a restart, until the config names another', async () => {
+    const [moving, other] = [await startMockVendor(), await startMockVendor()];
+    const env = { MCP_REST_STATE_DIR: scratchFolder() };
+    const callAfterStart = async (auth) => {
+      const started = await startGateway({ env, config: { mcpServers: { moving: { url: moving.url, auth } } } });
+      const { body } = await started.post('/moving/whoami');
+      await started.stop();
+      return body;
+    };
+    expect([await callAfterStart(credentials), await callAfterStart(credentials)]).toEqual(['ada', 'ada']);
+    moving.issuerUrl = other.issuerUrl;
+    expect(await callAfterStart({ ...credentials, clientSecret: 'rotated' })).toMatchObject({
+      outcome: 'not-run',
+      detail: expect.stringContaining(`last used at ${moving.origin}, and the server now names ${other.origin}`),
+    });
+    expect(other.forms).toEqual([]);
+    await callAfterStart({ ...credentials, issuer: other.issuerUrl });
+    expect(other.forms).not.toEqual([]);
+  });
+
+  test('goes only to a configured issuer while the store cannot say which one was used before', async () => {
+    const fresh = await startMockVendor();
+    const mcpServers = {
+      found: { url: fresh.url, auth: credentials },
+      named: { url: real.url, auth: { ...credentials, issuer: real.issuerUrl } },
+    };
+    const redis = (await serveOnLoopback((_, response) => response.destroy())).replace('http', 'redis');
+    const cutOff = await startGateway({ config: { mcpServers, redis } });
+    expect((await cutOff.post('/found/whoami')).body.detail).toContain('Set auth.issuer');
+    expect([(await cutOff.post('/named/whoami')).body, fresh.forms]).toEqual(['ada', []]);
   });
 
   test("does not go to another origin, whichever metadata bears the pinned issuer's name", async () => {

@@ -32,6 +32,15 @@ export interface Discovery {
 /** The metadata could be read, but does not match this server or its config. */
 export class MetadataMismatch extends Error {}
 
+export class OtherIssuer extends MetadataMismatch {
+  constructor(
+    readonly named: string,
+    allowed: string,
+  ) {
+    super(`the server names the issuer ${named}, and auth.issuer allows only ${allowed}`);
+  }
+}
+
 export const isSameIssuer = (one: string, other: string): boolean =>
   one.replace(/\/$/, '') === other.replace(/\/$/, '');
 
@@ -69,9 +78,7 @@ async function checkedResource(serverUrl: string, { resources }: ResourceMetadat
 async function checkedIssuer(url: string, pinned: string | undefined): Promise<Omit<AuthorizationServer, 'resource'>> {
   const metadata = await fetchIssuerMetadata(url);
   const issuer = metadata?.issuer ?? url;
-  if (pinned && !isSameIssuer(pinned, issuer)) {
-    throw new MetadataMismatch(`the server names the issuer ${issuer}, and auth.issuer allows only ${pinned}`);
-  }
+  if (pinned && !isSameIssuer(pinned, issuer)) throw new OtherIssuer(issuer, pinned);
   if (isSameIssuer(issuer, url)) return { issuer, url, metadata };
   if (!pinned) {
     throw new MetadataMismatch(

@@ -1,12 +1,19 @@
 // The gateway as a registered client of one server's issuer: it finds the issuer, proves who it is with a secret or a
 // key, and asks for tokens. It keeps no token. Until an issuer has given a token, each failure makes it look again.
-// From then on it stays with that issuer, so that the MCP server cannot send the secret anywhere else.
+// From then on it stays with that issuer, also after a restart, so that the MCP server cannot send the secret elsewhere.
 
 import { createPrivateKey, type KeyObject } from 'node:crypto';
 import type { OAuthClientProvider } from '@modelcontextprotocol/client';
 import { singleFlight } from '../../async/promises.js';
-import type { ClientCredentialsConfig, TokenExchangeConfig } from '../../config/config.js';
-import { type Discovery, discover, MetadataMismatch } from './discovery.js';
+import type {
+  ClientCredentialsConfig,
+  RemoteEndpoint,
+  ServerConfig,
+  TokenExchangeConfig,
+} from '../../config/config.js';
+import type { Records } from '../../store/store.js';
+import { type Discovery, discover, MetadataMismatch, OtherIssuer } from './discovery.js';
+import { KnownIssuer } from './known-issuer.js';
 import { tokenFetch } from './oauth-fetch.js';
 import { oauthHelpers, type Token, tokenFrom } from './tokens.js';
 
@@ -50,11 +57,16 @@ export class TokenClient {
   #hasGotToken = false;
   /** The `WWW-Authenticate` header of the server's last 401. */
   #challenge: string | undefined;
+  /** It is absent where the config says where the secret goes. */
+  readonly #known: KnownIssuer | undefined;
 
   constructor(
-    private readonly serverUrl: string,
+    private readonly server: ServerConfig,
     private readonly auth: ClientConfig,
-  ) {}
+    records: Records,
+  ) {
+    this.#known = auth.issuer || auth.tokenUrl ? undefined : new KnownIssuer(server, auth.clientId, records);
+  }
 
   /** A challenge may name other metadata than the well-known URLs held. */
   noteChallenge(challenge: string): void {
@@ -79,6 +91,7 @@ export class TokenClient {
       const fetchFn = tokenFetch({ client_id, client_secret });
       const tokens = await fetchToken(provider, authority.url, { ...authority, fetchFn });
       this.#hasGotToken = true;
+      await this.#known?.save(authority.issuer);
       return tokenFrom(tokens, requestedAt);
     } catch (error) {
       if (!this.#hasGotToken) this.#discovery = undefined;
@@ -89,9 +102,14 @@ export class TokenClient {
   /** An outage throws, because it is no reason to call without a token. */
   #discover = singleFlight(async () => {
     const challenge = this.#challenge;
-    const found = await discover(this.serverUrl, challenge, this.auth).catch((error) => {
+    const known = await this.#known?.read();
+    const { url } = this.server.endpoint as RemoteEndpoint;
+    const found = await discover(url, challenge, known ? { ...this.auth, issuer: known } : this.auth).catch((error) => {
       if (error instanceof MetadataMismatch && challenge === undefined) return undefined;
-      throw error;
+      if (!known || !(error instanceof OtherIssuer)) throw error;
+      throw new Error(
+        `the client was last used at ${known}, and the server now names ${error.named}. If you trust that issuer, set auth.issuer to it`,
+      );
     });
     this.#discovery = challenge !== undefined || found?.authority.metadata ? found : undefined;
     this.needsChallenge = !this.#discovery && this.#challenge === undefined;

@@ -5,6 +5,7 @@
 import { LRUCache } from 'lru-cache';
 import { GatewayError } from '../../base/errors.js';
 import type { ServerConfig } from '../../config/config.js';
+import type { Store } from '../../store/store.js';
 import type { OwnCredential } from '../own-credential.js';
 import type { Credential } from '../passthrough.js';
 import { TokenDenied } from './oauth-fetch.js';
@@ -32,9 +33,10 @@ export class TokenExchange {
   private constructor(private readonly client: TokenClient) {}
 
   /** Returns undefined for a server that does not exchange tokens. */
-  static for({ auth, endpoint }: ServerConfig): TokenExchange | undefined {
+  static for(server: ServerConfig, store: Store): TokenExchange | undefined {
+    const { auth, endpoint } = server;
     if (auth?.type !== 'token_exchange' || !('url' in endpoint)) return undefined;
-    return new TokenExchange(new TokenClient(endpoint.url, auth));
+    return new TokenExchange(new TokenClient(server, auth, store.records));
   }
 
   /** Must be called for each call before it uses a session, so that the next exchange shows the caller's latest JWT. */
