@@ -1,6 +1,7 @@
 // `mcp-rest pull` writes every row of every page of a tool. With `--input` it does one pull for each row of arguments,
 // and writes their rows in the order of the input. It stops at the first failure, so an exit code of 0 means all rows.
 import { once } from 'node:events';
+import { fstatSync } from 'node:fs';
 import { ignore } from '../async/promises.js';
 import { digest } from '../base/digest.js';
 import { GatewayError, messageOf, UsageError } from '../base/errors.js';
@@ -182,6 +183,11 @@ async function toStdout(run: PullRun, { format }: PullSettings): Promise<void> {
   }
 }
 
+/** A pipe hides the exit code, so its reader gets a last line that is not JSON, and cannot take a part for the whole. */
+function breakPipe({ format }: PullSettings): void {
+  if (format === 'ndjson' && fstatSync(process.stdout.fd).isFIFO()) printText('{"error": "The pull failed here.\n');
+}
+
 async function toFile(run: PullRun, { format, append }: PullSettings, output: PartialOutput, marks: Marks | undefined) {
   for await (const { rows, key, position } of run.pages(output)) {
     output.add(rows, key, position);
@@ -210,6 +216,7 @@ export async function run(line: CommandLine): Promise<number> {
       if (!output) await new Promise((flushed) => process.stdout.write('', flushed));
       marks?.commit();
     } catch (error) {
+      if (!output) breakPipe(settings);
       const advice = output?.keepForResume()
         ? 'Add --resume to go on from there.'
         : output

@@ -1,10 +1,11 @@
+import { execFile } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { blocks, customers, PAGED, toolsFor } from '../rows/shapes.js';
 import { scratchFolder } from '../support/cleanup.js';
-import { runCli, spawnCli, startGateway } from '../support/gateway.js';
+import { CLI, runCli, spawnCli, startGateway } from '../support/gateway.js';
 import { startHttpUpstream } from '../support/http-upstream.js';
 import { array, integer, object, string } from '../support/schemas.js';
 
@@ -199,4 +200,15 @@ test('mcp-rest tools shows how each tool pages', async () => {
   const { stdout } = await runCli(['tools', ...doors.alone()]);
   expect(stdout).toMatch(/list_cursor_and_flag +GET, POST +- +cursor \(start_cursor\)\n/);
   expect(stdout).toMatch(/list_changes +GET, POST +- +-\n/);
+});
+
+test('a pull that reads a pipe fails if the pull that writes to it does', async () => {
+  const cwd = scratchFolder();
+  const intercept = ({ start_cursor }) => start_cursor && blocks({ error: 'Try later.' });
+  const command = `"${process.execPath}" "${CLI}" pull --gateway ${gateway.url} s`;
+  const first = `${command} list_cursor_and_flag '${argsFor({ all: customers(4), size: 2, intercept })}'`;
+  const second = `${command} list_typed '{"table": "any"}' --input - --map id=/id --output out.json`;
+  const error = await new Promise((resolve) => execFile('sh', ['-c', `${first} | ${second}`], { cwd }, resolve));
+  expect(error).toMatchObject({ code: 1, message: expect.stringContaining('The pull failed here') });
+  expect(existsSync(join(cwd, 'out.json'))).toBe(false);
 });
