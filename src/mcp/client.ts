@@ -100,7 +100,9 @@ export class McpClient implements Connection {
   }
 
   call(tool: CallableTool, args: Json, requester: Requester): Promise<Reply> {
-    return this.#asReply(this.#callTool(tool, args, requester), requester);
+    const waitMs = requester.ask && this.stateful ? this.rpc.questions.quietInMs(tool.name) : 0;
+    if (waitMs === 0) return this.#asReply(this.#callTool(tool, args, requester), requester);
+    return this.#callAfter(waitMs, tool, args, requester);
   }
 
   read(uri: string, requester: Requester): Promise<Reply> {
@@ -115,6 +117,11 @@ export class McpClient implements Connection {
   close(): Promise<void> {
     this.#closing.cancel(linkFailure('The connection to the upstream was closed.', false));
     return this.rpc.close();
+  }
+
+  async #callAfter(waitMs: number, tool: CallableTool, args: Json, requester: Requester): Promise<Reply> {
+    await requester.cancellation.sleep(waitMs);
+    return this.#asReply(this.#callTool(tool, args, requester), requester);
   }
 
   #callTool(tool: CallableTool, args: Json, requester: Requester): Promise<Json> {

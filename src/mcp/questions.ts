@@ -6,6 +6,10 @@
  * call is unresolved. A call that we abandoned counts as unresolved until the server responds to it, because a server
  * is free to ignore a cancellation. A tool can even ask after it has returned, so such a question is shown to nobody
  * once the connection has served more than one caller, or once the server has been seen to ask with no call running.
+ *
+ * One caller's own late question cannot be told from that of its job. To refuse both would fail every job that follows a
+ * write. So a job lets a moment pass after another tool's write, in which a late question meets no call and gives the
+ * server away. A question that comes later still is shown with the names of the tools that it may be from.
  */
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Deferred, deferred, settlesWithin } from '../async/promises.js';
@@ -18,6 +22,8 @@ import type { PendingRequest } from './transport.js';
 
 /** How long a call whose question we refused has to end by itself before it is cancelled. */
 const WIND_DOWN_MS = 1000;
+/** How long after a write a job of another tool is held back. */
+const QUIET_MS = 1000;
 const MAX_ABANDONED = 1000;
 /** Stands for the abandoned calls past MAX_ABANDONED. No response has this id, so they stay unresolved for good. */
 const UNTRACKED = -1;
@@ -39,6 +45,8 @@ export class QuestionRouter {
   /** The callers that the connection has served. Two are enough to know that it is shared. */
   #owners: (string | undefined)[] = [];
   #asksUnprompted = false;
+  /** When each tool that may write last ended on this connection. */
+  #writers = new Map<string, number>();
   #refused = new WeakSet<Asker>();
   #windingDown = new Map<number, Deferred<void>>();
 
@@ -53,13 +61,15 @@ export class QuestionRouter {
     const call = via ?? (isObject(task) ? await this.#taskNamed(task.taskId) : this.#onlyUnresolvedCall());
     if (!call) throw new Error(AMBIGUOUS);
     const { ask, cancellation } = call.requester;
-    const mayBeAnothers = !via && !isObject(task) && (this.#owners.length > 1 || this.#asksUnprompted);
+    const namesNoCall = !via && !isObject(task);
+    const mayBeAnothers = namesNoCall && (this.#owners.length > 1 || this.#asksUnprompted);
     this.questioned.add(call.requester);
     if (!ask && !via) this.#refused.add(call);
     if (!ask) cancellation.cancel(unanswerable(mayBeAnothers ? undefined : question));
     if (!ask || cancellation.reason) throw new Error('Nobody is there to answer this question.');
     if (mayBeAnothers) throw new Error(SHARED);
-    return ask(withoutMeta(question));
+    const others = namesNoCall ? [...this.#writers.keys()].filter((name) => name !== call.name) : [];
+    return ask({ ...withoutMeta(question), mayBeFrom: others.length > 0 ? others : undefined });
   }
 
   /**
@@ -69,6 +79,7 @@ export class QuestionRouter {
    */
   async abandon(call: PendingRequest, cancel: () => void): Promise<void> {
     if (isCall(call.method)) this.#abandoned.add(this.#abandoned.size < MAX_ABANDONED ? call.id : UNTRACKED);
+    this.ended(call);
     if (!this.#refused.has(call)) return cancel();
     const ended = deferred();
     this.#windingDown.set(call.id, ended);
@@ -79,6 +90,16 @@ export class QuestionRouter {
 
   serving({ owner }: Requester): void {
     if (this.#owners.length < 2 && !this.#owners.includes(owner)) this.#owners.push(owner);
+  }
+
+  ended({ name, writes, stateless }: PendingRequest): void {
+    if (writes && !stateless && name !== undefined) this.#writers.set(name, performance.now());
+  }
+
+  /** How long a job of this tool should wait before it is sent. */
+  quietInMs(tool: string): number {
+    const ends = [...this.#writers].flatMap(([name, at]) => (name === tool ? [] : [at + QUIET_MS - performance.now()]));
+    return Math.max(0, ...ends);
   }
 
   /** The server has responded to a request that nobody waits for. */

@@ -168,6 +168,7 @@ export class Rpc implements Receiver {
       return false;
     }
     this.#labelsMessages ??= jsonrpc !== undefined;
+    if (request.writes) this.questions.ended(request);
     const result = message.member('result');
     if (error !== undefined && error !== null) request.fail(rpcFailure(message.member('error') as Json, this.host));
     else if (result) request.succeed(result);

@@ -45,7 +45,13 @@ export const jobSchema = {
     progress: { type: 'object', properties: { progress: NUMBER, total: NUMBER, message: STRING } },
     question: {
       type: 'object',
-      properties: { id: INTEGER, message: STRING, requestedSchema: { type: 'object' }, url: STRING },
+      properties: {
+        id: INTEGER,
+        message: STRING,
+        requestedSchema: { type: 'object' },
+        url: STRING,
+        mayBeFrom: { type: 'array', items: STRING },
+      },
     },
     error: { type: 'object', properties: { code: STRING, status: INTEGER, detail: STRING, outcome: STRING } },
   },

@@ -89,6 +89,31 @@ test('a child that has asked with no call running gets no further question throu
   expect(await nextJobHears('stray')).toBe('refused');
 });
 
+test("a job waits after another tool's write, so a question that follows that write does not reach it", async () => {
+  const child = puppet();
+  const open = await serve({ child });
+  await eventually(() => perform(open, '/child/read'));
+  await perform(open, '/child/write', `setTimeout(() => { globalThis.late = ${FOR_ANN} }, 200); return 1`);
+  const script = 'await sleep(400); return (await globalThis.late).error?.message';
+  const job = await startJob(open, '/child/read', { script });
+  expect(await job.question()).toBeUndefined();
+  expect((await job.result()).body.value).toContain('cannot tell which call');
+});
+
+test('a question that could be from an earlier write of another tool says so', async () => {
+  const open = await serve({ child: puppet() });
+  await eventually(() => perform(open, '/child/write'));
+  const questionOf = async (tool) => {
+    const job = await startJob(open, `/child/${tool}`, { script: OVERHEARS });
+    const question = await job.question();
+    await job.answer(ADA);
+    expect((await job.result()).body.value).toEqual(ADA);
+    return question;
+  };
+  expect((await questionOf('read')).mayBeFrom).toEqual(['write']);
+  expect(await questionOf('write')).not.toHaveProperty('mayBeFrom');
+});
+
 test('a job gets a new child when the old one never responds to an abandoned call', async () => {
   await refuseAnn('deaf', `await ${FOR_ANN}; await never`);
   const job = await running('deaf', 'write', OVERHEARS, ann);
