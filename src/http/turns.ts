@@ -3,32 +3,40 @@
 // The calls of one turn start together, once all of its requests have been read. Each step of the pipeline then runs for
 // all of them in a row while its code is in the processor's caches, which saves about a seventh of a small call.
 //
+// Node accepts only one new connection in each turn. So while connections are arriving, calls wait, which keeps the turns
+// short. Otherwise a health probe behind a crowd of new connections would wait until each of them had been served.
+//
 // The responses of one turn leave together, because waking a reader on the same machine once for each of them can cost a
 // third of a call. But each response brings its client's next request, so the number that leave sets the length of the
-// next turn. While new connections are arriving, turns must be very short (see async/pacing.ts).
+// next turn.
 import type { onSendHookHandler } from 'fastify';
 import { isAccepting } from '../async/pacing.js';
 
+const LONGEST_WAIT_FOR_CONNECTIONS_MS = 750;
 const RESPONSES_PER_TURN = 256;
-const RESPONSES_PER_TURN_WHILE_ACCEPTING = 2;
 
 let turn: Promise<void> | undefined;
 
-/** Resolves when all that has arrived in this turn has been read. */
+function endTurn(resolve: () => void, waitingSince?: number): void {
+  if (isAccepting()) {
+    const now = performance.now();
+    const since = waitingSince ?? now;
+    if (now - since < LONGEST_WAIT_FOR_CONNECTIONS_MS) return void setImmediate(endTurn, resolve, since);
+  }
+  turn = undefined;
+  resolve();
+}
+
+/** Resolves when all that has arrived has been read. */
 export function endOfTurn(): Promise<void> {
-  turn ??= new Promise((resolve) =>
-    setImmediate(() => {
-      turn = undefined;
-      resolve();
-    }),
-  );
+  turn ??= new Promise((resolve) => setImmediate(endTurn, resolve));
   return turn;
 }
 
 const held: (() => void)[] = [];
 
 function releaseSome(): void {
-  const leaving = held.splice(0, isAccepting() ? RESPONSES_PER_TURN_WHILE_ACCEPTING : RESPONSES_PER_TURN);
+  const leaving = held.splice(0, RESPONSES_PER_TURN);
   if (held.length > 0) setImmediate(releaseSome);
   for (const send of leaving) send();
 }
