@@ -11,38 +11,54 @@
 // next turn.
 import type { onSendHookHandler } from 'fastify';
 import { isAccepting } from '../async/pacing.js';
+import { type Deferred, deferred } from '../async/promises.js';
 
 const LONGEST_WAIT_FOR_CONNECTIONS_MS = 750;
 const RESPONSES_PER_TURN = 256;
 
-let turn: Promise<void> | undefined;
+/** Calls wait for a promise, because callbacks that run in a row would share one AsyncLocalStorage context. */
+let start: Deferred<void> | undefined;
+const responses: (() => void)[] = [];
+let isScheduled = false;
+let waitingSince: number | undefined;
 
-function endTurn(resolve: () => void, waitingSince?: number): void {
-  if (isAccepting()) {
-    const now = performance.now();
-    const since = waitingSince ?? now;
-    if (now - since < LONGEST_WAIT_FOR_CONNECTIONS_MS) return void setImmediate(endTurn, resolve, since);
-  }
-  turn = undefined;
-  resolve();
+function schedule(): void {
+  if (!isScheduled) setImmediate(startCalls);
+  isScheduled = true;
+}
+
+function mustWaitForConnections(): boolean {
+  if (!isAccepting() || !start) return false;
+  waitingSince ??= performance.now();
+  return performance.now() - waitingSince < LONGEST_WAIT_FOR_CONNECTIONS_MS;
+}
+
+function startCalls(): void {
+  // A tick that a promise asks for comes after all other promises, so the hits among these calls leave in this turn too.
+  Promise.resolve().then(() => process.nextTick(sendResponses));
+  if (mustWaitForConnections()) return;
+  waitingSince = undefined;
+  start?.resolve();
+  start = undefined;
+}
+
+function sendResponses(): void {
+  const leaving = responses.splice(0, RESPONSES_PER_TURN);
+  isScheduled = false;
+  if (start || responses.length > 0) schedule();
+  for (const send of leaving) send();
 }
 
 /** Resolves when all that has arrived has been read. */
 export function endOfTurn(): Promise<void> {
-  turn ??= new Promise((resolve) => setImmediate(endTurn, resolve));
-  return turn;
-}
-
-const held: (() => void)[] = [];
-
-function releaseSome(): void {
-  const leaving = held.splice(0, RESPONSES_PER_TURN);
-  if (held.length > 0) setImmediate(releaseSome);
-  for (const send of leaving) send();
+  start ??= deferred();
+  schedule();
+  return start.promise;
 }
 
 export const sendAtEndOfTurn: onSendHookHandler = (_request, { statusCode }, _payload, done) => {
   // A client that has sent something wrong may not stay until the end of the turn.
-  if (statusCode >= 400 && statusCode < 429) done();
-  else if (held.push(done) === 1) setImmediate(releaseSome);
+  if (statusCode >= 400 && statusCode < 429) return done();
+  responses.push(done);
+  schedule();
 };
