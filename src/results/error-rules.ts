@@ -19,9 +19,15 @@ const isErrorMember = namesLike(`
 /** These belong to an error only while they are empty or false. */
 const isEmptiedMember = namesLike('success | ok | data | results? | messages | warnings');
 
-/** Every result that either rule can catch has one of these, however deeply it is quoted. Few others have. */
+/** Every result with a plain mark of failure has one of these, however deeply it is quoted. Few others have. */
 const SUSPECT =
   /"\W{0,6}(?:(?:an )?error|failed)(?!s?\\*"\s*:\s*(?:null|\[\]))|(?:success|ok)\\*"\s*:\s*false|status_?(?:code)?\\*"\s*:\s*\\*"?[45]\d\d\b/i;
+/** Likewise for the fainter signs of the second rule. Many results have these, so only short ones are searched. */
+const FAINTLY_SUSPECT = /err|exception|fail|unable|traceback|http [45]|"(?:code|detail|doc\w*url|__type)\b/i;
+const MAX_FAINT_LENGTH = 8192;
+/** How the text of an error opens: "Error", "Database error:", "TypeError:", "Request failed", "HTTP 429" and the like. */
+const OPENS_AS_ERROR =
+  /^\W{0,6}(?:(?:an )?error\b|failed\b|(?!no )(?:[a-z]+ ){0,2}[a-z]*(?:error|exception)(?: ?\(?\d{3}\)?)?:|[a-z]+ failed(?::| with\b)|unable to\b|traceback \(|http [45]\d\d\b)/i;
 const EDGE_LENGTH = 512;
 const FIRST_NAME = /^[\s[]*\{\s*(?:"result"\s*:\s*"?[\s[]*\{\s*\\*)?"(\w+)/;
 /** With more prose than this around it, an error object is more likely an example in a document. */
@@ -34,6 +40,7 @@ const MAX_PROSE_AROUND_ERROR = 300;
 export function isSuspect(body: string, { settings, cache }: Tool): boolean {
   const { builtIn, rules } = settings.errorWhen;
   if (rules.length > 0 || !builtIn) return rules.length > 0;
+  if (cache && body.length <= MAX_FAINT_LENGTH && FAINTLY_SUSPECT.test(body)) return true;
   if (cache || body.length <= 2 * EDGE_LENGTH) return SUSPECT.test(body);
   const head = body.slice(0, EDGE_LENGTH);
   if (isErrorMember(FIRST_NAME.exec(head)?.[1] ?? '')) return SUSPECT.test(body);
@@ -139,10 +146,44 @@ export function errorIn(data: Data, { settings: { errorWhen } }: Tool): Told | u
   return isOnlyAnError(object, object === json) ? describe(object) : undefined;
 }
 
+const isErrorText = namesLike('err | exception | err(or)?(msg|message)');
+const isSentenceName = namesLike('message | msg | detail | error');
+const isCodeName = namesLike('(err(or)?)?code');
+const SUCCESS = /^"?(0+|2\d\d|ok|success\w*)"?$/i;
+
+/** Whether an object is a message with a code or the like, and no data. Many APIs word an error so, with no mark. */
+function isCodedMessage({ members }: Outline): boolean {
+  const all = [...members];
+  const isSign = ([name, { text, isFilled }]: [string, Outline]) =>
+    isCodeName(name)
+      ? isFilled && !SUCCESS.test(text)
+      : /^(__type|documentation_url)$/.test(name) || (isStatusName(name) && /^"fail/i.test(text));
+  const holdsNoData = ([name, value]: [string, Outline]) =>
+    isErrorMember(name) ||
+    /^(kind|apiVersion)$/.test(name) ||
+    !value.isFilled ||
+    (value.type === 'object' && [...value.members.keys()].every(isErrorMember));
+  return (
+    all.some(([name, { type }]) => isSentenceName(name) && type === 'string') &&
+    (all.some(isSign) || (all.length === 1 && members.has('detail'))) &&
+    all.every(holdsNoData)
+  );
+}
+
+/** The same, or an error, also where it is the only member of an object such as `{"result": …}`. */
+function holdsOnlyAFailure(data: Data): boolean {
+  const object = soleObject(data);
+  const [inner] = object?.members.size === 1 ? object.members.values() : [];
+  if (object && isCodedMessage(object)) return true;
+  return inner?.type === 'object' && (isCodedMessage(inner) || isOnlyAnError(inner, false));
+}
+
 function hasMarkOfFailure(object: Outline): boolean {
   const says = (name: string, pattern: RegExp) => pattern.test(object.members.get(name)?.text ?? '');
   return (
     hasFilledError(object) ||
+    [...object.members].some(([name, value]) => isErrorText(name) && value.string && !SUCCESS.test(value.text)) ||
+    says('isError', /^true$/) ||
     says('success', /^false$/) ||
     says('ok', /^false$/) ||
     says('object', /^"error"$/) ||
@@ -163,7 +204,7 @@ const hasFailed = ({ members }: Outline): boolean =>
 /** The second rule. `envelopes` are the objects around the rows, where those have been found. */
 export function mayBeError(data: Data, { settings }: Tool, envelopes: Outline[] = []): boolean {
   if (!settings.errorWhen.builtIn) return false;
-  if (data.prose.some((text) => /^\W{0,6}((an )?error|failed)\b/i.test(text))) return true;
+  if (data.prose.some((text) => OPENS_AS_ERROR.test(text)) || holdsOnlyAFailure(data)) return true;
   return [data.json, ...envelopes].some(hasMarkOfFailure) || envelopes.some(hasFailed) || endsInAnError(data);
 }
 
@@ -171,6 +212,6 @@ export function mayBeError(data: Data, { settings }: Tool, envelopes: Outline[] 
 export function isOnlyAMessage({ members }: Outline): boolean {
   const [only] = members.size === 1 ? members.values() : [];
   const all = [...(only?.type === 'object' ? only.members : members)];
-  const hasSentence = all.some(([name, { type }]) => /^(message|msg|detail|error)$/i.test(name) && type === 'string');
+  const hasSentence = all.some(([name, { type }]) => isSentenceName(name) && type === 'string');
   return hasSentence && all.every(([name]) => isErrorMember(name) || isEmptiedMember(name));
 }

@@ -73,6 +73,20 @@ test.each([
   ['an error beside long data', textResult({ before: LONG, error: 'Partial.', after: LONG })],
   ['the same in a wrapper', wrapped(json({ before: LONG, error: 'Partial.', after: LONG }))],
   ['"success": false beside data', textResult({ success: false, sent: 3 })],
+  ...[
+    'Database error: no such table',
+    'TypeError: x',
+    'Request failed with status 429',
+    'HTTP 503',
+    'Unable to connect',
+  ].map((text) => [text, textResult(text)]),
+  ['a message with a code', textResult({ code: 'rest_forbidden', message: 'No.', data: { status: 401 } })],
+  ['a list of one', textResult([{ errorCode: 'INVALID_SESSION_ID', message: 'No.' }])],
+  ['a message with a link to documentation', textResult({ message: 'No.', documentation_url: 'https://example.com' })],
+  ['a message that says it failed', textResult({ kind: 'Status', metadata: {}, status: 'Failure', message: 'No.' })],
+  ['a detail alone', textResult({ detail: 'Request was throttled.' })],
+  ['an error as the only member', textResult({ response: { error: 'No.' } })],
+  ['the text of an error beside no rows', textResult({ results: [], error_message: 'No.' })],
   ['an error in a document', textResult(`${'How it fails. '.repeat(30)}\n\`\`\`json\n{"error": "No."}\n\`\`\``)],
 ])('%s is a 200 that is never cached', async (_, result) => {
   expect(await isCached(result)).toBe(false);
@@ -87,6 +101,11 @@ test.each([
   ['an empty error', textResult({ error: null, errors: [], success: true })],
   ['a count of errors', textResult({ errors: 3 })],
   ['a good status', textResult({ status: 200, message: 'OK' })],
+  ['a message alone', textResult({ message: 'Hello' })],
+  ['a code of success', textResult({ code: 0, message: 'Done', errmsg: 'ok' })],
+  ['a record with a code and a message', textResult({ id: 1, code: 'E1', message: 'Boom' })],
+  ['a record that failed', textResult({ id: 1, status: 'failed', message: 'Boom' })],
+  ['text that denies an error', textResult('No error: all is well')],
   ['text that mentions an error', textResult('Errors are rare. No test failed.')],
 ])('%s is data', async (_, result) => {
   expect(await isCached(result)).toBe(true);
