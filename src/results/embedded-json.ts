@@ -21,9 +21,21 @@ const CLEARLY_JSON =
 /** A Markdown document with this heading keeps its data under it, and logs or code under its other headings. */
 const RESULT_SECTION = /^#{1,6} Results?:?[ \t]*\r?\n(.*?)(?=^#{1,6} |(?!.))/ms;
 
+const MAX_LABEL_LENGTH = 200;
+
 function matchesAt(pattern: RegExp, text: string, at: number): boolean {
   pattern.lastIndex = at;
   return pattern.test(text);
+}
+
+/** Whether a value after a colon is one field of a list in words or of YAML, and so only a piece of what the text says. */
+function isFieldOfText(text: string, start: number, value: string): boolean {
+  const lines = text.slice(Math.max(0, start - MAX_LABEL_LENGTH), start).split('\n');
+  const label = lines.at(-1) as string;
+  const isWholeLine = lines.length > 1 || start <= MAX_LABEL_LENGTH;
+  const hasOtherLines = lines.length > 1 || /^[ \t]*\r?\n./.test(text.slice(start + value.length));
+  const isEmptyUnderKey = value.length === 2 && /^[a-z][\w.-]*: *$/.test(label);
+  return isWholeLine && hasOtherLines && (isEmptyUnderKey || /^(?:\s|[-*] |\d+\. )/.test(label));
 }
 
 /** Returns undefined if the text holds JSON that is broken. */
@@ -47,6 +59,7 @@ export function embeddedJson(whole: string): Embedded | undefined {
     const value = whole.slice(start, end);
     // After a colon, "[1]" is more likely a footnote or a tag than data.
     if (match[0].startsWith(':') && /^\[\d+\]$/.test(value)) continue;
+    if (match[0].startsWith(':') && isFieldOfText(whole, start, value)) continue;
     const before = whole.slice(proseFrom, start);
     if (found.values.push(value) > 1 && before.trim() !== '') found.isSequence = false;
     found.prose += before;

@@ -222,6 +222,12 @@ function loneRecord(json: Outline, tool: Tool, isPaged: boolean): FoundRows {
   return oneRow(json);
 }
 
+/** Some tools give a list for each field, such as `ids` beside `documents`. One of those lists is not the rows. */
+function isOneColumn({ texts, list, envelopes }: FoundRows): boolean {
+  const ids = envelopes.at(-1)?.members.get('ids');
+  return texts.length > 0 && !texts[0]?.startsWith('{') && ids !== list && ids?.itemTexts.length === texts.length;
+}
+
 /** What the earlier pages of a pull have shown of their rows. */
 export interface EarlierRows {
   rowsAt?: string | undefined;
@@ -270,5 +276,7 @@ export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: Earl
     throw invalidResult(`The first page was a list, but a later one holds none. It is ${clip(json.text, 200)}`);
   if (!only) return loneRecord(json, tool, isPaged);
   if (candidates.length > 1 || only.isDoubtful) throw unclear([...candidates.map(({ pointer }) => pointer), '']);
-  return rowsAt(json, intoResultSets(json, only.pointer)) as FoundRows;
+  const found = rowsAt(json, intoResultSets(json, only.pointer)) as FoundRows;
+  if (isOneColumn(found)) throw unclear([only.pointer, '']);
+  return found;
 }

@@ -39,18 +39,20 @@ export const isMoreFlag = namesLike(
 /** True at the end, and false if there are more rows. */
 export const isEndFlag = namesLike('(is)?done | last | islast(page)? | endof(stream|results|list)');
 /** Filled if rows were left out. Otherwise it says nothing of further pages. */
-export const isTruncationFlag = namesLike('(was|results?|rows)?truncated | truncation | limitreached');
+export const isTruncationFlag = namesLike(
+  '(was|results?|rows)?truncated | truncation | limitreached | (is|was)?limited | exceeded[a-z]*limit',
+);
 /** True if the search gave up, so that rows are missing which no further page holds. */
 export const isPartialFlag = namesLike('incomplete(results|search) | (is)?partial(results?)? | timedout');
 /** Holds a sentence for the reader. */
 export const isRemark = namesLike('message | notes? | notice | warnings? | hint | info | summary');
 
-export const isTotal = namesLike(
-  'total(count|size|results|items|rows|records|hits|entries|elements|matches|found)? | count | numfound | queryresultscount',
-);
+export const isTotal = namesLike(`
+  (estimated)?total(count|size|results|items|rows|records|hits|entries|elements|matches|found)? | (odata|row)?count | numfound |
+  nbhits | queryresultscount`);
 /** How many rows come after this page. */
 export const isRemainder = namesLike('remaining(count|results|items|rows|records|itemcount)?');
-export const isPageCount = namesLike('totalpages | pagecount | numpages | lastpage');
+export const isPageCount = namesLike('totalpages | pagecount | (num|nb)pages | lastpage');
 export const isCurrentPage = namesLike('(current)?page(number)?');
 
 /** An object that holds paging members. */
@@ -76,7 +78,7 @@ export const isBookkeeping = (name: string): boolean =>
 export const provesEnvelope = (name: string): boolean =>
   isMoreFlag(name) ||
   (isNext(name) && !/^(next(id|batch|path)?|lastkey)$/.test(plainName(name))) ||
-  /^(pagination|paging|pageinfo|resultinfo|truncation)$/.test(plainName(name));
+  /^(pagination|paging|pageinfo|resultinfo|truncation|pageable|totalelements)$/.test(plainName(name));
 
 /** The words of a tool's name, in lower case. */
 export const wordsOf = (name: string): string[] =>

@@ -94,7 +94,9 @@ function byCursor({ paging, marks, found, cursorName }: PageFacts, cursor: Argum
   for (const mark of usable) {
     const offer = offerOf(mark, cursor, 'cursor');
     const isForCounter = paging.counter && wayOf(mark.name, mark.value) !== 'cursor';
-    if (offer && !isForCounter)
+    // A cursor that is back at its default, as that of a Redis scan is at "0", would lead to the first page.
+    const isAtStart = !mark.isSure && offer?.string !== undefined && offer.string === cursor.schema.default;
+    if (offer && !isForCounter && !isAtStart)
       return { path, text: asArgument(offer, cursor), cursorName: mark.name, mayBeEcho: !mark.isSure && !marks.more };
   }
   // By a common convention, `starting_after` takes the id of the last row.
@@ -121,7 +123,9 @@ function byCounter(page: PageFacts, counter: Counter): Next | undefined {
   const count = found.texts.length;
   const given = valueIn(page.args, counter)?.number;
   const echoed = unit === 'page' && (marks.page === 0 || marks.page === 1) ? marks.page : undefined;
-  const current = given ?? echoed ?? start;
+  // An offset that counts from 1, as SCIM's does, shows that by the value which the first result repeats.
+  const isFromOne = unit === 'row' && found.envelopes.some(({ members }) => members.get(nameOf(counter))?.number === 1);
+  const current = given ?? echoed ?? (isFromOne ? 1 : start);
 
   const sure = paging.setting?.step ? [] : marks.next.filter(({ isSure }) => isSure);
   const offered = sure.map((mark) => offerOf(mark, counter, unit)?.number).find((value) => value !== undefined);
@@ -192,12 +196,16 @@ function requireWhole(page: PageFacts): void {
     throw incomplete(`The tool may have further pages, which the gateway does not ask for. ${obstacle}`);
   const isChosen = chosenLimit(page) !== undefined;
   // A caller who chose a limit, and got that many rows, has what it asked for.
-  if (isChosen && isFull(page)) return;
+  if (isChosen && isFull(page)) {
+    if (!limit?.isPageSize) return;
+    throw incomplete(`The result fills one page of ${count} rows, and offers no way to the next. ${remedy}`);
+  }
   if ((marks.total ?? 0) > count)
     throw incomplete(`The result has ${count} of ${marks.total} rows, and offers no way to the rest. ${remedy}`);
   if ((marks.pageCount ?? 0) > Math.max(marks.page ?? 1, 1))
     throw incomplete(`The result is one of ${marks.pageCount} pages, and offers no way to the others. ${remedy}`);
-  if (!limit || isChosen || marks.total === count) return;
+  // A total that equals the number of rows proves nothing, because many tools count only the rows that they give.
+  if (!limit || isChosen) return;
   if (limit.usual ? count === limit.usual : COMMON_LIMITS.includes(count))
     throw incomplete(
       `The result has ${count} rows, which ${limit.usual ? 'is' : 'may be'} the tool's default limit. ${remedy}`,

@@ -15,6 +15,7 @@ import {
   isTotal,
   isTruncationFlag,
   mayBeNext,
+  plainName,
   provesEnvelope,
 } from './names.js';
 
@@ -44,7 +45,8 @@ const FLAGS = new Map(['true', 'false', '"true"', '"false"'].map((text) => [text
 const CURSOR_IN_PROSE =
   /\b((?:next[ _-]?(?:page[ _-]?)?)?cursor|(?:next[ _-]?)?page[ _-]?token|next[ _-]?token|after(?==))(?:[*`"']*[ \t]*[:=][ \t*]*["'`]?| ["'`])([^\s"'`]+)/i;
 const MORE_IN_PROSE =
-  /(?<!\b(?:no|not) )\b(?:truncated(?!\W+false)|(?:more|additional) (?:\w+ ){0,2}(?:available|exist|remain)|has[ _]?more\W+true|and [1-9]\d* more\b)/i;
+  /(?<!\b(?:no|not) )\b(?:truncated(?!\W+false)|(?:more|additional) (?:\w+ ){0,2}(?:available|exist|remain)|has[ _]?more\W+true|[1-9]\d* (?:more|(?:\w+ )?(?:omitted|not shown))\b)/i;
+const PAGE_IN_PROSE = /\bpage (\d+) ?(?:of|\/) ?(\d+)/i;
 const CUT_IN_PROSE = /\b(?:first|limited to|capped at) (\d+)\b(?! (?:\w+ )?(?:out )?of \d)/i;
 const TOTAL_IN_PROSE = /\b(?:\d+ (?:\w+ )?(?:out )?of|total(?: \w+)?:|resulted in|found) (\d[\d,]*)/i;
 
@@ -83,12 +85,18 @@ class MarkReader {
       else if (value.type === 'object' || value.type === 'array') this.#container(name, value, depth);
       else if (isNext(name) || (isInNext && isInsideNext(name))) marks.next.push({ name, value, isSure: true });
       else if (mayBeNext(name)) marks.next.push({ name, value, isSure: false });
-      else if (isTotal(name)) marks.total = Math.max(marks.total ?? 0, value.number ?? 0);
+      else if (isTotal(name) || this.#countsRows(name)) marks.total = Math.max(marks.total ?? 0, value.number ?? 0);
       else if (isRemainder(name)) marks.remaining ??= value.number;
       else if (isCurrentPage(name)) marks.page ??= value.number;
-      else if (isPageCount(name)) marks.pageCount ??= value.number;
+      else if (isPageCount(name) || name === 'pages') marks.pageCount ??= value.number;
       else if (isRemark(name)) this.signsInProse(value.string ?? '');
     }
+  }
+
+  /** Whether a name is such as `total_issues` or `issue_count`, beside the list `issues`. */
+  #countsRows(name: string): boolean {
+    const rows = plainName(this.found.pointer?.split('/').at(-1) ?? '').replace(/s$/, '');
+    return [`total${rows}s`, `num${rows}s`, `${rows}count`, `${rows}scount`].includes(plainName(name));
   }
 
   #container(name: string, value: Outline, depth: number): void {
@@ -96,6 +104,8 @@ class MarkReader {
     const marksBefore = marks.next.length;
     const link = /^_?links?$/.test(name) ? nextLinkIn(value) : undefined;
     if (link) marks.next.push({ name: 'next', value: link, isSure: true });
+    else if (/^_?shards$/.test(name) && value.at('/failed')?.isFilled)
+      marks.partial = `"${name}": ${value.text.slice(0, 100)}`;
     else if (isTotal(name)) marks.total ??= value.at('/value')?.number;
     else if (isRemark(name) && value.type === 'array') this.signsInProse(value.text);
     else if (depth < MAX_GROUP_DEPTH && holdsPaging(name, value)) this.members(value, depth + 1, isNext(name));
@@ -115,7 +125,9 @@ class MarkReader {
     const [cut, count] = CUT_IN_PROSE.exec(prose) ?? [];
     const said = MORE_IN_PROSE.exec(prose)?.[0] ?? (Number(count) === this.found.texts.length ? cut : undefined);
     if (said) marks.more ??= { isSo: true, said: JSON.stringify(said) };
-    const total = TOTAL_IN_PROSE.exec(prose)?.[1];
+    const [ofPages, page, pageCount] = PAGE_IN_PROSE.exec(prose) ?? [];
+    if (Number(page) < Number(pageCount)) marks.pageCount ??= Number(pageCount);
+    const total = TOTAL_IN_PROSE.exec(ofPages ? prose.replace(ofPages, '') : prose)?.[1];
     if (total) marks.total ??= Number(total.replaceAll(',', ''));
   }
 }

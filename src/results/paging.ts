@@ -35,7 +35,7 @@ export interface Paging {
   /** Arguments such as a bare `after`, which are cursors only if a result offers a value under their name. */
   unproved?: Argument[];
   /** The argument for the most rows in one result, and its default. */
-  limit?: Argument & { usual: number | undefined };
+  limit?: Argument & { usual: number | undefined; isPageSize: boolean };
   /** The tool has a paging argument that the gateway will not follow. This says why, and what to set. */
   obstacle?: string;
   setting?: PagingSettings;
@@ -51,9 +51,13 @@ const mayBeCursorName = namesLike('after | page | offset | continue | marker | b
 const isPageName = namesLike('(current)?page(number|num|no|index)?');
 const isOffsetName = namesLike('(page|row|result)?offset | skip | startat');
 /** These are offsets only beside a limit. */
-const mayBeOffsetName = namesLike('start(index|row)? | from');
-const isLimitName = namesLike(`
-  (rows?|results?|items?|query)?limit | topk | (page|batch)size | (results|items|hits|rows)?perpage | pagelimit | (max|num)(results|items|rows|records|count) | top | first | take`);
+const mayBeOffsetName = namesLike('start(index|row)? | from | limitstart');
+/** These give the size of one page. A caller who sets one has not asked for the rows to end there. */
+const isPageSizeName = namesLike('pagesize | (results|items|hits|rows)?perpage | pagelen(gth)?');
+const isCapName = namesLike(`
+  (rows?|results?|items?|query|page)?limit | limitpagelength | topk | batchsize | (max|num|n)(results|items|rows|records|count) | top | first | take`);
+const isLimitName = (name: string) => isPageSizeName(name) || isCapName(name);
+const DESCRIBES_LIMIT = /^page size\b|\bnumber of [\w -]{1,30}? (?:per page|to (?:return|retrieve|fetch|list|show))\b/i;
 /** These are limits only beside a paging argument, or if their description says so. */
 const mayBeLimitName = namesLike('count | size | max | rows');
 const OTHER_UNITS =
@@ -111,6 +115,12 @@ function defaultOf({ schema, description }: Argument): number | undefined {
 
 const countsRows = ({ types, description }: Argument) => types.has('number') && !OTHER_UNITS.test(description);
 
+/** Some servers declare every argument as a string. */
+const isLimitInText = (one: Argument) =>
+  (isPageSizeName(nameOf(one)) || nameOf(one) === 'limit') &&
+  one.types.has('string') &&
+  !OTHER_UNITS.test(one.description);
+
 const isNoCursor = ({ schema, description }: Argument) =>
   Boolean(schema.enum) ||
   /^date/.test(String(schema.format)) ||
@@ -153,10 +163,13 @@ function asCounter(argument: Argument, unit: Counter['unit']): Counter {
 
 function findCounter(all: Argument[], toolName: string): Counter | undefined {
   const hasLimit = all.some((one) => (isLimitName(nameOf(one)) || mayBeLimitName(nameOf(one))) && countsRows(one));
+  const hasPageSize = all.some((one) => isPageSizeName(nameOf(one)));
   const page = all.find((one) => {
-    const isNumber =
-      one.types.has('number') || (one.types.has('string') && hasLimit && /\bpage number\b/i.test(one.description));
+    const saysNumber = /\bpage number\b/i.test(one.description);
+    const isNumberInText = (hasLimit && saysNumber) || (hasPageSize && (saysNumber || one.description === ''));
+    const isNumber = one.types.has('number') || (one.types.has('string') && isNumberInText);
     const fits = hasLimit || namesAList(toolName) || /^(the )?page\b|^$/i.test(one.description);
+    if (nameOf(one) === 'p') return saysNumber && isNumber;
     return isPageName(nameOf(one)) && isNumber && fits && !/\b(pdf|slide)\b/i.test(one.description);
   });
   if (page) return asCounter(page, 'page');
@@ -233,6 +246,9 @@ function obstacleTo({ cursor, counter }: Paging, tool: Tool): string | undefined
   return undefined;
 }
 
+const saysItPages = ({ description, types }: Argument) =>
+  /\bfor (pagination|paging)\b/i.test(description) && !OTHER_UNITS.test(description) && !types.has('boolean');
+
 function detect(tool: Tool): Paging {
   const setting = tool.settings.paging;
   if (setting === false) return { isOff: true };
@@ -245,13 +261,22 @@ function detect(tool: Tool): Paging {
   const isLimit = (one: Argument) =>
     isLimitName(nameOf(one)) ||
     (mayBeLimitName(nameOf(one)) && (way || /\b(results|to return)\b/i.test(one.description)));
-  const sized = all.find((one) => isLimit(one) && countsRows(one));
-  const limit = sized && { ...sized, usual: defaultOf(sized) };
+  const sized =
+    all.find((one) => isLimit(one) && countsRows(one)) ??
+    all.find((one) => isLimitInText(one) || (countsRows(one) && DESCRIBES_LIMIT.test(one.description)));
+  const limit = sized && { ...sized, usual: defaultOf(sized), isPageSize: isPageSizeName(nameOf(sized)) };
   const obstacle = obstacleTo(found, tool);
   if (obstacle) return { limit, obstacle };
   const mayBeCursor = (one: Argument) =>
     mayBeCursorName(nameOf(one)) && one.types.has('string') && !isNoCursor(one) && !obstacleTo({ cursor: one }, tool);
-  return { ...found, limit, setting, unproved: way ? [] : all.filter(mayBeCursor) };
+  const unproved = way ? [] : all.filter(mayBeCursor);
+  const unknown = !way && unproved.length === 0 && all.find((one) => one !== sized && saysItPages(one));
+  if (unknown)
+    return {
+      limit,
+      obstacle: `Its argument ${JSON.stringify(labelOf(unknown))} says that it pages. Set "paging" on the tool to say how, or to false.`,
+    };
+  return { ...found, limit, setting, unproved };
 }
 
 const detected = new WeakMap<Tool, Paging>();

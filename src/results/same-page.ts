@@ -30,16 +30,19 @@ export function fingerprintOf({ rows }: Page): string | undefined {
 export function idsOf({ rows, earlier }: Page): string | undefined {
   if (rows.length === 0 || earlier.rowsAt === undefined) return undefined;
   const ids = rows.map((row) =>
-    [...new Outline(row).members].flatMap(([name, { text }]) => (isIdName(name) ? [text] : [])).join(),
+    [...new Outline(row).members]
+      .flatMap(([name, { text, isFilled }]) => (isIdName(name) && isFilled ? [text] : []))
+      .join(),
   );
-  return ids.includes('') ? undefined : digest(ids.join('\n'));
+  return ids.includes('') || new Set(ids).size < ids.length ? undefined : digest(ids.join('\n'));
 }
 
 /**
- * The last row of a short page that moves an offset. If the next page has it too, the tool filters its pages after it has
- * cut them. Rows without an id may be equal by chance, so they show nothing.
+ * The last row of a first or a short page that moves an offset. If the next page has it too, the offset counts from 1, or
+ * the tool filters its pages after it has cut them. Rows without an id may be equal by chance, so they show nothing.
  */
 export function rowBeforeOffset({ rows, next, isFull }: Page): string | undefined {
   const last = rows.at(-1);
-  return next?.stride === rows.length && !isFull && /"_?id"\s*:/.test(last ?? '') ? last : undefined;
+  const isFirstOrShort = !isFull || Number(next?.text) === rows.length;
+  return next?.stride === rows.length && isFirstOrShort && /"_?id"\s*:/.test(last ?? '') ? last : undefined;
 }

@@ -213,7 +213,8 @@ class RepeatGuard {
     if (fingerprint && this.#seen.has(fingerprint))
       throw incomplete(`The tool answered ${clip(keyOf(asked), 200)} with a page that it had given before. ${remedy}`);
     if (this.#rowBeforeOffset && rows.includes(this.#rowBeforeOffset)) {
-      const advice = 'If it filters each page after cutting it, set "step" and "emptyPages" under "paging" on it.';
+      const advice =
+        'If it counts from 1, set "start" under "paging" on it. If it filters each page after cutting it, set "step" and "emptyPages".';
       throw incomplete(`The tool answered ${keyOf(asked)} with a row of the page before. ${advice}`);
     }
     const recordId = earlier.rowsAt === undefined ? /"id"\s*:\s*("[^"]*"|\d+)/.exec(rows[0] ?? '')?.[1] : undefined;

@@ -37,6 +37,10 @@ beforeAll(async () => {
     get_customer: scripted(),
     list_things: scripted(),
     list_limited: scripted({ limit: { ...integer, default: 2 } }),
+    list_nearest: scripted({ k: { ...integer, description: 'Number of results to return (default 2)' } }),
+    list_sized: scripted({ page_size: { ...string, default: '2' } }),
+    list_indexed: scripted({ startIndex: integer, count: { ...integer, default: 2 } }),
+    list_later: scripted({ since_id: { ...integer, description: 'The last id seen, for pagination' } }),
     list_cursor: scripted({ cursor: string }),
     list_numbered: scripted({ page: { ...integer, default: 1 } }),
     archive: scripted({ cursor: string }, {}),
@@ -136,7 +140,11 @@ describe('what cannot be read in one way only is an invalid-result', () => {
     ['prose', blocks('Hello, Ann\nWelcome, Bob'), 'holds no rows'],
     ['prose that is no word of an empty list', blocks('No credentials found'), 'holds no rows'],
     ['prose that gives a failure as the reason', blocks('Quota exceeded. No results.'), 'holds no rows'],
-    ['a message', blocks({ code: 'unauthorized', message: 'Sign in.' }), 'is a message'],
+    ['a message', blocks({ message: 'Sign in.' }), 'is a message'],
+    ['YAML with an empty map', blocks('items:\n- id: 1\n  meta: {}\n- id: 2'), 'holds no rows'],
+    ['the same at its top', blocks('labels: {}\nname: Ann'), 'holds no rows'],
+    ['a list in words, with JSON in one item', blocks('1. Ann, tags: ["a"]\n2. Bob'), 'holds no rows'],
+    ['a list for each field', blocks({ ids: ['a', 'b'], documents: ['x', 'y'] }), '"/documents", ""'],
     [
       'a null beside another list',
       blocks({ things: null, labels: [{ id: 1 }], hasMore: false }),
@@ -178,6 +186,20 @@ describe('a pull that may be short is incomplete', () => {
     ['things', [page(1, { meta: { current_page: 1, last_page: 3 } })], 'one of 3 pages'],
     ['numbered', [page(1), blocks({ rows: [], status: 429 })], 'may be an error'],
     ['limited', [blocks([1, 2])], 'default limit'],
+    ['limited', [blocks({ count: 2, data: [1, 2] })], 'default limit'],
+    ['later', [blocks([1, 2])], 'since_id'],
+    ['nearest', [blocks([1, 2])], 'default limit'],
+    ['sized', [blocks([1, 2])], 'default limit'],
+    ['things', [blocks({ things: [1], total_things: 7 })], '1 of 7'],
+    ['things', [page(1, { '@odata.count': 7 })], '1 of 7'],
+    ['things', [page(1, { page: 1, pages: 3 })], 'one of 3 pages'],
+    ['things', [page(1, { limited: true })], 'limited'],
+    ['things', [page(1, { _shards: { total: 5, failed: 2 } })], 'did not finish'],
+    ['things', [blocks([1], '... (4 more rows)')], '4 more'],
+    ['things', [blocks([1], 'Page 1 of 3')], 'one of 3 pages'],
+    ['things', [blocks({ results: [], error_message: 'Over the limit.' })], 'may be an error'],
+    ['things', [blocks({ result: { code: '42P01', message: 'No such table.', hint: null } })], 'may be an error'],
+    ['indexed', [blocks([{ id: 1 }, { id: 2 }]), blocks([{ id: 2 }, { id: 3 }]), blocks([])], 'counts from 1'],
     ['cursor', [page(1, { has_more: true })], 'has_more'],
     ['cursor', [page(1, { nextCursor: 'a' }), page(2, { nextCursor: 'a' })], 'a second time'],
     ['cursor', [page(1, { nextCursor: 'a' }), blocks('Failed to list customers')], 'may be an error'],
@@ -217,6 +239,11 @@ describe('a pull that may be short is incomplete', () => {
     expect(body).toMatchObject({ code: 'incomplete', detail: expect.stringContaining('"step"') });
     const ids = (await pull(shape, { all }, 'set')).body.map(({ id }) => id);
     expect(ids).toEqual(shape === 'filtered' ? [2, 4, 10, 12] : all.map(({ id }) => id));
+  });
+
+  test('for a full page of the size that the caller chose', async () => {
+    const { body } = await script('/s/list_sized/rows', [blocks([1, 2, 3])], { page_size: '3' });
+    expect(body).toMatchObject({ code: 'incomplete', detail: expect.stringContaining('fills one page') });
   });
 
   test('but not when the caller chose the limit', async () => {

@@ -98,6 +98,29 @@ export const PAGED = {
     { page: { ...integer, default: 1 } },
     (table, { page }) => blocks(...numbered(table, page).rows.map(indented)),
   ],
+  pages_as_text: [{ page: string, page_size: string }, (table, { page }) => blocks(numbered(table, page).rows)],
+  pages_under_one_letter: [
+    { p: described(integer, '1-based page number') },
+    (table, { p }) => blocks(numbered(table, p).rows),
+  ],
+  pages_beside_their_number: [
+    { page: integer, size: integer },
+    (table, { page = 0 }) => {
+      const { rows, next } = numbered(table, page, 0);
+      return blocks({ content: rows, number: page, totalElements: table.all.length, last: !next });
+    },
+  ],
+  offset_from_one: [
+    { startIndex: integer, count: integer },
+    (table, { startIndex = 1 }) => blocks({ startIndex, Resources: cut(table, startIndex - 1).rows }),
+  ],
+  cursor_that_returns_to_its_default: [
+    { cursor: { ...string, default: '0' } },
+    (table, { cursor }) => {
+      const { rows, next } = cut(table, cursor);
+      return blocks({ cursor: token(next) ?? '0', results: rows });
+    },
+  ],
   skip_between_nonces: [
     { skip: integer, top: integer },
     (table, { skip }) => blocks(`<<9f3a>> [UNTRUSTED] <<9f3a>>\n${indented(cut(table, skip).rows)}\n<</9f3a>>`),
@@ -292,6 +315,7 @@ export const UNPAGED = {
     {},
     ({ all }) => blocks(`### Result\n${indented(all)}\n### Ran code\n\`\`\`js\n[1, 2].map(String);\n\`\`\``),
   ],
+  list_after_a_label: [{}, ({ all }) => blocks(`Query: all\nResults: ${JSON.stringify(all)}`)],
   lines_of_json: [{}, ({ all }) => blocks(all.map((row) => JSON.stringify(row)).join('\n'))],
   json_in_a_string: [{}, ({ all }) => blocks(JSON.stringify(JSON.stringify(all)))],
   date_named_after: [{ after: described(string, 'Events after this date') }, ({ all }) => blocks(all)],
