@@ -128,7 +128,7 @@ class PullRun {
         if (!page) break;
         if (page.key !== pull.key) throw inputChanged();
         for (let row = 0; pull.tracker && row < page.rows; row++)
-          pull.tracker.accept((await savedRows.next()).value as string);
+          pull.tracker.accept((await savedRows.next()).value as string, pull.from?.beganAt);
         this.totals.rows += page.rows;
         this.#savedRows += page.rows;
         this.totals.pages++;
@@ -141,14 +141,17 @@ class PullRun {
     if (!saved.next().done) throw inputChanged();
   }
 
-  async *#pagesOf({ number, args, key, tracker }: Pull, pages: AsyncIterable<PulledPage>): AsyncGenerator<PageOfPull> {
+  async *#pagesOf(pull: Pull, pages: AsyncIterable<PulledPage>): AsyncGenerator<PageOfPull> {
+    const { number, args, key, tracker } = pull;
+    let beganAt = pull.from?.beganAt;
     try {
       for await (const page of pages) {
         if (tracker && page.isCapped)
           throw new Error(
             'The rows fill the limit, so --since could move its mark past rows that were left out. Pass a larger limit.',
           );
-        const rows = tracker ? page.rows.filter((row) => tracker.accept(row)) : page.rows;
+        const rows = tracker ? page.rows.filter((row) => tracker.accept(row, beganAt)) : page.rows;
+        beganAt = page.position?.beganAt;
         if (tracker && !page.position) this.marks?.finish(key, tracker);
         this.totals.rows += rows.length;
         this.totals.pages++;

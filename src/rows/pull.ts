@@ -26,6 +26,8 @@ export interface Position {
   earlier: Earlier;
   /** How many pages have been read. */
   pages: number;
+  /** When the first of them was asked for, in milliseconds since 1970. */
+  beganAt: number;
   /** The fingerprint of the last of them. */
   last?: string | undefined;
   /** Where the next page may be the same one again: a digest of its ids. */
@@ -247,6 +249,7 @@ export async function* pullPages(
   const guard = new RepeatGuard();
   const stop = (reason: GatewayError) => void fetcher.stop(reason);
   let position = options.from;
+  const beganAt = position?.beganAt ?? Date.now();
   // The first call decides how the pull uses the cache, so it goes alone.
   let ahead = 1;
   guard.remember(position?.last);
@@ -289,6 +292,7 @@ export async function* pullPages(
           next,
           earlier: page.earlier,
           pages,
+          beganAt,
           last,
           lastIds: next.ifRepeated ? idsOf(page) : undefined,
         };

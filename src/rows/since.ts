@@ -73,6 +73,12 @@ function compare(one: Rank, other: Rank): number {
   return Math.sign(Number((first as bigint) - (second as bigint)));
 }
 
+/** Whether a value is a time between `beganAt` and now, as a date or as seconds or milliseconds since 1970. */
+function isSince(rank: Rank, beganAt: number): boolean {
+  const value = rank.kind === 'text' ? Number.NaN : Number(`${rank.digits}e${rank.exponent}`);
+  return [value, value * 1000].some((ms) => ms > beganAt && ms <= Date.now());
+}
+
 const inodeOf = (path: string) => statSync(path, { bigint: true, throwIfNoEntry: false })?.ino.toString();
 
 /** Follows the rows of one pull, to find its mark. */
@@ -88,13 +94,18 @@ export class MarkTracker {
     this.#earlier = before && { rank: rankOf(new Outline(before.value)), rows: new Set(before.rows) };
   }
 
-  /** Notes a row. It returns false for one that an earlier pull has written already. */
-  accept(row: string): boolean {
+  /**
+   * Notes a row. It returns false for one that an earlier pull has written already. `beganAt` is when the pull began, for a
+   * row of any page but the first.
+   */
+  accept(row: string, beganAt: number | undefined): boolean {
     const value = new Outline(row).at(this.pointer);
     if (!value || value.text === 'null' || value.text === '""') return ++this.#rowsSeen > 0;
     const rank = rankOf(value);
     if (this.#earlier && compare(rank, this.#earlier.rank) === 0 && this.#earlier.rows.has(digest(row))) return false;
     const order = this.#greatest ? compare(rank, this.#greatest.rank) : 1;
+    // A row of an earlier page may have changed just before this one did, and the mark would pass that change for good.
+    if (order > 0 && beganAt !== undefined && isSince(rank, beganAt)) return true;
     if (order > 0) this.#greatest = { value: value.text, rank, rows: [] };
     if (order >= 0) this.#greatest?.rows.push(digest(row));
     return true;

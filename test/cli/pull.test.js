@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { blocks, customers, PAGED, toolsFor } from '../rows/shapes.js';
@@ -26,6 +27,7 @@ const typed = {
 beforeAll(async () => {
   const own = {
     changes: [{ since: string, limit: integer }, changedSince],
+    paged_changes: [{ since: string, page: { ...integer, minimum: 1 } }],
     typed: [typed, (_, { table, ...args }) => blocks([args])],
   };
   const { url } = await startHttpUpstream({ tools: toolsFor({ ...PAGED, ...own }, tables) });
@@ -157,6 +159,24 @@ test('--since appends what is new, compares instants, and keeps its mark through
   });
   expect(asked).toEqual([undefined, first[0].at, first[0].at, undefined]);
   expect(readFileSync(join(cwd, 'out.ndjson'), 'utf8')).toBe(ndjson([...first, ...later]));
+});
+
+test('--since does not move its mark past a change that was made during the pull', async () => {
+  const cwd = scratchFolder();
+  const old = '2024-01-01T00:00:00Z';
+  const all = [1, 2].map((id) => ({ id, at: old }));
+  const intercept = async ({ page, since = '' }) => {
+    if (since) return blocks(page ? [] : all.filter(({ at }) => at > since));
+    // Both rows change once the first has been read.
+    for (const row of page === 2 ? all : []) {
+      await sleep(5);
+      row.at = new Date().toISOString();
+    }
+    return blocks(all.slice((page ?? 1) - 1, page ?? 1));
+  };
+  const args = [argsFor({ intercept }), '--output', 'out.ndjson', '--since', 'since=/at'];
+  for (const _ of ['first', 'second']) expect((await pull('paged_changes', args, { cwd })).code).toBe(0);
+  expect(readFileSync(join(cwd, 'out.ndjson'), 'utf8')).toBe(ndjson([{ id: 1, at: old }, all[1], ...all]));
 });
 
 test('--since does not move its mark past rows that a limit cut off', async () => {
