@@ -26,6 +26,8 @@ export interface Position {
   earlier: Earlier;
   /** How many pages have been read. */
   pages: number;
+  /** When the first of them was asked for, in milliseconds since 1970. */
+  beganAt: number;
   /** The fingerprint of the last of them. */
   last?: string | undefined;
   /** Where the next page may be the same one again: a digest of its ids. */
@@ -213,7 +215,8 @@ class RepeatGuard {
     if (fingerprint && this.#seen.has(fingerprint))
       throw incomplete(`The tool answered ${clip(keyOf(asked), 200)} with a page that it had given before. ${remedy}`);
     if (this.#rowBeforeOffset && rows.includes(this.#rowBeforeOffset)) {
-      const advice = 'If it filters each page after cutting it, set "step" and "emptyPages" under "paging" on it.';
+      const advice =
+        'If it counts from 1, set "start" under "paging" on it. If it filters each page after cutting it, set "step" and "emptyPages".';
       throw incomplete(`The tool answered ${keyOf(asked)} with a row of the page before. ${advice}`);
     }
     const recordId = earlier.rowsAt === undefined ? /"id"\s*:\s*("[^"]*"|\d+)/.exec(rows[0] ?? '')?.[1] : undefined;
@@ -246,6 +249,7 @@ export async function* pullPages(
   const guard = new RepeatGuard();
   const stop = (reason: GatewayError) => void fetcher.stop(reason);
   let position = options.from;
+  const beganAt = position?.beganAt ?? Date.now();
   // The first call decides how the pull uses the cache, so it goes alone.
   let ahead = 1;
   guard.remember(position?.last);
@@ -288,6 +292,7 @@ export async function* pullPages(
           next,
           earlier: page.earlier,
           pages,
+          beganAt,
           last,
           lastIds: next.ifRepeated ? idsOf(page) : undefined,
         };
