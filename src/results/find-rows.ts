@@ -9,6 +9,7 @@ import { Outline } from '../json/outline.js';
 import type { Data } from './data.js';
 import { isOnlyAMessage } from './error-rules.js';
 import { isBookkeeping, isPagingMember, isTotal, namesAList, namesLike, provesEnvelope, wordsOf } from './names.js';
+import { csvRows } from './tables.js';
 
 export interface FoundRows {
   /** The JSON text of each row. */
@@ -165,30 +166,22 @@ function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): boolean 
 
 const ROW_WORD = /^(results?|rows?|records?|items?|documents?|match(es)?|entries|hits|data)$/;
 
-/** Whether prose says no more than "No issues found" or "Total results: 0". */
+const FAILURE_WORD =
+  /^([1-9]\d*|errors?|fail[a-z]*|cannot|could|unable|denied|permission|access|timed|timeout|exceeded|quota|throttled|unavailable|unauthorized|forbidden|invalid|expired|retry)$/;
+
+/** Whether prose is blank, or says no more than "No issues found" or "Total results: 0". */
 function saysNoRows(prose: string, toolName: string): boolean {
   if (prose.length > 200) return false;
-  const words =
-    prose
-      .replace(/"[^"]*"|'[^']*'/g, '')
-      .toLowerCase()
-      .match(/[a-z]+|\d+/g) ?? [];
+  if (prose.trim() === '') return true;
+  const unquoted = prose.replace(/"[^"]*"|'[^']*'/g, '').toLowerCase();
+  const words = unquoted.match(/[a-z]+|\d+/g) ?? [];
+  // Words in another script may tell of a failure too.
+  if (/(?!\p{Script=Latin})\p{L}/u.test(unquoted) || words.some((word) => FAILURE_WORD.test(word))) return false;
   const isRowWord = (word = '') => ROW_WORD.test(word) || (word.endsWith('s') && isNamedByTool(word, toolName));
-  if (
-    words.some((word) =>
-      /^([1-9]\d*|errors?|fail[a-z]*|cannot|could|unable|denied|permission|access|timed|timeout|exceeded|quota|throttled|unavailable|unauthorized|forbidden|invalid|expired|retry)$/.test(
-        word,
-      ),
-    )
-  )
-    return false;
-  return (
-    words.length === 0 ||
-    words.some((word, at) => {
-      if (word === '0' && isRowWord(words[at - 1])) return true;
-      return /^(no|0)$/.test(word) && words.slice(at + 1, at + 4).some((next) => isRowWord(next));
-    })
-  );
+  return words.some((word, at) => {
+    if (word === '0' && isRowWord(words[at - 1])) return true;
+    return /^(no|0)$/.test(word) && words.slice(at + 1, at + 4).some((next) => isRowWord(next));
+  });
 }
 
 /** Throws for data that no setting has made readable. */
@@ -242,6 +235,8 @@ export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: Earl
   const prose =
     kind === 'prose' ? data.prose.join(' ') : json.members.size === 1 ? json.at('/message')?.string : undefined;
   if (prose !== undefined && (kind === 'prose' || prose !== '') && saysNoRows(prose, tool.name)) return NO_ROWS;
+  // After pages of rows, a lone line of names is the header of an empty table.
+  if (kind === 'prose' && earlier.rowsAt === '' && csvRows(`${prose}\n`)?.length === 0) return NO_ROWS;
   if (kind === 'prose' && configured !== '')
     throw invalidResult(
       `The result is text and holds no rows: ${quote(prose as string)}. If each text block is a row, set "rows": "" on the tool.`,

@@ -22,7 +22,8 @@ export function csvRows(text: string): string[] | undefined {
     return undefined;
   }
   const names = records.shift() as string[];
-  const isPhrase = records.length === 0 && /[ .]/.test(header);
+  // A line such as "main,develop" may be a list of values. A CSV writer ends its header with a line break.
+  const isPhrase = records.length === 0 && (/[ .]/.test(header) || !text.includes('\n'));
   if (isPhrase || new Set(names).size < names.length) return undefined;
   return records.map((cells) => objectText(names.map((name, index) => [name, JSON.stringify(cells[index])])));
 }

@@ -105,6 +105,11 @@ describe('with no config', () => {
     expect(vendor.calls.at(-1).params.arguments.cursor).toBe('dXM=');
   });
 
+  test('numbered pages of CSV end at a header that has no line break', async () => {
+    const { body } = await script('/s/list_numbered/rows', [blocks('id,name\n1,Ann'), blocks('id,name')]);
+    expect(body).toEqual([{ id: '1', name: 'Ann' }]);
+  });
+
   test.each([
     ['JSON in prose', 'Found one: [{"id": 9007199254740993, "p": 1.10}]', '{"id": 9007199254740993, "p": 1.10}'],
     [
@@ -145,6 +150,11 @@ describe('what cannot be read in one way only is an invalid-result', () => {
     ['the same at its top', blocks('labels: {}\nname: Ann'), 'holds no rows'],
     ['a list in words, with JSON in one item', blocks('1. Ann, tags: ["a"]\n2. Bob'), 'holds no rows'],
     ['a list for each field', blocks({ ids: ['a', 'b'], documents: ['x', 'y'] }), '"/documents", ""'],
+    ['prose in another script', blocks('请求过于频繁，请稍后再试'), 'holds no rows'],
+    ['a reason in another script', blocks('Доступ запрещён (0 rows)'), 'holds no rows'],
+    ['a message in another script', blocks({ message: 'Доступ запрещён' }), 'is a message'],
+    ['words in quotes', blocks('"alice", "bob"'), 'holds no rows'],
+    ['one line of words with commas', blocks('main,develop,staging'), 'holds no rows'],
     [
       'a null beside another list',
       blocks({ things: null, labels: [{ id: 1 }], hasMore: false }),
@@ -326,6 +336,7 @@ describe('the result setting', () => {
     ['list_things', blocks('Here you are:\n```json\n{"a": 1.10}\n```'), '{"a": 1.10}'],
     ['list_things', blocks({ result: '{"result": [1]}' }), '{"result": [1]}'],
     ['list_things', blocks('007'), '"007"'],
+    ['list_things', blocks('main,develop'), '"main,develop"'],
     ['get_customer', blocks('Found:', { customer: { id: 1 } }), '{"id":1}'],
     ['list_limited', blocks({ id: 1 }), '[{"id":1}]'],
   ])('of %s shapes the body (case %#)', async (tool, result, body) => {
