@@ -34,8 +34,12 @@ export class CallScope {
     this.#retained.push(refs);
   }
 
-  /** Takes over the hold on a session that was opened to list the tools, so that it is still there for the call. */
+  /**
+   * Takes over the hold on a session that was opened to list the tools, so that it is still there for the call. A call
+   * may list them twice, and then needs only the later hold.
+   */
   keepSession(refs: RefCount): void {
+    this.#session?.release();
     this.#session = refs;
   }
 

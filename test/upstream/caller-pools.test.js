@@ -62,6 +62,17 @@ test('children stay within their limit, and a busy one is never the one to go', 
   expect((await long).body).toEqual(first);
 });
 
+test('a call that is refused during an outage leaves no hold on its session', async () => {
+  const { upstream, gateway } = await remote({ sessions: 1, idleTimeout: '200ms' });
+  await gateway.as('ada');
+  await gateway.shows({ callerSessions: 0 });
+  upstream.intercept = ({ response }) => Boolean(response.writeHead(503).end());
+  expect((await gateway.as('ada', [])).status).toBe(400);
+  upstream.intercept = undefined;
+  await gateway.shows({ callerSessions: 0 });
+  expect((await gateway.as('bob')).body.token).toBe('bob');
+});
+
 test('an idle child is ended, and one that is busy for longer than that is not', async () => {
   const gateway = await pooled({ ...childPerToken, tools: { whoami: { readOnly: true } } }, { idleTimeout: '200ms' });
   const untilFile = join(scratchFolder(), 'go');
