@@ -15,19 +15,25 @@ function throwIfNotFound({ notFoundWhen }: RouteConfig, data: () => Data): void 
   throw new GatewayError('not-found', 'There is no such record.', { outcome: 'ran' });
 }
 
+const keepsBody = ({ result }: RouteConfig) => result === 'default' || result === 'list';
+
+/** What a route leaves out of its body may be hidden on purpose, so an error that quotes the result is replaced. */
+export function throwWithoutResult(route: RouteConfig, caught: unknown, setting: string): never {
+  const { code, outcome } = GatewayError.from(caught);
+  if (keepsBody(route) || (code !== 'invalid-result' && code !== 'incomplete')) throw caught;
+  const lack = code === 'incomplete' ? 'may not hold all of the rows' : `does not hold what ${setting} asks for`;
+  throw new GatewayError(code, `The tool's result ${lack}. Call the tool itself to see it.`, { outcome });
+}
+
 export function routeResult(route: RouteConfig, tool: Tool, result: CallResult, args: Json): CallResult {
   throwIfNotFound(route, () => dataOf(result, tool));
-  if (route.result === 'default' || route.result === 'list') return applyResultForm(result, tool, route.result, args);
-  // What a route leaves out of its body may be hidden on purpose, so neither an error nor another `Accept` may show it.
+  if (keepsBody(route)) return result;
   try {
     const formed = applyResultForm(result, tool, route.result, args);
+    // Another `Accept` must not show what the body leaves out.
     return { ...formed, raw: { text: formed.body.toString() } };
   } catch (caught) {
-    const { code, outcome } = GatewayError.from(caught);
-    if (code !== 'invalid-result' && code !== 'incomplete') throw caught;
-    const lack =
-      code === 'incomplete' ? 'may not hold all of the rows' : 'does not hold what the route\'s "result" asks for';
-    throw new GatewayError(code, `The tool's result ${lack}. Call the tool itself to see it.`, { outcome });
+    throwWithoutResult(route, caught, 'the route\'s "result"');
   }
 }
 

@@ -89,6 +89,18 @@ test('what a route does not pick shows in no other form, and in no error', async
   expect([status, text]).toEqual([502, expect.not.stringContaining('customer')]);
 });
 
+test.each([
+  { result: { pick: '/client' }, outputSchema: { type: 'object' } },
+  { outputSchema: { properties: { customer: { additionalProperties: false } } } },
+])("nor does it show when the result fails the tool's own settings %j", async (get_customer) => {
+  const route = { tool: 'crm/get_customer', fixed, result: { pick: '/customer/id' } };
+  const strict = await startGateway({
+    config: configWith({ 'GET /ids/{customer_id}': route }, { tools: { get_customer } }),
+  });
+  const { status, text } = await strict.get('/ids/1');
+  expect([status, text]).toEqual([502, expect.not.stringContaining('name')]);
+});
+
 test.each([404, 410])('notFoundWhen makes a 404 of a result or an error that matches (%i)', async (id) => {
   expect((await gateway.get(`/customers/${id}`, OPS)).body).toMatchObject({
     status: 404,

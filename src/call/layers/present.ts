@@ -4,7 +4,7 @@ import { GatewayError } from '../../base/errors.js';
 import { prepareData } from '../../results/data.js';
 import { applyResultForm } from '../../results/form.js';
 import type { CallResult } from '../../results/result.js';
-import { routeResult, throwRouteError } from '../../results/route-result.js';
+import { routeResult, throwRouteError, throwWithoutResult } from '../../results/route-result.js';
 import { checkBody } from '../../schema/output.js';
 import { isToolCall, type Layer, type ToolCall } from '../call.js';
 import { etagOf } from '../keys.js';
@@ -34,8 +34,13 @@ export const present: Layer = (next, services) => {
       : applyResultForm(plain, tool, tool.settings.result, args);
     // The config's schema describes the body at the tool's own path, so that body is checked for a route too.
     if (tool.bodySchema && tool.config.validateOutput) {
-      const own = route ? applyResultForm(plain, tool, tool.settings.result, args) : formed;
-      await checkBody(tool.bodySchema, own.body);
+      try {
+        const own = route ? applyResultForm(plain, tool, tool.settings.result, args) : formed;
+        await checkBody(tool.bodySchema, own.body);
+      } catch (error) {
+        if (route) throwWithoutResult(route, error, 'its "outputSchema"');
+        throw error;
+      }
     }
     const result = services.contract ? await services.contract.enforce(operation, formed) : formed;
     return result === plain || call.request.page ? plain : withOwnETag(result);
