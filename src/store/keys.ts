@@ -32,15 +32,22 @@ export const endpointId = memoised((config: ServerConfig) => {
   return idOf(serverId(config), 'url' in endpoint && endpoint.url, surroundingsOf(config), auth ?? null);
 });
 
+/** Only a name that is surely a credential's counts, because one such as `projectKey` chooses the data. */
+const SECRET_NAME =
+  /^(key|auth|authorization|sig)$|((api|access|secret|private|subscription)[-_]?key|token|secret|password|signature)$/i;
+
+const withoutSecrets = (pairs: Iterable<[string, string]>) =>
+  [...pairs].filter(([name]) => !SECRET_NAME.test(name)).sort();
+
+const queryOf = ({ endpoint }: ServerConfig) => ('url' in endpoint ? new URL(endpoint.url).searchParams : []);
+
 /**
  * What may make one address act on other data, such as a tenant in a header or a cluster in a variable. A record is not
  * replayed under another environment. Secrets in the query are left out, so that rotating one changes nothing.
  */
-export const environmentId = memoised((config: ServerConfig) => {
-  const query = 'url' in config.endpoint ? [...new URL(config.endpoint.url).searchParams] : [];
-  const isKey = ([name]: string[]) => /key$|token|secret|password|signature|^(auth|code|sig)$/i.test(name as string);
-  return idOf(surroundingsOf(config), query.filter((parameter) => !isKey(parameter)).sort());
-});
+export const environmentId = memoised((config: ServerConfig) =>
+  idOf(surroundingsOf(config), withoutSecrets(queryOf(config))),
+);
 
 /** The budget of a server, or of one of its tools. */
 export const serverBudget = (config: ServerConfig, tool?: string): string =>

@@ -104,6 +104,8 @@ test('a record outlives a rotated key, and is not replayed under other headers o
   expect(await repeatWith('tenant=a&apiKey=old')).toBe(1);
   expect(await repeatWith('tenant=a&apiKey=new')).toBe(1);
   expect(await repeatWith('tenant=b&apiKey=new')).toBe('409 unknown');
+  for (const name of ['projectKey', 'token_id', 'code'])
+    expect(await repeatWith(`tenant=a&apiKey=new&${name}=b`)).toBe('409 unknown');
   expect(await repeatWith('tenant=a&apiKey=new', { 'x-tenant': 'b' })).toBe('409 unknown');
   expect(topic.calls).toHaveLength(1);
 });
