@@ -1,13 +1,12 @@
 // Findings are the faults in a server's tools, or in its config, that the log, status and `check` tell an operator about.
 import type { Notice } from '../base/events.js';
+import { memoised } from '../base/lazy.js';
 import { didYouMean, quote } from '../base/text.js';
 import type { ServerConfig } from '../config/config.js';
 import { fixedFault } from '../schema/fixed.js';
 import type { Tool } from './tool.js';
 
 export const warning = (message: string): Notice => ({ level: 'warn', message });
-
-const known = new WeakMap<Tool, Notice[]>();
 
 function examine({ name, definition, input, output, config }: Tool): string[] {
   const lead = `The tool ${quote(name)}`;
@@ -26,11 +25,7 @@ function examine({ name, definition, input, output, config }: Tool): string[] {
 }
 
 /** This reads the tool's whole schemas, so it is worked out only when asked for, and only once. */
-export function toolFindings(tool: Tool): Notice[] {
-  const findings = known.get(tool) ?? examine(tool).map(warning);
-  known.set(tool, findings);
-  return findings;
-}
+export const toolFindings = memoised((tool: Tool): Notice[] => examine(tool).map(warning));
 
 export function configFindings(config: ServerConfig, listed: Set<string>, tools: Tool[]): Notice[] {
   const findings: Notice[] = Object.keys(config.tools)

@@ -1,5 +1,5 @@
 import type { Cancellation } from '../async/cancellation.js';
-import { type Credential, forwardedCredential } from '../auth/passthrough.js';
+import type { Credential } from '../auth/passthrough.js';
 import { digest } from '../base/digest.js';
 import { GatewayError } from '../base/errors.js';
 import { printable } from '../base/text.js';
@@ -8,9 +8,9 @@ import type { Gateway } from '../gateway.js';
 import { STDERR_LEAD } from '../mcp/transports/child-output.js';
 import type { Store } from '../store/store.js';
 import type { Upstream } from '../upstream/upstream.js';
-import { type CommandLine, headersFrom } from './arguments.js';
+import type { CommandLine } from './arguments.js';
 import { describeServer } from './banner.js';
-import { narrowedConfig, withGateway } from './local.js';
+import { credentialFor, narrowedConfig, withGateway } from './local.js';
 
 const MADE_UP = 'mcp-rest-check-0123456789';
 const SAME_FAILURE =
@@ -82,11 +82,9 @@ export function run(line: CommandLine): Promise<number> {
   const config = narrowedConfig(line, line.operands);
   return withGateway(config, async (gateway, interrupted) => {
     const { upstreams, store } = gateway;
-    // One credential goes to one server.
-    const headers = upstreams.size === 1 ? headersFrom(line.flags) : {};
     const reports = await Promise.all(
       [...upstreams.values()].map((upstream) =>
-        reportOn(upstream, forwardedCredential(upstream.config, headers, gateway.callers), interrupted),
+        reportOn(upstream, credentialFor(upstream, gateway, line), interrupted),
       ),
     );
     reports.push(await reportOnContract(gateway), reportOnStore(config, store));

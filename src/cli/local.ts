@@ -1,13 +1,14 @@
 // For subcommands: a gateway with no port, which lives as long as one piece of work.
 
 import { Cancellation } from '../async/cancellation.js';
-import { forwardedCredential } from '../auth/passthrough.js';
+import { type Credential, forwardedCredential } from '../auth/passthrough.js';
 import { GatewayError, UsageError } from '../base/errors.js';
 import { Events } from '../base/events.js';
 import { didYouMean, quote } from '../base/text.js';
 import type { Catalog } from '../catalog/catalog.js';
 import type { Config } from '../config/config.js';
 import { Gateway } from '../gateway.js';
+import type { Upstream } from '../upstream/upstream.js';
 import { type CommandLine, headersFrom } from './arguments.js';
 import { say } from './output.js';
 import { configFrom } from './settings.js';
@@ -65,20 +66,21 @@ export async function withGateway<Result>(
   }
 }
 
+/** The credential that `--header` gives a server. With several servers there is none, because it must go to only one. */
+export function credentialFor({ config }: Upstream, gateway: Gateway, { flags }: CommandLine): Credential | undefined {
+  return forwardedCredential(config, gateway.upstreams.size === 1 ? headersFrom(flags) : {}, gateway.callers);
+}
+
 /** Every server's catalog, or an error: a list that lacks a server would pass for the whole. */
-export function catalogsOf(gateway: Gateway, { flags }: CommandLine, cancellation: Cancellation): Promise<Catalog[]> {
-  // One credential goes to one server.
-  const headers = gateway.upstreams.size === 1 ? headersFrom(flags) : {};
+export function catalogsOf(gateway: Gateway, line: CommandLine, cancellation: Cancellation): Promise<Catalog[]> {
   return Promise.all(
     [...gateway.upstreams.values()].map((upstream) =>
-      upstream
-        .browse(forwardedCredential(upstream.config, headers, gateway.callers), cancellation)
-        .catch((error: GatewayError) => {
-          const advice =
-            upstream.state === 'per-caller' ? ' Name this server alone, and give a credential with --header.' : '';
-          const message = [error.message, error.facts?.diagnosis].filter(Boolean).join(' ');
-          throw new Error(`${gateway.soleServer ? '' : `${upstream.name}: `}${message}${advice}`);
-        }),
+      upstream.browse(credentialFor(upstream, gateway, line), cancellation).catch((error: GatewayError) => {
+        const advice =
+          upstream.state === 'per-caller' ? ' Name this server alone, and give a credential with --header.' : '';
+        const message = [error.message, error.facts?.diagnosis].filter(Boolean).join(' ');
+        throw new Error(`${gateway.soleServer ? '' : `${upstream.name}: `}${message}${advice}`);
+      }),
     ),
   );
 }

@@ -2,9 +2,6 @@
 import type { Catalog } from '../catalog/catalog.js';
 import type { Tool } from '../catalog/tool.js';
 import type { RouteConfig } from '../config/config.js';
-import { mayRound, withTrueNames } from '../json/exact.js';
-import type { Bundle } from '../schema/bundle.js';
-import type { ToolSchema } from '../schema/tool-schema.js';
 
 export interface Endpoint {
   /** Names it in any document, whether merged or not. */
@@ -12,12 +9,6 @@ export interface Endpoint {
   readonly tool: Tool;
   /** The route by which the tool is reached. Without one, it is reached at its own path. */
   readonly route?: RouteConfig;
-}
-
-/** A schema with every digit of its numbers. For nearly all schemas that is the bundle which the tool has already. */
-export function bundleOf(schema: ToolSchema): Bundle {
-  const { source } = schema;
-  return mayRound(source.text) || withTrueNames(source) !== source ? schema.exactBundle() : schema.bundle();
 }
 
 /** A GET of a server's `docs` or `openapi.json` gives its page or document, so tools of those names take only POST. */

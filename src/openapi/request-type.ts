@@ -5,7 +5,7 @@ import { type Bundle, branchesOf, bundle, withInlineRoot } from '../schema/bundl
 import { mapKeyword, type Schema } from '../schema/keywords.js';
 import { SchemaNode } from '../schema/node.js';
 import { type PublicName, publicNames } from '../schema/unlisted.js';
-import { bundleOf, type Endpoint } from './endpoint.js';
+import type { Endpoint } from './endpoint.js';
 import { exampleFor } from './example.js';
 
 /** The keywords whose subschemas describe the same object as the schema that holds them. */
@@ -49,7 +49,7 @@ export class RequestType {
 
   constructor(private readonly endpoint: Endpoint) {
     const { tool, route } = endpoint;
-    this.bundle = withInlineRoot(tool.input ? bundleOf(tool.input) : bundle(true));
+    this.bundle = withInlineRoot(tool.input?.exactBundle() ?? bundle(true));
     this.#publicName = publicNames(tool, route);
   }
 

@@ -7,7 +7,7 @@ import { isWrapperSchema } from '../results/data.js';
 import { type Bundle, bundle, withInlineRoot } from '../schema/bundle.js';
 import type { Schema } from '../schema/keywords.js';
 import { SchemaNode } from '../schema/node.js';
-import { bundleOf, type Endpoint } from './endpoint.js';
+import type { Endpoint } from './endpoint.js';
 
 export const EXTRA_BLOCKS = '_content';
 /** Marks a type that was inferred from recordings. */
@@ -73,9 +73,9 @@ const mayBe = (type: Bundle, jsonType: string) => SchemaNode.rootOf(type).allowe
 
 /** A string may hold the data in some packaging, and its schema does not say what that data is. */
 function dataType({ bodySchema, output, settings }: Tool): Bundle | undefined {
-  if (bodySchema && settings.result === 'data') return bundleOf(bodySchema);
+  if (bodySchema && settings.result === 'data') return bodySchema.exactBundle();
   const declared = bodySchema && settings.result === 'default' ? bodySchema : output;
-  const whole = declared && bundleOf(declared);
+  const whole = declared?.exactBundle();
   const data = declared && isWrapperSchema(declared.source.value) ? step(whole, 'result') : whole;
   if (!data || mayBe(data, 'string')) return undefined;
   const root = SchemaNode.rootOf(data);
@@ -106,7 +106,7 @@ export function learntRowsType({ settings }: Tool, body: Bundle | undefined): Bu
 }
 
 function typeOfForm(tool: Tool, form: Tool['settings']['result']): Bundle | undefined {
-  if (form === 'default') return tool.output && withExtraBlocks(bundleOf(tool.output));
+  if (form === 'default') return tool.output && withExtraBlocks(tool.output.exactBundle());
   if (form === 'list') return listOf(undefined);
   if (form === 'data') return dataType(tool);
   return form.rows ? rowsType(tool, form.pick) : typeAt(dataType(tool), form.pick ?? '');
@@ -115,7 +115,7 @@ function typeOfForm(tool: Tool, form: Tool['settings']['result']): Bundle | unde
 export function declaredType({ tool, route }: Endpoint): Bundle | undefined {
   const form = route?.result ?? tool.settings.result;
   // The config's outputSchema describes the body at the tool's own path, and so that of a route with the same form.
-  const configured = form === tool.settings.result && tool.bodySchema && bundleOf(tool.bodySchema);
+  const configured = form === tool.settings.result && tool.bodySchema?.exactBundle();
   const type = configured ? (form === 'default' ? withExtraBlocks(configured) : configured) : typeOfForm(tool, form);
   return type && !saysNothing(type.root) ? type : undefined;
 }

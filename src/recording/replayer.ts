@@ -2,6 +2,7 @@
 // responses in their order, and then the last one again. Anything else is an error, never the nearest result.
 import { GatewayError } from '../base/errors.js';
 import { lazyRequire } from '../base/lazy.js';
+import { matchesParts } from '../base/patterns.js';
 import { clip, quote } from '../base/text.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { isObject, type Json } from '../json/json.js';
@@ -26,21 +27,9 @@ const REDACTED = '[redacted]';
 const COMPARED_LENGTH = 1000;
 
 /** Any text may stand where a credential was recorded, since a replay has no credentials. The text around it must match. */
-function matchesText(recorded: string, given: string): boolean {
-  const [head = '', ...parts] = recorded.split(REDACTED);
-  const tail = parts.pop() ?? '';
-  let at = head.length;
-  for (const part of parts) {
-    const found = given.indexOf(part, at);
-    if (found < 0) return false;
-    at = found + part.length;
-  }
-  return given.startsWith(head) && given.slice(at).endsWith(tail);
-}
-
 function matches(recorded: unknown, given: unknown): boolean {
   if (typeof recorded === 'string' && recorded.includes(REDACTED))
-    return typeof given === 'string' && matchesText(recorded, given);
+    return typeof given === 'string' && matchesParts(recorded.split(REDACTED), given);
   const areAlike = Array.isArray(recorded) ? Array.isArray(given) : isObject(recorded) && isObject(given);
   if (!areAlike || !canonicalText(recorded).includes(REDACTED)) return canonicalText(recorded) === canonicalText(given);
   const members = Object.entries(recorded as object);

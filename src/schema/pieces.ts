@@ -3,12 +3,12 @@
 // first items. Only arrays are cut, because an object's rules, such as `required`, need all of its members.
 import { setImmediate as otherWork } from 'node:timers/promises';
 import { Json, pointerToken } from '../json/json.js';
+import { BYTES_BETWEEN_PAUSES } from '../json/large.js';
 import type { SchemaNode } from './node.js';
 
 /** A shorter text is parsed whole, which takes a few tens of milliseconds at most. */
 export const IN_PIECES_FROM_BYTES = 2 ** 21;
 const PIECE_BYTES = 2 ** 16;
-const BYTES_BETWEEN_PAUSES = 2 ** 19;
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
 

@@ -2,6 +2,7 @@
 // them are numbers, booleans, arrays or objects. A text that the schema would take as a string always stays a string.
 import { violationError } from '../base/errors.js';
 import { objectText, pointerToken } from '../json/json.js';
+import { Outline } from '../json/outline.js';
 import { scan } from '../json/scan.js';
 import { bundle } from './bundle.js';
 import { SchemaNode } from './node.js';
@@ -9,18 +10,10 @@ import type { ToolSchema } from './tool-schema.js';
 
 const NO_SCHEMA = SchemaNode.rootOf(bundle(true));
 
-const TYPE_BY_FIRST_CHARACTER: Record<string, string> = {
-  '{': 'object',
-  '[': 'array',
-  t: 'boolean',
-  f: 'boolean',
-  n: 'null',
-};
-
 /** Gives the text back if it is JSON of a type that the schema asks for, and cannot be meant as a string. */
 export function asJson(text: string, { namedTypes, literals }: SchemaNode): string | undefined {
   if (namedTypes.has('string') || literals.has(text) || /^["\s]|\s$/.test(text)) return undefined;
-  const type = TYPE_BY_FIRST_CHARACTER[text.charAt(0)] ?? 'number';
+  const { type } = new Outline(text);
   return namedTypes.has(type) && scan(text, text.length) >= 0 ? text : undefined;
 }
 

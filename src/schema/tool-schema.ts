@@ -1,7 +1,7 @@
 import type { Awaitable } from '../async/promises.js';
 import type { Violation } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
-import { exactValue } from '../json/exact.js';
+import { exactValue, mayRound, withTrueNames } from '../json/exact.js';
 import { isObject, Json } from '../json/json.js';
 import { type Bundle, bundle } from './bundle.js';
 import type { Schema } from './keywords.js';
@@ -32,9 +32,14 @@ export class ToolSchema {
     this.root = lazy(() => SchemaNode.rootOf(this.exactBundle()));
   }
 
-  /** Unlike `bundle`, this keeps every digit of a long number, which a validator could not use. Each call makes it anew. */
+  /**
+   * Unlike `bundle`, this keeps every digit of a long number, which a validator could not use. Nearly all schemas have
+   * none, and so need no second bundle.
+   */
   exactBundle(): Bundle {
-    return bundle(exactValue(this.source) as Schema);
+    const { source } = this;
+    const needsOwn = mayRound(source.text) || withTrueNames(source) !== source;
+    return needsOwn ? bundle(exactValue(source) as Schema) : this.bundle();
   }
 
   /** Gives nothing for a value that is valid, or that the schema cannot judge. */

@@ -3,6 +3,7 @@
 // finds such names: at the top level, any that the schema does not list; deeper down, where free-form objects are
 // common, only another spelling of a listed one.
 import type { Violation } from '../base/errors.js';
+import { memoised } from '../base/lazy.js';
 import { clip, nearest, quote } from '../base/text.js';
 import { type JsonObject, pointerToken } from '../json/json.js';
 import type { SchemaNode } from './node.js';
@@ -16,11 +17,10 @@ export const spellingKey = (name: string): string =>
     .toLowerCase()
     .replace(/(?<=.)[-_. ]/g, '');
 
-const spellings = new WeakMap<SchemaNode, Map<string, string>>();
+const spellingsIn = memoised(({ listed }: SchemaNode) => new Map([...listed].map((one) => [spellingKey(one), one])));
 
 function listedSpelling(name: string, node: SchemaNode): string | undefined {
-  if (!spellings.has(node)) spellings.set(node, new Map([...node.listed].map((one) => [spellingKey(one), one])));
-  return name.length > MAX.nameLength ? undefined : spellings.get(node)?.get(spellingKey(name));
+  return name.length > MAX.nameLength ? undefined : spellingsIn(node).get(spellingKey(name));
 }
 
 const token = (name: string) => `/${pointerToken(clip(name, MAX.nameLength))}`;

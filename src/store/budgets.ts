@@ -1,6 +1,6 @@
 // Budgets are fixed windows that open with their first call. A count belongs to its budget and to the window's length,
 // so a reload that changes only the number of calls keeps what was spent.
-import { LRUCache } from 'lru-cache';
+import { recentlyUsed } from '../base/recently-used.js';
 import type { Rate } from '../base/units.js';
 import { type Moment, msSince, thisMoment } from './clock.js';
 import type { Budget, Spend } from './store.js';
@@ -42,7 +42,7 @@ export function charge(counts: Count[], { address, addresses }: Budget, { calls,
 
 /** Budgets that are counted in this process. */
 export class LocalBudgets {
-  #counts = new LRUCache<string, Count[]>({ maxSize: MAX_BUDGETS, sizeCalculation: () => 1 });
+  #counts = recentlyUsed<Count[]>(MAX_BUDGETS);
 
   spend(budget: Budget, rate: Rate): Spend {
     const key = budgetKey(budget, rate);

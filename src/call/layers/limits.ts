@@ -1,6 +1,7 @@
 // These layers protect a vendor and a budget. They lie inside the cache, so they count only calls that go upstream.
-import { LRUCache } from 'lru-cache';
+
 import { GatewayError } from '../../base/errors.js';
+import { recentlyUsed } from '../../base/recently-used.js';
 import { formatDuration, type Rate } from '../../base/units.js';
 import type { CallResult } from '../../results/result.js';
 import { callerBudget, serverBudget } from '../../store/keys.js';
@@ -33,7 +34,7 @@ export const concurrency: Layer<SessionCall> = (next) => async (call) => {
 
 export const spend: Layer<SessionCall> = (next, services) => {
   const { store } = services;
-  const shares = new LRUCache<string, RateShares>({ maxSize: MAX_SHARED_LIMITS, sizeCalculation: () => 1 });
+  const shares = recentlyUsed<RateShares>(MAX_SHARED_LIMITS);
 
   async function spendFairly(call: Call, budget: string, rate: Rate, mayWait = true): Promise<Spend> {
     if (rate.windowMs > LONGEST_SHARED_PERIOD_MS) return store.spend(budget, rate);

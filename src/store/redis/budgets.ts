@@ -1,8 +1,8 @@
 // Budgets that replicas share. Redis may come back from an outage with less than it knew. So each replica remembers the
 // counts of the quotas that it has spent from and restores them, and no quota is spent until all have had time to do so.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LRUCache } from 'lru-cache';
 import { ignore } from '../../async/promises.js';
+import { recentlyUsed } from '../../base/recently-used.js';
 import type { Rate } from '../../base/units.js';
 import { budgetKey, isQuota, MAX_BUDGETS } from '../budgets.js';
 import type { Budget, Spend } from '../store.js';
@@ -52,7 +52,7 @@ interface SeenCount {
 }
 
 export class RedisBudgets {
-  #seen = new LRUCache<string, SeenCount>({ maxSize: MAX_BUDGETS, sizeCalculation: () => 1 });
+  #seen = recentlyUsed<SeenCount>(MAX_BUDGETS);
 
   constructor(private readonly redis: RedisConnection) {}
 
