@@ -3,7 +3,7 @@
 import type { Tool } from '../catalog/tool.js';
 import { canonicalText } from '../json/exact.js';
 import { isObject, type JsonObject, pointerPath } from '../json/json.js';
-import { isWrapperSchema } from '../results/data.js';
+import { areNamesOfNote, isWrapperSchema } from '../results/data.js';
 import { type Bundle, bundle, withInlineRoot } from '../schema/bundle.js';
 import type { Schema } from '../schema/keywords.js';
 import { SchemaNode } from '../schema/node.js';
@@ -81,7 +81,10 @@ function dataType({ bodySchema, output, settings }: Tool): Bundle | undefined {
   const root = SchemaNode.rootOf(data);
   const mayWrapText =
     root.listed.size === 1 && root.listed.has('result') && mayBe(step(data, 'result') ?? data, 'string');
-  return mayWrapText ? undefined : data;
+  // Text blocks are packaging, and bookkeeping alone describes data that is in the result's blocks.
+  const mayBeBlocks = ['type', 'text', 'annotations'].every((name) => root.item(0).listed.has(name));
+  const mayBeNote = areNamesOfNote([...root.listed]);
+  return mayWrapText || mayBeBlocks || mayBeNote ? undefined : data;
 }
 
 const listOf = (item: Bundle | undefined): Bundle => ({

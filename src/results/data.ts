@@ -33,6 +33,7 @@ export interface Data {
 const NO_DEPTH_LIMIT = 2 ** 30 - 1;
 const MAX_NOTE_LENGTH = 10_000;
 const OPENS_TRUNCATION = /^\{\s*"truncation"/;
+const OPENS_TEXT_BLOCKS = /^(?:\{\s*"content"\s*:\s*)?\[\s*\{\s*"type"\s*:\s*"text"\s*,\s*"text"/;
 const isJson = (text: string) => scan(text, NO_DEPTH_LIMIT) >= 0;
 const dataFrom = (json: Outline, kind: Data['kind'] = 'value', prose: string[] = []): Data => ({
   json,
@@ -48,8 +49,25 @@ export function isWrapperSchema(schema: unknown): boolean {
   return Boolean(schema['x-fastmcp-wrap-result']) || (isLoneResult && /Output$/.test(String(schema.title)));
 }
 
-/** Takes off `{"result": "…"}` and JSON in a string. */
+/** The texts of a value that is itself MCP content, as when a tool returns a whole result and its framework wraps that again. */
+function textsOfBlocks(json: Outline): string[] | undefined {
+  if (!OPENS_TEXT_BLOCKS.test(json.text)) return undefined;
+  const { members } = json;
+  if ([...members].some(([name, value]) => name !== 'content' && value.isFilled)) return undefined;
+  const texts = (members.get('content') ?? json).itemTexts.map((item) => {
+    const block = new Outline(item);
+    const isBlock = [...block.members.keys()].every((name) => /^(type|text|annotations|_?meta)$/.test(name));
+    return isBlock ? block.members.get('text')?.string : undefined;
+  });
+  return texts.every((text) => text !== undefined) ? texts : undefined;
+}
+
+/** Takes off `{"result": "…"}`, JSON in a string, and text blocks. */
 function fromValue(json: Outline, withTables: boolean): Data {
+  const parts = textsOfBlocks(json)?.map((text) => fromText(text, withTables));
+  // A bare list of words in this form may be rich text, which is data.
+  const isRichText = parts?.every(({ kind }) => kind === 'prose') && json.item(0)?.members.size === 2;
+  if (parts && !isRichText) return combine(parts, 'blocks');
   const mayBeWrapped = /^\{\s*"result"\s*:\s*"/.test(json.text);
   const inner = mayBeWrapped && json.members.size === 1 ? json.members.get('result') : json;
   const text = inner?.string;
@@ -80,7 +98,7 @@ function fromText(text: string, withTables: boolean): Data {
 /** Whether a value that stands before or after the others is a note on them, such as `{"truncation": …}`. */
 function isNote({ json }: Data, neighbour: Data | undefined): boolean {
   const names = [...json.members.keys()];
-  if (!names.some(isPagingMember) || !names.every(isBookkeeping)) return false;
+  if (!areNamesOfNote(names)) return false;
   if (!neighbour) return names.join() === 'truncation';
   const sharesNames = names.some((name) => neighbour.json.members.has(name));
   return !sharesNames || names.some((name) => provesEnvelope(name) && !neighbour.json.members.has(name));
@@ -138,6 +156,9 @@ export function structuredValue(raw: Json, tool: Tool): Json | undefined {
   return value?.value === null && !tool.output ? undefined : value;
 }
 
+/** Whether an object with these members, such as `{"count": 5}`, only describes rows that are elsewhere. */
+export const areNamesOfNote = (names: string[]): boolean => names.some(isPagingMember) && names.every(isBookkeeping);
+
 /** `withTables: false` leaves CSV and TOON as prose, for a caller that is only looking for an error. */
 export function readData(raw: Json, tool: Tool, { isBare = false, withTables = true } = {}): Data {
   if (isBare) return fromValue(new Outline(raw.text), withTables);
@@ -148,6 +169,10 @@ export function readData(raw: Json, tool: Tool, { isBare = false, withTables = t
   if (typeof lone === 'string' && others.length === 0 && blocksOf(raw).some(({ text }) => text === lone))
     return fromBlocks(raw, withTables);
   const whole = new Outline(structured.text);
+  const mayBeNote = areNamesOfNote([...whole.members.keys()]) && blocksOf(raw).some(({ type }) => type === 'text');
+  const inBlocks = mayBeNote ? fromBlocks(raw, withTables) : undefined;
+  if (inBlocks?.json.type === 'array' && inBlocks.kind !== 'prose')
+    return { ...inBlocks, notes: [...inBlocks.notes, whole] };
   const inner = isWrapperSchema(tool.output?.source.value) ? whole.members.get('result') : undefined;
   const data = fromValue(inner ?? whole, withTables);
   // A wrapped string appears in a block too. Any other text block that is not JSON is a summary.
@@ -187,6 +212,7 @@ async function readLargeBody(result: CallResult, body: Buffer, tool: Tool): Prom
   const [lone] = whole.members.size === 1 ? whole.members.values() : [];
   if (lone?.type === 'string' || whole.members.has('_content')) return;
   const inner = isStructured && isWrapperSchema(tool.output?.source.value) ? whole.members.get('result') : undefined;
+  if (OPENS_TEXT_BLOCKS.test((inner ?? whole).text)) return;
   largeData.set(result, { ...dataFrom(inner ?? whole), notes: notesOnResult(outer), isBody: !inner });
 }
 

@@ -13,7 +13,7 @@ export interface Embedded {
 }
 
 /** A fence of another language, such as the code that a tool ran, or a place where a value may start. */
-const FENCE_OR_START = /^ {0,3}```(?!json|ndjson|te?xt|\s)\S+|(?:^|[:>]|```\w*)[ \t]*(?=[[{]|"\s?[[{])/gim;
+const FENCE_OR_START = /^ {0,3}```(?!json|ndjson|te?xt|\s)\S+|(?:^|[:：>]|```\w*)[ \t]*(?=[[{]|"\s?[[{])/gim;
 const STANDS_APART = /[ \t]*\.?(?:$|<|```)/my;
 /** An opening that no sentence or Markdown link has. */
 const CLEARLY_JSON =

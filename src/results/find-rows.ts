@@ -1,6 +1,7 @@
 // Finds the list of rows in a result's data. An object is either an envelope around a list, or a record, which is one
 // row even if it holds lists. Where the data could be either, or holds several lists that could be the rows, the answer
 // is an error that names the candidates. Taking a customer's orders for the customers would be worse than failing.
+
 import { GatewayError } from '../base/errors.js';
 import { clip, quote } from '../base/text.js';
 import type { Tool } from '../catalog/tool.js';
@@ -8,7 +9,17 @@ import { objectText, pointerToken } from '../json/json.js';
 import { Outline } from '../json/outline.js';
 import type { Data } from './data.js';
 import { isOnlyAMessage } from './error-rules.js';
-import { isBookkeeping, isPagingMember, isTotal, namesAList, namesLike, provesEnvelope, wordsOf } from './names.js';
+import { withInnerJson } from './inner-json.js';
+import {
+  isBookkeeping,
+  isPagingMember,
+  isTotal,
+  mayBeNext,
+  namesAList,
+  namesLike,
+  provesEnvelope,
+  wordsOf,
+} from './names.js';
 import { csvRows } from './tables.js';
 
 export interface FoundRows {
@@ -27,10 +38,12 @@ const isRowsName = namesLike(
 );
 /** Names that often do, but that a record may have as well. */
 const isListName = namesLike('items | data | values? | entries | list | elements | contents? | response | payload');
-const isColumnsName = namesLike('columns | columnnames | fields | headers');
+const isColumnsName = namesLike('columns | cols | column(names|headers) | fields | headers | meta');
 const isOwnId = namesLike('id | uuid | guid');
 const isLabel = namesLike('key | name | fullname | title | email | number | sku | slug | login | username');
 const isIdOfSomething = (name: string) => /(_id|Id|ID|_no|_number|Number)$/.test(name) && !isBookkeeping(name);
+/** A record with an id may have such a member, as a printer has a page size. Without an id, only an envelope does. */
+const describesPage = namesLike('pagesize | (results|items|hits|rows)?perpage | maxresults | total(count|results)');
 const MAX_DEPTH = 4;
 
 export const invalidResult = (detail: string) => new GatewayError('invalid-result', detail, { outcome: 'ran' });
@@ -39,6 +52,8 @@ interface Candidate {
   pointer: string;
   /** Whether its name says that it holds the rows. */
   isNamed: boolean;
+  /** Whether it has paging members beside it that only an envelope has. */
+  isInEnvelope: boolean;
   /** Whether the object that holds it might be a record instead. */
   isDoubtful: boolean;
 }
@@ -52,14 +67,45 @@ function isNamedByTool(name: string, toolName: string): boolean {
 
 const holdsScalars = (list: Outline) => /^\[\s*[^\s[\]{]/.test(list.text);
 
+const holdsObjects = (list: Outline) => /^\[\s*\{/.test(list.text);
+
+/** Whether an object holds no list, and tells of further pages at some depth. */
+const isAboutPaging = ({ members }: Outline, depth = 1): boolean =>
+  [...members.values()].every(({ type }) => type !== 'array') &&
+  [...members].some(([name, value]) => provesEnvelope(name) || (depth < 2 && isAboutPaging(value, depth + 1)));
+
+/**
+ * An id or a label makes an object a record. But an envelope may have one too, such as the id of its query. So where a tool
+ * gives many things, a list that is named as the rows or counted as them leaves the matter open.
+ */
+function rivalsOfRecord({ members }: Outline, pointer: string, toolName: string): Candidate[] {
+  if (!namesAList(toolName)) return [];
+  const count = members.get('count')?.number;
+  const mayBeRows = ([name, list]: [string, Outline]) =>
+    list.type === 'array' &&
+    !holdsScalars(list) &&
+    (isRowsName(name) || isNamedByTool(name, toolName) || list.itemTexts.length === count);
+  return [...members].filter(mayBeRows).map(([name]) => ({
+    pointer: `${pointer}/${pointerToken(name)}`,
+    isNamed: true,
+    isInEnvelope: false,
+    isDoubtful: true,
+  }));
+}
+
 function candidatesIn(object: Outline, pointer: string, toolName: string, depth: number): Candidate[] {
+  if (depth > MAX_DEPTH) return [];
   const names = [...object.members.keys()];
-  const isEnvelope = names.some(provesEnvelope);
-  if (depth > MAX_DEPTH || (!isEnvelope && names.some(isOwnId))) return [];
+  if (names.some(isOwnId) && !names.some(provesEnvelope)) return rivalsOfRecord(object, pointer, toolName);
+  const isEnvelope =
+    names.some(describesPage) ||
+    names.some(provesEnvelope) ||
+    [...object.members.values()].some((one) => isAboutPaging(one));
   const others = [...object.members].filter(
     ([name, value]) => !isBookkeeping(name) && !(value.type === 'array' && !holdsScalars(value)),
   );
   const isLabelled = !isEnvelope && names.some((name) => isLabel(name) || isIdOfSomething(name));
+  const isBesidePaging = names.some((name) => isPagingMember(name) || mayBeNext(name));
   const found = [...object.members].flatMap(([name, value]): Candidate[] => {
     const here = `${pointer}/${pointerToken(name)}`;
     const isSurelyNamed = isRowsName(name) || isNamedByTool(name, toolName);
@@ -73,15 +119,16 @@ function candidatesIn(object: Outline, pointer: string, toolName: string, depth:
       const inner = candidatesIn(value, here, toolName, depth + 1);
       return isNamed || isAlone || isEnvelope
         ? inner
-        : inner.filter((one) => one.isNamed).map((one) => ({ ...one, isDoubtful: true }));
+        : inner.filter((one) => one.isNamed || one.isInEnvelope).map((one) => ({ ...one, isDoubtful: true }));
     }
     // Go writes an empty list as null.
     const isEmptyList = value.type === 'null' && (isSurelyNamed || isEnvelope || (isNamed && isAlone));
     if (value.type !== 'array' && !isEmptyList) return [];
     if (holdsScalars(value) && !isNamed && !isEnvelope && !(isAlone && object.members.size <= 3)) return [];
-    const isSure = isEnvelope || isSurelyNamed || (!isLabelled && (isNamed || isAlone || names.some(isPagingMember)));
-    return [{ pointer: here, isNamed, isDoubtful: !isSure }];
+    const isSure = isEnvelope || isSurelyNamed || (!isLabelled && (isNamed || isAlone || isBesidePaging));
+    return [{ pointer: here, isNamed, isInEnvelope: isEnvelope, isDoubtful: !isSure }];
   });
+  if (isLabelled && found.length === 0) return rivalsOfRecord(object, pointer, toolName);
   const listOf = (one: Candidate) => object.at(one.pointer.slice(pointer.length)) as Outline;
   const preferences = [
     // A null is passed over for a list, unless only the null has the name of the rows.
@@ -108,8 +155,10 @@ function unclear(pointers: string[]): GatewayError {
 
 /** Makes objects of rows that are arrays, where the envelope names their columns. */
 function withColumnNames(texts: readonly string[], envelope: Outline | undefined): readonly string[] {
-  const columns = [...(envelope?.members ?? [])].find(([name]) => isColumnsName(name))?.[1];
-  if (columns?.type !== 'array' || !texts[0]?.startsWith('[')) return texts;
+  if (!texts[0]?.startsWith('[')) return texts;
+  const [, columns] =
+    [...(envelope?.members ?? [])].find(([name, { type }]) => isColumnsName(name) && type === 'array') ?? [];
+  if (!columns) return texts;
   const names = columns.itemTexts
     .map((text) => new Outline(text))
     .map((column) => (column.at('/name') ?? column).string);
@@ -133,27 +182,39 @@ function rowsAt(json: Outline, pointer: string): FoundRows | undefined {
   return { texts: withColumnNames(list.itemTexts, envelopes.at(-1)), pointer, list, envelopes };
 }
 
-/** A list of result sets, one for each SQL statement, is not the rows: each set has those under `rows`. */
+/** The name under which an object has its rows, if it has nothing else but bookkeeping. */
+function nameOfSet(text: string): string | undefined {
+  const { members } = new Outline(text);
+  const names = [...members.keys()];
+  const [name, ...others] = names.filter((one) => !isBookkeeping(one));
+  if (name === undefined || others.length > 0 || members.get(name)?.type !== 'array') return undefined;
+  return isRowsName(name) || names.some(provesEnvelope) ? name : undefined;
+}
+
+/** A list of result sets, such as one for each SQL statement, is not the rows: each set holds those. */
 function intoResultSets(json: Outline, pointer: string): string {
-  const list = json.at(pointer) as Outline;
-  const isSet = (text: string) => {
-    const { members } = new Outline(text);
-    return (
-      members.get('rows')?.type === 'array' &&
-      [...members.keys()].every((name) => name === 'rows' || isBookkeeping(name))
-    );
-  };
-  if (!list.itemTexts[0]?.includes('"rows"') || !list.itemTexts.every(isSet)) return pointer;
-  const pointers = list.itemTexts.map((_, index) => `${pointer}/${index}/rows`);
+  const { itemTexts } = json.at(pointer) as Outline;
+  if (!itemTexts[0]?.includes('[') || !itemTexts.every(nameOfSet)) return pointer;
+  const pointers = itemTexts.map((text, index) => `${pointer}/${index}/${pointerToken(nameOfSet(text) as string)}`);
   const filled = pointers.filter((one) => json.at(one)?.isFilled);
   if (filled.length > 1) throw unclear(filled);
   return filled[0] ?? (pointers[0] as string);
+}
+
+/** The lists in a list that may hold the rows: blocks that are lists, or one in a pair such as `[rows, total]`. */
+function listsIn({ itemTexts }: Outline, areBlocks: boolean): string[] {
+  const isPair = itemTexts.length === 2 && itemTexts.filter((text) => text.startsWith('[')).length === 1;
+  if (!areBlocks && !isPair) return [];
+  return itemTexts.flatMap((text, index) => (text.startsWith('[') ? `/${index}` : []));
 }
 
 /** Some APIs leave an empty list out of its envelope. `{"count": 0}` alone may be a row that a query has selected. */
 function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): boolean {
   const names = [...members.keys()];
   const isAbsent = (name: string) => isPaged && members.get(name)?.type === 'null';
+  const countsNone = ([name, { text }]: [string, Outline]) => /count$/i.test(name) && text === '0';
+  if (names.some(provesEnvelope) && [...members].some(countsNone) && ![...members.values()].some(holdsObjects))
+    return true;
   if (type !== 'object' || !names.every((name) => isBookkeeping(name) || isAbsent(name))) return false;
   if (names.length === 0 || names.some(provesEnvelope)) return true;
   if (isPaged && [...members.values()].every(({ isFilled }) => !isFilled)) return true;
@@ -167,7 +228,7 @@ function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): boolean 
 const ROW_WORD = /^(results?|rows?|records?|items?|documents?|match(es)?|entries|hits|data)$/;
 
 const FAILURE_WORD =
-  /^([1-9]\d*|errors?|fail[a-z]*|cannot|could|unable|denied|permission|access|timed|timeout|exceeded|quota|throttled|unavailable|unauthorized|forbidden|invalid|expired|retry)$/;
+  /^([1-9]\d*|errors?|fail[a-z]*|cannot|could|unable|denied|permission|access|timed|timeout|exceeded|quota|throttled|unavailable|unauthorized|forbidden|invalid|expired|retry|not|such)$/;
 
 /** Whether prose is blank, or says no more than "No issues found" or "Total results: 0". */
 function saysNoRows(prose: string, toolName: string): boolean {
@@ -184,10 +245,12 @@ function saysNoRows(prose: string, toolName: string): boolean {
   });
 }
 
+const brokenData = (text: string) =>
+  invalidResult(`The result holds data that is cut short or malformed: ${quote(text)}.`);
+
 /** Throws for data that no setting has made readable. */
 export function requireReadable({ kind, json, prose }: Data, hasPointer: boolean, setting: string): void {
-  if (kind === 'broken')
-    throw invalidResult(`The result holds data that is cut short or malformed: ${quote(prose.join(' '))}.`);
+  if (kind === 'broken') throw brokenData(prose.join(' '));
   if (kind === 'several' && !hasPointer) {
     const count = json.itemTexts.length;
     throw invalidResult(
@@ -203,11 +266,25 @@ const oneRow = (json: Outline): FoundRows => ({ ...NO_ROWS, texts: [json.text] }
 export const leadsOn = (row: string): boolean =>
   /"has_?(?:more|next_?page)"\s*:\s*true|"(?:cursor|next_?(?:cursor|(?:page_?)?token))"\s*:\s*"[^"]/i.test(row);
 
+/** Whether an object is several records under their keys, or a list of equal length for each field, or wraps such a thing. */
+function isTable({ members }: Outline, depth = 1): boolean {
+  const values = [...members].filter(([name]) => !isBookkeeping(name)).map(([, value]) => value);
+  if (values.length === 1) return depth < MAX_DEPTH && isTable(values[0] as Outline, depth + 1);
+  const formOf = ({ members, itemTexts }: Outline) =>
+    itemTexts.length > 1 ? itemTexts.length : [...members.keys()].join();
+  const [form, ...otherForms] = new Set(values.map(formOf));
+  return Boolean(form) && otherForms.length === 0;
+}
+
 /** Takes an object that holds no list for the only row, unless it is more likely something else. */
 function loneRecord(json: Outline, tool: Tool, isPaged: boolean): FoundRows {
   const remedy = 'If it is a row, set "rows": "" on the tool.';
   if ((isPaged || namesAList(tool.name)) && isOnlyAMessage(json))
     throw invalidResult(`The result is a message and holds no rows: ${clip(json.text, 200)}. ${remedy}`);
+  if (namesAList(tool.name) && isTable(json))
+    throw invalidResult(
+      `The result may be several rows, by key or by column, and holds no list of them: ${clip(json.text, 200)}. ${remedy}`,
+    );
   if (isPaged && leadsOn(json.text))
     throw invalidResult(
       `The result is one record, and a list inside it has further pages. Set "rows" on the tool to the pointer of that list. ${remedy}`,
@@ -229,11 +306,15 @@ export interface EarlierRows {
 }
 
 export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: EarlierRows = {}): FoundRows {
-  const { json, kind } = data;
+  const { kind } = data;
   const configured = tool.settings.rows;
   requireReadable(data, configured !== undefined, '"rows"');
   const prose =
-    kind === 'prose' ? data.prose.join(' ') : json.members.size === 1 ? json.at('/message')?.string : undefined;
+    kind === 'prose'
+      ? data.prose.join(' ')
+      : data.json.members.size === 1
+        ? data.json.at('/message')?.string
+        : undefined;
   if (prose !== undefined && (kind === 'prose' || prose !== '') && saysNoRows(prose, tool.name)) return NO_ROWS;
   // After pages of rows, a lone line of names is the header of an empty table.
   if (kind === 'prose' && earlier.rowsAt === '' && csvRows(`${prose}\n`)?.length === 0) return NO_ROWS;
@@ -242,6 +323,8 @@ export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: Earl
       `The result is text and holds no rows: ${quote(prose as string)}. If each text block is a row, set "rows": "" on the tool.`,
     );
 
+  const json = configured === '' ? data.json : withInnerJson(data.json);
+  if (!json) throw brokenData(data.json.text);
   const known = configured ?? earlier.rowsAt;
   const atKnown = known === undefined ? undefined : rowsAt(json, known);
   if (atKnown) return atKnown;
@@ -259,8 +342,7 @@ export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: Earl
   }
 
   if (json.type === 'array') {
-    const lists =
-      kind === 'blocks' ? json.itemTexts.flatMap((text, index) => (text.startsWith('[') ? `/${index}` : [])) : [];
+    const lists = listsIn(json, kind === 'blocks');
     if (lists.length > 0) throw unclear([...lists, '']);
     return rowsAt(json, intoResultSets(json, '')) as FoundRows;
   }

@@ -9,7 +9,7 @@ const toon = lazyRequire<typeof import('@toon-format/toon')>('@toon-format/toon'
 
 /** Two or more names, with no space after a comma as a sentence would have. */
 const COLUMN = String.raw`(?:"[^"\n]+"|[\p{L}_@#][\p{L}\p{N}_ .()/%#-]{0,63})`;
-const CSV_HEADER = new RegExp(String.raw`^\ufeff?${COLUMN}([,\t])${COLUMN}(?:\1${COLUMN}){0,2000}(?=\r?\n|$)`, 'u');
+const CSV_HEADER = new RegExp(String.raw`^\ufeff?${COLUMN}([,;\t])${COLUMN}(?:\1${COLUMN}){0,2000}(?=\r?\n|$)`, 'u');
 
 /** Returns the rows as JSON objects. CSV has no types, so every value is a string. */
 export function csvRows(text: string): string[] | undefined {
