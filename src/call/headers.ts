@@ -27,6 +27,8 @@ export function traceOf({ traceparent, tracestate }: IncomingHttpHeaders): Trace
     : { traceparent };
 }
 
+export const traceIdOf = (trace: Trace | undefined): string | undefined => trace?.traceparent.slice(3, 35);
+
 export function idempotencyKeyIn({ 'idempotency-key': given }: IncomingHttpHeaders): string | undefined {
   if (given === undefined) return undefined;
   // The IETF draft writes the key in quotes, and most clients do not.

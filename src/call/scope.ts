@@ -3,6 +3,7 @@ import type { GatewayError } from '../base/errors.js';
 import type { CacheResult, Events } from '../base/events.js';
 import type { Json } from '../json/json.js';
 import type { CallRequest } from './call.js';
+import { traceIdOf } from './headers.js';
 
 type Retainable = Pick<RefCount, 'retain' | 'release'>;
 
@@ -58,7 +59,7 @@ export class CallScope {
     const { request, server, tool, route, args, cache, replayed } = this;
     const { id: requestId, caller, from, address, trace } = request;
     const ms = performance.now() - this.#startedAt;
-    const traceId = trace?.traceparent.slice(3, 35);
+    const traceId = traceIdOf(trace);
     this.events.emit('call', {
       requestId,
       caller: caller.id,

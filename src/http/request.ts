@@ -9,7 +9,7 @@ import type { Origin } from '../base/events.js';
 import { quote } from '../base/text.js';
 import { readJson } from '../call/arguments.js';
 import type { Input } from '../call/call.js';
-import { idempotencyKeyIn, traceOf } from '../call/headers.js';
+import { idempotencyKeyIn, traceIdOf, traceOf } from '../call/headers.js';
 import type { Json } from '../json/json.js';
 
 export const JSON_TYPE = 'application/json; charset=utf-8';
@@ -24,7 +24,7 @@ export function requestId({ headers }: Pick<IncomingMessage, 'headers'>): string
 
 /** Who sent a request. The caller is known only on a route that checks its key first, and only if the key was good. */
 export function originOf({ id, caller, ip, headers }: FastifyRequest): Origin {
-  const traceId = traceOf(headers)?.traceparent.slice(3, 35);
+  const traceId = traceIdOf(traceOf(headers));
   return { requestId: id, caller: (caller as Caller | undefined)?.id, from: ip, traceId };
 }
 

@@ -5,8 +5,6 @@ export const STATELESS_REVISION = '2026-07-28';
 export const HANDSHAKE_REVISIONS = ['2025-11-25', '2025-06-18', '2025-03-26', '2024-11-05', '2024-10-07'];
 
 export const RpcCode = {
-  parseError: -32700,
-  invalidRequest: -32600,
   methodNotFound: -32601,
   invalidParams: -32602,
   internalError: -32603,
