@@ -6,6 +6,7 @@ import { inProject } from '../test/support/gateway.js';
 import { cpuMicroseconds, megabytes, startContender } from './processes.js';
 
 const WARM_UP_CALLS = 20_000;
+const WARM_UP_ROUNDS = 8;
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
@@ -44,10 +45,12 @@ async function warmUp({ drive, load, program }) {
   // A large result spends its time on bytes, and is warm after one round.
   if (load.lengthen) return drive();
   // The two whose ratio has a target must be warm even on a slow machine.
-  const mustBeWarm = load.target && !load.drive && ['gateway', 'floor'].includes(program);
+  const mustBeWarm = load.target && ['gateway', 'floor'].includes(program);
   const giveUpAt = performance.now() + (mustBeWarm ? 30_000 : 4000);
   for (let calls = 0; calls < WARM_UP_CALLS && performance.now() < giveUpAt; )
     calls += (await drive({ connections: 32 })).calls;
+  // Each round ends with connections that are cut off, and V8 compiles the code again after the first few of those.
+  if (mustBeWarm) for (let round = 0; round < WARM_UP_ROUNDS; round++) await drive();
 }
 
 /** Runs each entrant's load in turn, round after round, so that a change in the machine's speed hits all alike. */

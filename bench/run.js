@@ -17,7 +17,7 @@ const { values: options } = parseArgs({
     'peer-name': { type: 'string', default: 'The peer' },
     only: { type: 'string', default: '' },
     seconds: { type: 'string', default: '0.5' },
-    rounds: { type: 'string', default: '5' },
+    rounds: { type: 'string', default: '9' },
     without: { type: 'string' },
     write: { type: 'boolean' },
   },
@@ -30,7 +30,7 @@ const comparisons = modules.flatMap((module) => module.comparisons ?? []);
 
 const wanted = new RegExp(options.only, 'i');
 const rounds = Number(options.rounds);
-const fewRounds = Math.ceil(rounds / 2);
+const fewRounds = Math.ceil(rounds / 3);
 const labels = {
   gateway: 'mcp-rest',
   floor: 'The floor',
