@@ -12,7 +12,7 @@ import { GatewayError } from '../base/errors.js';
 import { IdTable } from '../base/id-table.js';
 import { quote } from '../base/text.js';
 import { parseJson, unambiguous } from '../call/arguments.js';
-import type { CallRequest, Services } from '../call/call.js';
+import { type CallRequest, newRequest, type Services } from '../call/call.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import { type Json, oneLine, oneLineBytes } from '../json/json.js';
@@ -172,19 +172,21 @@ export class Batch {
       // The key's record has not been read, so the row may have run when the batch was first sent.
       if (lost) throw lost.with({ outcome: key ? 'unknown' : 'not-run' });
       running.server = server;
-      scope = pipeline.begin({
-        id: `${this.request.id}.${index}`,
-        caller,
-        address: { kind: 'tool', server, name: tool },
-        input: row.largeArguments ? { body: row.largeArguments } : { json: json.member('arguments') },
-        headers,
-        cancellation,
-        directives,
-        idempotencyKey: key?.idempotencyKey,
-        trace,
-        from,
-        background: true,
-      });
+      scope = pipeline.begin(
+        newRequest({
+          id: `${this.request.id}.${index}`,
+          caller,
+          address: { kind: 'tool', server, name: tool },
+          input: row.largeArguments ? { body: row.largeArguments } : { json: json.member('arguments') },
+          headers,
+          cancellation,
+          directives,
+          idempotencyKey: key?.idempotencyKey,
+          trace,
+          from,
+          background: true,
+        }),
+      );
       const { body, omitted } = await callWithRetries(pipeline, scope, this.#outages, key?.check);
       this.#summary.succeeded++;
       this.#write(index, id, 200, body, omitted);

@@ -63,6 +63,30 @@ export interface CallRequest {
   leastTimeoutMs?: number;
 }
 
+/**
+ * Gives a request every member. V8 makes a new hidden class each time that a copy of an object gains one, as the request
+ * for a page or a job would, and all the code that reads it is then several times slower.
+ */
+export function newRequest(given: CallRequest): CallRequest {
+  return {
+    id: given.id,
+    caller: given.caller,
+    address: given.address,
+    method: given.method,
+    input: given.input,
+    headers: given.headers,
+    cancellation: given.cancellation,
+    directives: given.directives,
+    idempotencyKey: given.idempotencyKey,
+    trace: given.trace,
+    from: given.from,
+    background: given.background,
+    page: given.page,
+    reservation: given.reservation,
+    leastTimeoutMs: given.leastTimeoutMs,
+  } satisfies Record<keyof CallRequest, unknown>;
+}
+
 /** A request that is allowed and valid, and so is ready to run. */
 export interface Call {
   readonly request: CallRequest;

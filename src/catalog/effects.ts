@@ -68,11 +68,13 @@ function hasWritingVerb(words: string[], hintedReadOnly: boolean): boolean {
   });
 }
 
+const isChangingValue = (value: unknown) => typeof value === 'string' && CHANGING.has(wordsOf(value)[0] as string);
+
 /** Whether any `enum` or `const` in a schema offers a changing verb, as `operation: "set"` does. */
 function offersChange(schema: unknown): boolean {
   if (!isObject(schema)) return Array.isArray(schema) && schema.some(offersChange);
-  const values = [schema.const, schema.enum].flat().filter((value) => typeof value === 'string');
-  return values.some((value) => CHANGING.has(wordsOf(value)[0] as string)) || Object.values(schema).some(offersChange);
+  const values = Array.isArray(schema.enum) ? schema.enum : [schema.enum];
+  return isChangingValue(schema.const) || values.some(isChangingValue) || Object.values(schema).some(offersChange);
 }
 
 /** `configured` is the tool's `readOnly` setting, which overrides all that the definition shows. */

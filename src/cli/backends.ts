@@ -7,7 +7,7 @@ import { ANYONE } from '../auth/caller.js';
 import { type GatewayError, UsageError } from '../base/errors.js';
 import { clip, percentEncode } from '../base/text.js';
 import { Batch } from '../batch/batch.js';
-import type { CallRequest } from '../call/call.js';
+import { newRequest } from '../call/call.js';
 import { SOLE_SERVER } from '../config/config.js';
 import { isObject, Json, pointerToken, valueAt } from '../json/json.js';
 import { problemText } from '../results/problem.js';
@@ -65,12 +65,13 @@ async function withLocalBackend(line: CommandLine, target: Target, work: Work): 
     (gateway, cancellation) => {
       // No key is asked for, because whoever can read the config has every key in it already.
       const common = { id: randomUUID().slice(0, 8), headers: headersFrom(line.flags), directives: {}, cancellation };
-      const requestFor = (body: string): CallRequest => ({
-        ...common,
-        caller: ANYONE,
-        address: { kind: 'tool', server, name: tool },
-        input: { body },
-      });
+      const requestFor = (body: string) =>
+        newRequest({
+          ...common,
+          caller: ANYONE,
+          address: { kind: 'tool', server, name: tool },
+          input: { body },
+        });
       const outages = new Map();
       return work({
         interrupted: cancellation,

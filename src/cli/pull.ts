@@ -156,7 +156,7 @@ class PullRun {
         this.totals.rows += rows.length;
         this.totals.pages++;
         this.totals.calls += page.calls;
-        yield { ...page, rows, key };
+        yield { key, ...page, rows };
       }
     } catch (error) {
       throw new Error(`${this.what.input ? `Row ${number} of the input, ${clip(args, 200)}: ` : ''}${describe(error)}`);

@@ -3,7 +3,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type Negotiator from 'negotiator';
 import { Cancellation } from '../async/cancellation.js';
 import { GatewayError } from '../base/errors.js';
-import type { Call, CallRequest, Input } from '../call/call.js';
+import { type Call, type CallRequest, type Input, newRequest } from '../call/call.js';
 import { directivesOf, traceOf } from '../call/headers.js';
 import type { Address } from '../catalog/operation.js';
 import type { Gateway } from '../gateway.js';
@@ -21,7 +21,7 @@ import { PAGE_TYPE, pageDocument } from './rows-route.js';
 
 export function callRequestOf(request: FastifyRequest, address: Address, input: Input = inputOf(request)): CallRequest {
   const { id, caller, headers, method, reservation } = request;
-  return {
+  return newRequest({
     id,
     caller,
     address,
@@ -34,7 +34,7 @@ export function callRequestOf(request: FastifyRequest, address: Address, input: 
     trace: traceOf(headers),
     from: request.ip,
     reservation,
-  };
+  });
 }
 
 /** A server says how long its resources stay fresh. The gateway passes that on and does not keep them itself. */

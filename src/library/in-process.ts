@@ -3,7 +3,7 @@ import { Cancellation } from '../async/cancellation.js';
 import { ignore } from '../async/promises.js';
 import { ANYONE } from '../auth/caller.js';
 import { GatewayError } from '../base/errors.js';
-import type { CallRequest } from '../call/call.js';
+import { type CallRequest, newRequest } from '../call/call.js';
 import { directivesOf, idempotencyKeyIn, traceOf } from '../call/headers.js';
 import { libraryConfig } from '../config/load.js';
 import { openGateway } from './open.js';
@@ -31,7 +31,7 @@ export async function startInProcess(config: GatewayConfig, { logger }: GatewayO
   function requestFor(server: string, name: string, args: object, options: CallOptions): CallRequest {
     gateway.assertOpen();
     const headers = options.headers ? Object.fromEntries(new Headers(options.headers)) : {};
-    return {
+    return newRequest({
       id: `${idPrefix}-${++calls}`,
       // The program that holds the config has every key in it already.
       caller: ANYONE,
@@ -42,7 +42,7 @@ export async function startInProcess(config: GatewayConfig, { logger }: GatewayO
       directives: directivesOf(headers),
       idempotencyKey: idempotencyKeyIn(headers),
       trace: traceOf(headers),
-    };
+    });
   }
 
   return {
