@@ -48,6 +48,11 @@ function recordKey(kind: Kind, { caller, idempotencyKey }: Keyed, config?: Serve
   return `${kind}:${digest(JSON.stringify(config ? [...owner, addressId(config)] : owner))}`;
 }
 
+/** Only a store that release 0.1 could share may hold a record of format 1. */
+async function readFormatOne(records: Records, kind: Kind, request: Keyed): Promise<string | undefined> {
+  return records.reserveFormatOneKey && records.get(recordKey(kind, request));
+}
+
 /** Reads a key's record, in either format. If it cannot be read, nobody can say that the call has not run. */
 async function readRecord<Stored extends Fingerprint>(
   records: Records,
@@ -58,7 +63,7 @@ async function readRecord<Stored extends Fingerprint>(
   try {
     const [text, formatOne] = await Promise.all([
       config && records.get(recordKey(kind, request, config)),
-      records.get(recordKey(kind, request)),
+      readFormatOne(records, kind, request),
     ]);
     const found = text ?? formatOne;
     return found === undefined ? undefined : readVersioned<Stored>(found, 2, 'idempotency record');
@@ -242,7 +247,7 @@ function outcomeUnknown(error: unknown): never {
 }
 
 export async function hasFormatOneRecord(request: Keyed, records: Records): Promise<boolean> {
-  return (await records.get(recordKey('idempotency', request)).catch(outcomeUnknown)) !== undefined;
+  return (await readFormatOne(records, 'idempotency', request).catch(outcomeUnknown)) !== undefined;
 }
 
 /** The index at which the row called `name` was first sent. If it is new, `index` is recorded as that. */
