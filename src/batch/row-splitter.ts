@@ -1,13 +1,13 @@
 import { GatewayError, violationError } from '../base/errors.js';
 import { LineSplitter } from '../base/line-splitter.js';
 import { formatSize } from '../base/units.js';
+import { isSpace } from '../json/large.js';
 
 /** A row's bytes, or why it cannot be had. */
 export type Row = Buffer | GatewayError;
 
 export const LARGE_ROW_BYTES = 262_144;
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
-const isSpace = (byte: number) => byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09;
 
 function brokenArray(detail: string): GatewayError {
   return violationError('invalid-json', 'The array of rows is not JSON', [{ pointer: '', detail }]);

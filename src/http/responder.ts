@@ -88,6 +88,11 @@ export class Responder {
     return this.#send(unstored(reply, JSON_TYPE), text);
   }
 
+  /** The same for another type. Fastify would add a charset to it if the body were a string. */
+  whole(reply: FastifyReply, type: string, text: string): FastifyReply {
+    return this.#send(unstored(reply, type), asBytes(text));
+  }
+
   /** Sends a body that follows in pieces. If the stream fails after its first piece, the connection is broken. */
   stream(reply: FastifyReply, type: string, body: Readable): FastifyReply {
     const { socket } = reply.request.raw;

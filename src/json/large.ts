@@ -23,7 +23,7 @@ export const BYTES_BETWEEN_PAUSES = 2 ** 19;
 const ABRIDGED = { stringBytes: 300, containerBytes: 2 ** 16, parts: 16 };
 
 const [QUOTE, COMMA, COLON, BACKSLASH, OPEN_ARRAY, OPEN_OBJECT] = Buffer.from('",:\\[{');
-const isSpace = (byte: number | undefined) => byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09;
+export const isSpace = (byte: number | undefined) => byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09;
 
 /** Stands for a part in the text around it. It is random so that no string in the data can be mistaken for it. */
 const PLACEHOLDER = randomUUID();
@@ -252,6 +252,7 @@ export async function readAsBytes(bytes: Buffer): Promise<Json | undefined> {
   try {
     return await new Reader(hasByteOrderMark ? bytes.subarray(3) : bytes).read();
   } catch (error) {
+    // Whatever else stopped the reader, such as an unusual shape or a lone surrogate, JSON.parse can still decide.
     return error instanceof SyntaxError ? undefined : Json.tryParse(utf8(bytes) ?? '');
   }
 }

@@ -7,7 +7,7 @@ import type { MemoryBudget } from './budget.js';
 import { Spool } from './spool.js';
 
 /** A socket gives chunks of this size only in the middle of a large message. */
-const LARGE_CHUNK_BYTES = 32_768;
+export const LARGE_CHUNK_BYTES = 32_768;
 
 export interface Pausable {
   pause(): void;

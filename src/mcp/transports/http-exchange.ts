@@ -6,7 +6,7 @@ import { ByteCollector } from '../../base/byte-collector.js';
 import { GatewayError, messageOf } from '../../base/errors.js';
 import { quote } from '../../base/text.js';
 import type { Json } from '../../json/json.js';
-import { type Pausable, ReadAhead } from '../../memory/read-ahead.js';
+import { LARGE_CHUNK_BYTES, type Pausable, ReadAhead } from '../../memory/read-ahead.js';
 import type { ConnectionHost } from '../connection.js';
 import { brokenReply, descriptorShortage, linkFailure, oversized } from '../failures.js';
 import { decoderFor } from './decoders.js';
@@ -14,7 +14,6 @@ import { type EventListener, EventReader } from './event-reader.js';
 import { MessageReader } from './message-reader.js';
 
 const ERROR_BODY_BYTES = 65_536;
-const LARGE_CHUNK_BYTES = 32_768;
 const ABORTED = new Error('the request was given up');
 const OPEN_BRACE = 0x7b;
 const OPENS_EVENT = /^\s*(event|data|id|retry)?:/;
