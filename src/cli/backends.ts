@@ -15,6 +15,7 @@ import { type PulledPage, type PullOptions, pullPages } from '../rows/pull.js';
 import { PULL_HEADER, problemError, pullHeader, readPages } from '../rows/remote.js';
 import type { Schema } from '../schema/keywords.js';
 import { ToolSchema } from '../schema/tool-schema.js';
+import { sourceId } from '../store/keys.js';
 import { type CommandLine, headersFrom } from './arguments.js';
 import { gatewayClient } from './store-access.js';
 
@@ -24,6 +25,8 @@ export interface Target {
 }
 
 export interface CallBackend {
+  /** Tells this server from another of the same name, as staging from production. */
+  source: string;
   /** `body` is the result, or the problem document. */
   call(json: string): Promise<{ ok: boolean; body: string; omitted?: string | undefined }>;
   /** Writes a batch's lines to `output`, and leaves it open. */
@@ -74,6 +77,7 @@ async function withLocalBackend(line: CommandLine, target: Target, work: Work): 
         });
       const outages = new Map();
       return work({
+        source: config.servers.map(sourceId).join(),
         interrupted: cancellation,
         call: (json) =>
           gateway.pipeline.call(requestFor(json)).then(
@@ -116,6 +120,7 @@ function throughGateway(address: string, line: CommandLine, { server, tool }: Ta
   };
   const asJson = { 'content-type': 'application/json' };
   return {
+    source: address.replace(/\/+$/, ''),
     async call(json) {
       const { statusCode, headers, body } = await send(toolPath, asJson, json);
       return { ok: statusCode === 200, body: await body.text(), omitted: headers['omitted-content']?.toString() };

@@ -26,7 +26,7 @@ interface Pull {
   /** It counts from 1. */
   number: number;
   args: string;
-  /** Stands for the tool and its arguments, less the one that `--since` sets. */
+  /** Stands for the server, the tool and its arguments, less the one that `--since` sets. */
   key: string;
   tracker: MarkTracker | undefined;
   from?: Position | undefined;
@@ -34,6 +34,7 @@ interface Pull {
 
 type PageOfPull = PulledPage & { key: string };
 
+/** CSV is spooled through a budget. This one refuses nothing, and only says how much stays in memory before a file is used. */
 const UNLIMITED = { memory: 2 ** 50, cacheSize: 0, unsentSize: 2 ** 20, queue: 0, timeout: 0 };
 
 const describe = (error: unknown) =>
@@ -104,7 +105,13 @@ class PullRun {
         ([name]) => name !== since?.argument,
       );
       const key = digest(
-        canonicalText([this.what.target, since?.argument, since?.pointer, Object.fromEntries(others)]),
+        canonicalText([
+          this.backend.source,
+          this.what.target,
+          since?.argument,
+          since?.pointer,
+          Object.fromEntries(others),
+        ]),
       );
       const tracker = this.marks?.track(key);
       const mark = since && tracker?.before && new Outline(args).with([since.argument], tracker.before.value).text;
@@ -208,7 +215,7 @@ export async function run(line: CommandLine): Promise<number> {
   const marks = since && new Marks(since.state, since.pointer);
   return withBackend(line, target, async (backend) => {
     const command = digest(
-      canonicalText([target, line.server, exactValue(Json.parse(json)), since, [...mapping], Boolean(input)]),
+      canonicalText([backend.source, target, exactValue(Json.parse(json)), since, [...mapping], Boolean(input)]),
     );
     const output = settings.output === undefined ? undefined : new PartialOutput(settings.output, command, resume);
     const pullRun = new PullRun(backend, settings, { target, json, input }, marks);

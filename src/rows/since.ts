@@ -1,5 +1,5 @@
 // `pull --since` passes the greatest value that earlier whole pulls saw, so that each run fetches only what is new. That
-// value is a mark. It belongs to a tool and its other arguments, and moves only once a pull's output is whole.
+// value is a mark. It belongs to a server, a tool and its other arguments, and moves only once the output is whole.
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { digest } from '../base/digest.js';
@@ -137,7 +137,7 @@ export class Marks {
     this.#before = this.#read();
   }
 
-  /** `key` stands for the tool and its other arguments. */
+  /** `key` stands for the server, the tool and its other arguments. */
   track(key: string): MarkTracker {
     return new MarkTracker(this.pointer, this.#before[key]);
   }

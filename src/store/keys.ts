@@ -49,6 +49,13 @@ export const environmentId = memoised((config: ServerConfig) =>
   idOf(surroundingsOf(config), withoutSecrets(queryOf(config))),
 );
 
+/** Whose data a server gives, for what must outlast every rotated secret and a change of folder, as a pull's mark must. */
+export function sourceId(config: ServerConfig): string {
+  const { endpoint } = config;
+  const settings = Object.entries('url' in endpoint ? endpoint.headers : endpoint.env);
+  return idOf(addressId(config), withoutSecrets(queryOf(config)), withoutSecrets(settings));
+}
+
 /** The budget of a server, or of one of its tools. */
 export const serverBudget = (config: ServerConfig, tool?: string): string =>
   `server:${serverId(config)}${tool === undefined ? '' : `:${tool}`}`;

@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { blocks, customers, PAGED, toolsFor } from '../rows/shapes.js';
 import { scratchFolder } from '../support/cleanup.js';
-import { CLI, runCli, spawnCli, startGateway } from '../support/gateway.js';
+import { CLI, runCli, spawnCli, startGateway, writeConfig } from '../support/gateway.js';
 import { startHttpUpstream } from '../support/http-upstream.js';
 import { array, integer, object, string } from '../support/schemas.js';
 
@@ -177,6 +177,30 @@ test('--since does not move its mark past a change that was made during the pull
   const args = [argsFor({ intercept }), '--output', 'out.ndjson', '--since', 'since=/at'];
   for (const _ of ['first', 'second']) expect((await pull('paged_changes', args, { cwd })).code).toBe(0);
   expect(readFileSync(join(cwd, 'out.ndjson'), 'utf8')).toBe(ndjson([{ id: 1, at: old }, all[1], ...all]));
+});
+
+test("--since keeps a server's mark through a rotated key, and from another server of its name", async () => {
+  const cwd = scratchFolder();
+  const asked = [];
+  const run = ({ since }) => {
+    asked.push(since);
+    return blocks([{ at: 5 }]);
+  };
+  const tools = { list_changes: { inputSchema: object({ since: integer }), run } };
+  const [staging, production] = await Promise.all([startHttpUpstream({ tools }), startHttpUpstream({ tools })]);
+  const headers = (key, tenant) => ({ authorization: `Bearer ${key}`, 'x-tenant': tenant });
+  for (const s of [
+    { url: `${staging.url}?apiKey=old`, headers: headers('old', 'a') },
+    { url: `${staging.url}?apiKey=new`, headers: headers('new', 'a') },
+    { url: staging.url, headers: headers('new', 'b') },
+    { url: production.url, headers: headers('new', 'a') },
+  ]) {
+    const config = writeConfig({ mcpServers: { s } });
+    await runCli(['pull', '--config', config, 's', 'list_changes', '--since', 'since=/at', '--state', 'marks'], {
+      cwd,
+    });
+  }
+  expect(asked).toEqual([undefined, 5, undefined, undefined]);
 });
 
 test('--since does not move its mark past rows that a limit cut off', async () => {
