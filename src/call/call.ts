@@ -21,6 +21,7 @@ import type { CallResult } from '../results/result.js';
 import type { Store } from '../store/store.js';
 import type { Session } from '../upstream/session.js';
 import type { Upstream } from '../upstream/upstream.js';
+import type { PullCache } from './layers/pull-cache.js';
 
 /** The request's `Cache-Control`. */
 export interface Directives {
@@ -57,6 +58,8 @@ export interface CallRequest {
   background?: boolean;
   /** Set on a page of a pull, whose result gets no `result` setting. */
   page?: PageRequest;
+  /** What the pages of that pull share in the cache. Its first page must be run before any other. */
+  pull?: PullCache;
   /** The memory that the arguments take. The call keeps it until it ends. */
   reservation?: Reservation | undefined;
   /** Raises the time limit, as a job does. */

@@ -124,6 +124,7 @@ class PageFetcher {
       id: this.#started++ === 0 ? id : `${id}.${this.#started}`,
       caller,
       page,
+      pull: this.cache,
       cancellation: new Cancellation(),
       idempotencyKey: idempotencyKey && `${idempotencyKey}\npage ${digest(keyOf(page))}`,
       background: true,
@@ -132,7 +133,7 @@ class PageFetcher {
       prepare: async () => {
         const call = await pipeline.prepare(scope);
         pageCall.call = call;
-        return this.cache.page(call);
+        return call;
       },
       run: (_: CallScope, call: Call) => this.#counted(pipeline.run(scope, call)),
     };

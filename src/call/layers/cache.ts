@@ -9,7 +9,6 @@ import { isToolCall, type Layer, type ToolCall } from '../call.js';
 import { Coalescer } from './coalescer.js';
 import { Entries, type Place } from './entries.js';
 import { cacheStatus, fromEntry, HIT, isUsable, notCached } from './freshness.js';
-import { pullOf } from './pull-cache.js';
 
 export const BYPASS = cacheStatus('fwd=bypass');
 
@@ -53,9 +52,8 @@ export const cache: Layer = (next, services) => {
   }
 
   async function serve(call: ToolCall, policy: CachePolicy): Promise<CallResult> {
-    const { directives } = call.request;
+    const { directives, pull } = call.request;
     const place = directives.noStore ? undefined : entries.placeOf(call);
-    const pull = pullOf(call);
     if (pull) return pull.serve(call, { policy, place, entries, coalescer, bypass });
     const looking = place && entries.lookup(call, place);
     const found = looking instanceof Promise ? await looking : looking;

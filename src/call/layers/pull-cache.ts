@@ -7,7 +7,7 @@ import { GatewayError } from '../../base/errors.js';
 import { type CachePolicy, PULL_GRACE_MS } from '../../catalog/tool.js';
 import type { CallResult } from '../../results/result.js';
 import type { CacheEntry } from '../../store/store.js';
-import type { Call, Invoke, ToolCall } from '../call.js';
+import type { Invoke, ToolCall } from '../call.js';
 import type { Coalescer } from './coalescer.js';
 import type { Entries, Place } from './entries.js';
 import { cacheStatus, fromEntry, HIT, isUsable, notCached } from './freshness.js';
@@ -28,8 +28,6 @@ type Plan = { kind: 'bypass' } | { kind: 'replay' } | { kind: 'record'; saveInde
 /** Tells an entry from one that has since replaced it. */
 const versionOf = ({ askedAt, storedAt, etag }: CacheEntry) => `${askedAt} ${storedAt} ${etag}`;
 
-export const pullOf = (call: Call): PullCache | undefined => (call as { pull?: PullCache }).pull;
-
 function pageIsGone(): GatewayError {
   const detail = 'The pull was being served from the cache, and its later pages have since been dropped. Run it again.';
   return new GatewayError('incomplete', detail);
@@ -42,11 +40,6 @@ export class PullCache {
   #first: { key: string; version?: string } | undefined;
   #newestAskedAt = 0;
   #everyPageIsKept = true;
-
-  /** Marks a call as a page of this pull. The first page must be run before any other. */
-  page(call: Call): Call {
-    return Object.assign({ pull: this }, call);
-  }
 
   /** Lets later pulls use this one's pages. Call it only when the pull has reached its end. */
   async finish(): Promise<void> {
