@@ -29,7 +29,7 @@ const stderrOf = (error: GatewayError) => detailsOf(error).find((detail) => deta
 const withoutNumbers = (text: string) => text.replace(/\d+/g, '');
 
 const failureWith = (credential: Credential, upstream: Upstream, interrupted: Cancellation) =>
-  upstream.browse(credential, interrupted).then(() => undefined, GatewayError.from);
+  upstream.catalogs.browse(credential, interrupted).then(() => undefined, GatewayError.from);
 
 /**
  * A child that needs a caller's credential exits without one, and so does a child that cannot run at all. It passes only

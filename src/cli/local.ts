@@ -75,7 +75,7 @@ export function credentialFor({ config }: Upstream, gateway: Gateway, { flags }:
 export function catalogsOf(gateway: Gateway, line: CommandLine, cancellation: Cancellation): Promise<Catalog[]> {
   return Promise.all(
     [...gateway.upstreams.values()].map((upstream) =>
-      upstream.browse(credentialFor(upstream, gateway, line), cancellation).catch((error: GatewayError) => {
+      upstream.catalogs.browse(credentialFor(upstream, gateway, line), cancellation).catch((error: GatewayError) => {
         const advice =
           upstream.state === 'per-caller' ? ' Name this server alone, and give a credential with --header.' : '';
         const message = [error.message, error.facts?.diagnosis].filter(Boolean).join(' ');

@@ -62,7 +62,7 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
       ({ name }) => caller.maySee(name) || routed.includes(name),
     );
     const catalogs = await Promise.all(
-      upstreams.map((upstream) => upstream.browseKept(undefined, cancellation).catch(ignore)),
+      upstreams.map((upstream) => upstream.catalogs.browseKept(undefined, cancellation).catch(ignore)),
     );
     const missing = upstreams.filter((_, index) => !catalogs[index]).map(({ name }) => name);
     return { catalogs: catalogs.flatMap((catalog) => catalog ?? []), merged: true, missing };
@@ -73,7 +73,7 @@ export function documentRoutes(app: FastifyInstance, gateway: Gateway, responder
     const { config } = upstream;
     const cancellation = cancelOnHangUp(reply);
     const credential = forwardedCredential(config, reply.request.headers, gateway.callers, caller);
-    const browsing = upstream.browseKept(credential, cancellation);
+    const browsing = upstream.catalogs.browseKept(credential, cancellation);
     const catalog = await cancellation.within(config.timeout, timedOut, browsing).catch((caught) => {
       // The console learns from these which credentials to ask for.
       const forwarded = forwardedHeaders(config).map((header) => [

@@ -106,9 +106,11 @@ export class Catalogs {
   /** The server's present catalog, for someone who is looking rather than calling. */
   async browse(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
     const list = async (credential: Credential | undefined) => {
-      let held: RefCount | undefined;
+      const held: RefCount[] = [];
       const user = { request: { caller: ANYONE, headers: {} }, credential };
-      return this.current(user, cancellation, (refs) => (held = refs)).finally(() => held?.release());
+      return this.current(user, cancellation, (refs) => held.push(refs)).finally(() => {
+        for (const refs of held) refs.release();
+      });
     };
     const needsCaller = () => credential && this.upstream.state === 'per-caller';
     if (credential?.id || needsCaller()) return list(credential);

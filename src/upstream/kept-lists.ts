@@ -1,6 +1,7 @@
 // The last tool list that each credential was given, in memory and in the store. With it a call can be looked up, checked
 // and served from the cache with no session: after a restart, during an outage, or when its session has been closed.
 import { LRUCache } from 'lru-cache';
+import { recentlyUsed } from '../base/recently-used.js';
 import type { ToolList } from '../catalog/catalog.js';
 import { Json, withMembers } from '../json/json.js';
 import type { ServerInfo } from '../mcp/connection.js';
@@ -27,10 +28,7 @@ function decode(text: string | undefined): ToolList | undefined {
 
 /** Credentials mostly get the same list, so each one only points to its list, which is kept once under its digest. */
 export class KeptLists {
-  #digests = new LRUCache<string, { digest: string; savedAt: number }>({
-    maxSize: MAX_CREDENTIALS,
-    sizeCalculation: () => 1,
-  });
+  #digests = recentlyUsed<{ digest: string; savedAt: number }>(MAX_CREDENTIALS);
   #lists = new LRUCache<string, ToolList>({
     max: MAX_LISTS,
     maxSize: MAX_LIST_CHARACTERS,

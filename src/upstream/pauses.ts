@@ -1,11 +1,11 @@
-import { LRUCache } from 'lru-cache';
+import { recentlyUsed } from '../base/recently-used.js';
 import { type Moment, msSince, thisMoment } from '../store/clock.js';
 
 const MAX_PAUSES = 10_000;
 
 /** The credentials with which a vendor has asked, by `Retry-After`, that no call be made. A pause holds in every session. */
 export class Pauses {
-  #pauses = new LRUCache<string, { since: Moment; ms: number }>({ maxSize: MAX_PAUSES, sizeCalculation: () => 1 });
+  #pauses = recentlyUsed<{ since: Moment; ms: number }>(MAX_PAUSES);
 
   begin(identity: string, ms: number): void {
     if (ms > this.msLeft(identity)) this.#pauses.set(identity, { since: thisMoment(), ms });

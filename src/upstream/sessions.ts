@@ -3,16 +3,16 @@
 // reads, and a call that could leave state there gets its caller a session of its own, for all its calls from then on.
 import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
-import { LRUCache } from 'lru-cache';
 import type { Cancellation } from '../async/cancellation.js';
 import type { Awaitable } from '../async/promises.js';
 import { type Caller, unauthenticated } from '../auth/caller.js';
 import { type Credential, forwardedHeaders } from '../auth/passthrough.js';
+import { recentlyUsed } from '../base/recently-used.js';
 import { SessionPool } from './pool.js';
 import { type Session, type SessionOptions, stateLost, toolSessionLost } from './session.js';
 import type { Upstream } from './upstream.js';
 
-export const TOOL_SESSION = 'tool-session';
+const TOOL_SESSION = 'tool-session';
 const MAX_LOST = 100_000;
 /** Stands in a session's key for any caller, where callers are not kept apart. */
 const SOLE_CALLER = { caller: { id: '' }, headers: {} };
@@ -28,7 +28,7 @@ type PooledOptions = Pick<SessionOptions, 'credential' | 'owner' | 'pinned'>;
 export class Sessions {
   readonly pool: SessionPool;
   /** The keys whose state has been lost, and whose caller has not been told yet. */
-  #lost = new LRUCache<string, true>({ maxSize: MAX_LOST, sizeCalculation: () => 1 });
+  #lost = recentlyUsed<true>(MAX_LOST);
 
   constructor(
     private readonly upstream: Upstream,

@@ -1,5 +1,3 @@
-// One server, for as long as the way to reach it stays the same: its sessions, its catalogs, its limits and its state.
-import type { Cancellation } from '../async/cancellation.js';
 import { settlesWithin } from '../async/promises.js';
 import { RefCount } from '../async/ref-count.js';
 import type { Callers } from '../auth/callers.js';
@@ -183,16 +181,6 @@ export class Upstream {
   /** Names a forwarded credential's entries in the store, so that they can be dropped together. */
   credentialScope({ id }: Credential): string {
     return endpointId(this.config) + id;
-  }
-
-  /** The server's present catalog, for someone who is looking rather than calling. */
-  browse(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
-    return this.catalogs.browse(credential, cancellation);
-  }
-
-  /** Like `browse`, but with the kept list while the server is down or slow to start. */
-  browseKept(credential: Credential | undefined, cancellation: Cancellation): Promise<Catalog> {
-    return this.catalogs.browseKept(credential, cancellation);
   }
 
   /** Throws the error of a request. If the upstream denied the credential, its entries are dropped first. */
