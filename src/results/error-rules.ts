@@ -4,7 +4,7 @@
 import { GatewayError } from '../base/errors.js';
 import { clip } from '../base/text.js';
 import type { Tool } from '../catalog/tool.js';
-import type { ErrorRule } from '../config/schema.js';
+import type { Condition, ErrorRule } from '../config/schema.js';
 import { sameValue } from '../json/exact.js';
 import { isObject, type Json } from '../json/json.js';
 import type { Outline } from '../json/outline.js';
@@ -23,11 +23,12 @@ const isEmptiedMember = namesLike('success | ok | data | results? | messages | w
 const SUSPECT =
   /"\W{0,6}(?:(?:an )?error|failed)(?!s?\\*"\s*:\s*(?:null|\[\]))|(?:success|ok)\\*"\s*:\s*false|status_?(?:code)?\\*"\s*:\s*\\*"?[45]\d\d\b/i;
 /** Likewise for the fainter signs of the second rule. Many results have these, so only short ones are searched. */
-const FAINTLY_SUSPECT = /err|exception|fail|unable|traceback|http [45]|"(?:code|detail|doc\w*url|__type)\b/i;
+const FAINTLY_SUSPECT =
+  /err|exception|fail|unable|could not|错误|失败|エラー|오류|ошибка|fehler|traceback|http [45]|"(?:code|detail|doc\w*url|__type)\b/i;
 const MAX_FAINT_LENGTH = 8192;
 /** How the text of an error opens: "Error", "Database error:", "TypeError:", "Request failed", "HTTP 429" and the like. */
 const OPENS_AS_ERROR =
-  /^\W{0,6}(?:(?:an )?error\b|failed\b|(?!no )(?:[a-z]+ ){0,2}[a-z]*(?:error|exception)(?: ?\(?\d{3}\)?)?:|[a-z]+ failed(?::| with\b)|unable to\b|traceback \(|http [45]\d\d\b)/i;
+  /^\W{0,6}(?:(?:an )?error\b|failed\b|(?!no )(?:[a-z]+ ){0,2}[a-z]*(?:error|exception)(?: ?\(?\d{3}\)?)?:|[a-z]+ failed(?::| with\b)|(?:unable to|could not)\b|(?:错误|失败|エラー|오류|ошибка|fehler|erreur|erro) ?[:：]|traceback \(|http [45]\d\d\b)/i;
 const EDGE_LENGTH = 512;
 const FIRST_NAME = /^[\s[]*\{\s*(?:"result"\s*:\s*"?[\s[]*\{\s*\\*)?"(\w+)/;
 /** With more prose than this around it, an error object is more likely an example in a document. */
@@ -124,9 +125,14 @@ function describe(error: Outline): Told {
   return { error, detail, status };
 }
 
-function errorByRule(json: Outline, { pointer, equals, detail, status }: ErrorRule): Told | undefined {
+export function meets(json: Outline, { pointer, equals }: Condition): boolean {
   const value = json.at(pointer);
-  if (!value || !(equals === undefined ? value.isFilled : sameValue(value.text, equals))) return undefined;
+  return value !== undefined && (equals === undefined ? value.isFilled : sameValue(value.text, equals));
+}
+
+function errorByRule(json: Outline, rule: ErrorRule): Told | undefined {
+  if (!meets(json, rule)) return undefined;
+  const { detail, status } = rule;
   const usual = describe(json);
   const told = detail === undefined ? undefined : json.at(detail);
   return {
@@ -149,6 +155,7 @@ export function errorIn(data: Data, { settings: { errorWhen } }: Tool): Told | u
 const isErrorText = namesLike('err | exception | err(or)?(msg|message)');
 const isSentenceName = namesLike('message | msg | detail | error');
 const isCodeName = namesLike('(err(or)?)?code');
+const SAYS_SUCCESS = /^"(ok|success\w*|\p{L}{0,4}成功)[.!。！]?"$/iu;
 const SUCCESS = /^"?(0+|2\d\d|ok|success\w*)"?$/i;
 
 /** Whether an object is a message with a code or the like, and no data. Many APIs word an error so, with no mark. */
@@ -164,7 +171,8 @@ function isCodedMessage({ members }: Outline): boolean {
     !value.isFilled ||
     (value.type === 'object' && [...value.members.keys()].every(isErrorMember));
   return (
-    all.some(([name, { type }]) => isSentenceName(name) && type === 'string') &&
+    // Some APIs count a code such as 1 or 20000 as a success, and only their message shows it.
+    all.some(([name, { type, text }]) => isSentenceName(name) && type === 'string' && !SAYS_SUCCESS.test(text)) &&
     (all.some(isSign) || (all.length === 1 && members.has('detail'))) &&
     all.every(holdsNoData)
   );
@@ -185,6 +193,7 @@ function hasMarkOfFailure(object: Outline): boolean {
     [...object.members].some(([name, value]) => isErrorText(name) && value.string && !SUCCESS.test(value.text)) ||
     says('isError', /^true$/) ||
     says('success', /^false$/) ||
+    says('successful', /^false$/) ||
     says('ok', /^false$/) ||
     says('object', /^"error"$/) ||
     says('status', /^"error"$/i)
@@ -197,15 +206,25 @@ function endsInAnError({ json, kind }: Data): boolean {
   return first !== undefined && last !== undefined && isOnlyAnError(last, false) && !isOnlyAnError(first, false);
 }
 
-/** A record may have any status, but that of an envelope is the status of the request. */
-const hasFailed = ({ members }: Outline): boolean =>
-  [...members].some(([name, value]) => isStatusName(name) && (failureStatus(value) || /^"fail/i.test(value.text)));
+const FAILED_OR_UNFINISHED =
+  /^"[\w ]*?(fail|invalid|denied|limit|exceeded|unauthori|forbidden|timeout|running|pending|queued|processing|scraping|progress|partial)/i;
+
+/** A record may have any status, but that of an envelope is the request's, unless it repeats a filter of the same name. */
+function hasFailed({ members }: Outline, { input }: Tool): boolean {
+  const saysSo = (name: string, { text }: Outline) =>
+    FAILED_OR_UNFINISHED.test(text) && !input?.root().listed.has(name);
+  return [...members].some(([name, value]) => isStatusName(name) && (failureStatus(value) || saysSo(name, value)));
+}
 
 /** The second rule. `envelopes` are the objects around the rows, where those have been found. */
-export function mayBeError(data: Data, { settings }: Tool, envelopes: Outline[] = []): boolean {
-  if (!settings.errorWhen.builtIn) return false;
+export function mayBeError(data: Data, tool: Tool, envelopes: Outline[] = []): boolean {
+  if (!tool.settings.errorWhen.builtIn) return false;
   if (data.prose.some((text) => OPENS_AS_ERROR.test(text)) || holdsOnlyAFailure(data)) return true;
-  return [data.json, ...envelopes].some(hasMarkOfFailure) || envelopes.some(hasFailed) || endsInAnError(data);
+  return (
+    [data.json, ...envelopes].some(hasMarkOfFailure) ||
+    envelopes.some((one) => hasFailed(one, tool)) ||
+    endsInAnError(data)
+  );
 }
 
 /** Whether an object has a sentence and nothing but the members of an error, even if none of them marks a failure. */

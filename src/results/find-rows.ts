@@ -12,6 +12,7 @@ import { isOnlyAMessage } from './error-rules.js';
 import { withInnerJson } from './inner-json.js';
 import {
   isBookkeeping,
+  isCurrentPage,
   isPagingMember,
   isTotal,
   mayBeNext,
@@ -41,9 +42,11 @@ const isListName = namesLike('items | data | values? | entries | list | elements
 const isColumnsName = namesLike('columns | cols | column(names|headers) | fields | headers | meta');
 const isOwnId = namesLike('id | uuid | guid');
 const isLabel = namesLike('key | name | fullname | title | email | number | sku | slug | login | username');
-const isIdOfSomething = (name: string) => /(_id|Id|ID|_no|_number|Number)$/.test(name) && !isBookkeeping(name);
+const isIdOfSomething = (name: string) =>
+  /(_id|Id|ID|_no|_number|Number)$/.test(name) && !isBookkeeping(name) && !isCurrentPage(name);
 /** A record with an id may have such a member, as a printer has a page size. Without an id, only an envelope does. */
 const describesPage = namesLike('pagesize | (results|items|hits|rows)?perpage | maxresults | total(count|results)');
+const isRowCount = namesLike('(key|result|item|record)s?count');
 const MAX_DEPTH = 4;
 
 export const invalidResult = (detail: string) => new GatewayError('invalid-result', detail, { outcome: 'ran' });
@@ -96,16 +99,15 @@ function rivalsOfRecord({ members }: Outline, pointer: string, toolName: string)
 function candidatesIn(object: Outline, pointer: string, toolName: string, depth: number): Candidate[] {
   if (depth > MAX_DEPTH) return [];
   const names = [...object.members.keys()];
-  if (names.some(isOwnId) && !names.some(provesEnvelope)) return rivalsOfRecord(object, pointer, toolName);
+  const isProven = names.some(provesEnvelope);
+  if (names.some(isOwnId) && !isProven) return rivalsOfRecord(object, pointer, toolName);
   const isEnvelope =
-    names.some(describesPage) ||
-    names.some(provesEnvelope) ||
-    [...object.members.values()].some((one) => isAboutPaging(one));
+    isProven || names.some(describesPage) || [...object.members.values()].some((one) => isAboutPaging(one));
   const others = [...object.members].filter(
     ([name, value]) => !isBookkeeping(name) && !(value.type === 'array' && !holdsScalars(value)),
   );
-  const isLabelled = !isEnvelope && names.some((name) => isLabel(name) || isIdOfSomething(name));
-  const isBesidePaging = names.some((name) => isPagingMember(name) || mayBeNext(name));
+  const isLabelled = !isProven && names.some((name) => isLabel(name) || isIdOfSomething(name));
+  const isBesidePaging = names.some((name) => isPagingMember(name) || mayBeNext(name) || isCurrentPage(name));
   const found = [...object.members].flatMap(([name, value]): Candidate[] => {
     const here = `${pointer}/${pointerToken(name)}`;
     const isSurelyNamed = isRowsName(name) || isNamedByTool(name, toolName);
@@ -114,10 +116,10 @@ function candidatesIn(object: Outline, pointer: string, toolName: string, depth:
     // A list under a bookkeeping name, such as `messages`, is the rows only if nothing else is.
     const mayHoldRows = /^(messages|page)$/.test(name) || (value.type === 'array' && /^(fields|columns)$/.test(name));
     if (isBookkeeping(name) && !isSurelyNamed && !mayHoldRows) return [];
-    if (isLabelled && !isSurelyNamed && !(isNamed && namesAList(toolName))) return [];
+    if (isLabelled && !isEnvelope && !isSurelyNamed && !(isNamed && namesAList(toolName))) return [];
     if (value.type === 'object') {
       const inner = candidatesIn(value, here, toolName, depth + 1);
-      return isNamed || isAlone || isEnvelope
+      return isNamed || isAlone || (isEnvelope && !isLabelled)
         ? inner
         : inner.filter((one) => one.isNamed || one.isInEnvelope).map((one) => ({ ...one, isDoubtful: true }));
     }
@@ -125,7 +127,7 @@ function candidatesIn(object: Outline, pointer: string, toolName: string, depth:
     const isEmptyList = value.type === 'null' && (isSurelyNamed || isEnvelope || (isNamed && isAlone));
     if (value.type !== 'array' && !isEmptyList) return [];
     if (holdsScalars(value) && !isNamed && !isEnvelope && !(isAlone && object.members.size <= 3)) return [];
-    const isSure = isEnvelope || isSurelyNamed || (!isLabelled && (isNamed || isAlone || isBesidePaging));
+    const isSure = isSurelyNamed || (!isLabelled && (isEnvelope || isNamed || isAlone || isBesidePaging));
     return [{ pointer: here, isNamed, isInEnvelope: isEnvelope, isDoubtful: !isSure }];
   });
   if (isLabelled && found.length === 0) return rivalsOfRecord(object, pointer, toolName);
@@ -136,6 +138,8 @@ function candidatesIn(object: Outline, pointer: string, toolName: string, depth:
     (one: Candidate) => one.isNamed,
     (one: Candidate) => !isBookkeeping(one.pointer.split('/').at(-1) as string),
     (one: Candidate) => !holdsScalars(listOf(one)),
+    // The `edges` of a GraphQL connection repeat its `nodes`. Those of a graph do not.
+    (one: Candidate) => names.includes('pageInfo') && one.pointer === `${pointer}/nodes`,
   ];
   const isNamedList = (one: Candidate) => one.isNamed && listOf(one).type === 'array';
   const left = preferences.reduce((some, prefers) => (some.some(prefers) ? some.filter(prefers) : some), found);
@@ -212,7 +216,7 @@ function listsIn({ itemTexts }: Outline, areBlocks: boolean): string[] {
 function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): boolean {
   const names = [...members.keys()];
   const isAbsent = (name: string) => isPaged && members.get(name)?.type === 'null';
-  const countsNone = ([name, { text }]: [string, Outline]) => /count$/i.test(name) && text === '0';
+  const countsNone = ([name, { text }]: [string, Outline]) => text === '0' && (isTotal(name) || isRowCount(name));
   if (names.some(provesEnvelope) && [...members].some(countsNone) && ![...members.values()].some(holdsObjects))
     return true;
   if (type !== 'object' || !names.every((name) => isBookkeeping(name) || isAbsent(name))) return false;
@@ -228,7 +232,7 @@ function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): boolean 
 const ROW_WORD = /^(results?|rows?|records?|items?|documents?|match(es)?|entries|hits|data)$/;
 
 const FAILURE_WORD =
-  /^([1-9]\d*|errors?|fail[a-z]*|cannot|could|unable|denied|permission|access|timed|timeout|exceeded|quota|throttled|unavailable|unauthorized|forbidden|invalid|expired|retry|not|such)$/;
+  /^([1-9]\d*|errors?|fail[a-z]*|cannot|could|unable|denied|permission|access|timed|timeout|exceeded|quota|throttled|unavailable|unauthorized|forbidden|invalid|expired|retry)$/;
 
 /** Whether prose is blank, or says no more than "No issues found" or "Total results: 0". */
 function saysNoRows(prose: string, toolName: string): boolean {
@@ -238,6 +242,7 @@ function saysNoRows(prose: string, toolName: string): boolean {
   const words = unquoted.match(/[a-z]+|\d+/g) ?? [];
   // Words in another script may tell of a failure too.
   if (/(?!\p{Script=Latin})\p{L}/u.test(unquoted) || words.some((word) => FAILURE_WORD.test(word))) return false;
+  if (/\bno such\b|\bnot (found|exist|auth|logged|connected|configured)/.test(unquoted)) return false;
   const isRowWord = (word = '') => ROW_WORD.test(word) || (word.endsWith('s') && isNamedByTool(word, toolName));
   return words.some((word, at) => {
     if (word === '0' && isRowWord(words[at - 1])) return true;

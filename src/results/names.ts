@@ -26,41 +26,43 @@ export function namesLike(pattern: string): (name: string) => boolean {
 /** Leads to the next page, and to nothing else. */
 export const isNext = namesLike(`
   (odata)?next(page|records|results?|batch)?(cursor|(page|skip|continuation)?token|link|url|uri|href|path|marker|offset|
-  start(at|index|cursor|key)?|skip|key|number|(search)?after|(max)?id|batch)? |
+  start(at|index|cursor|key)?|skip|key|number|(search)?after|(max)?id|batch|info)? |
   (next)?continuation(token|cursor)? | (end|after|continue)cursor | (last|next)evaluated[a-z]+ | lastkey`);
 /** Leads to the next page in some APIs, and in others only repeats what the request asked for. */
 export const mayBeNext = namesLike(`
-  (page)?cursor | (starting|search)?after | continue | marker | bookmark | offset | scrollid | (page|pagination|skip|continue)token`);
+  (page)?cursor | (starting|search)?after | continue | marker | bookmark | offset | scrollid | lastid |
+  (page|pagination|skip|continue)token`);
 
 /** True if there are more rows, and false at the end. */
 export const isMoreFlag = namesLike(
   'has(more|next)[a-z]* | more(results|available|records|items[a-z]*)? | istruncated',
 );
 /** True at the end, and false if there are more rows. */
-export const isEndFlag = namesLike('(is)?done | last | islast(page)? | endof(stream|results|list)');
+export const isEndFlag = namesLike('(is)?done | (is|job)?complete | last | islast(page)? | endof(stream|results|list)');
 /** Filled if rows were left out. Otherwise it says nothing of further pages. */
 export const isTruncationFlag = namesLike(
-  '(was|results?|rows)?truncated | truncation | limitreached | (is|was)?limited | exceeded[a-z]*limit',
+  '(was|results?|rows|output|response|data|list)?truncated | truncation | limitreached | (is|was)?limited | exceeded[a-z]*limit',
 );
 /** True if the search gave up, so that rows are missing which no further page holds. */
 export const isPartialFlag = namesLike('incomplete(results|search) | (is)?partial(results?)? | timedout');
 /** Holds a sentence for the reader. */
-export const isRemark = namesLike('message | notes? | notice | warnings? | hint | info | summary');
+export const isRemark = namesLike('message | notes? | notice | warnings? | hint | info | [a-z]*summary');
 
 export const isTotal = namesLike(`
-  (estimated)?total(count|size|results|items|rows|records|hits|entries|elements|matches|found)? | (odata|row)?count | numfound |
+  (estimated)?total(count|size|results|items|rows|records|hits|entries|elements|matches|found|available)? | (odata|row)?count | numfound |
   nbhits | queryresultscount`);
 /** How many rows come after this page. */
 export const isRemainder = namesLike('remaining(count|results|items|rows|records|itemcount)?');
 export const isPageCount = namesLike('totalpages | pagecount | (num|nb)pages | lastpage');
-export const isCurrentPage = namesLike('(current)?page(number)?');
+export const isCurrentPage = namesLike('(current)?page(number)? | pagina | seite');
 
 /** An object that holds paging members. */
 export const isPagingGroup = namesLike(`
   pagination | paging | page(info)? | (response)?meta(data)? | links | resultinfo | info | cursors? | next(page)?`);
 
 const isOtherBookkeeping = namesLike(`
-  object | kind | type | status | success | ok | message | errors? | messages | warnings? | (request|trace|query)id |
+  object | kind | type | status(code)? | success | ok | message | (err)?msg | err(or)?code | errors? | (error|warning)?messages |
+  warnings? | include[sd] | (request|trace|query)id |
   limit | offset | skip | start(at|cursor)? | size | perpage | pagesize | maxresults | prev(ious)?(page|cursor)? |
   (row|result|item|record)s?count | returned | resultsizeestimate | scannedcount | took | shards | duration(ms)? | elapsed(ms)? | sourceid |
   query | sql | etag | url | odatacontext | expand | appliedlimits | columns | column(names|types) | fields | headers`);

@@ -124,7 +124,9 @@ function byCounter(page: PageFacts, counter: Counter): Next | undefined {
   const given = valueIn(page.args, counter)?.number;
   const echoed = unit === 'page' && (marks.page === 0 || marks.page === 1) ? marks.page : undefined;
   // An offset that counts from 1, as SCIM's does, shows that by the value which the first result repeats.
-  const isFromOne = unit === 'row' && found.envelopes.some(({ members }) => members.get(nameOf(counter))?.number === 1);
+  // Beside one row, `"offset": 1` may be the next offset instead.
+  const mayEcho = unit === 'row' && (count !== 1 || /^start/i.test(nameOf(counter)));
+  const isFromOne = mayEcho && found.envelopes.some(({ members }) => members.get(nameOf(counter))?.number === 1);
   const current = given ?? echoed ?? (isFromOne ? 1 : start);
 
   const sure = paging.setting?.step ? [] : marks.next.filter(({ isSure }) => isSure);
@@ -163,7 +165,13 @@ function offersMore({ isSure, value }: NextMark, args: Outline): boolean {
 function byName({ paging, marks, args }: PageFacts): Next | undefined {
   for (const argument of paging.unproved ?? []) {
     const own = plainName(nameOf(argument));
-    const mark = marks.next.find((one) => offersMore(one, args) && plainName(one.name).endsWith(own));
+    // By a common convention, `after` takes the `last_id` of a result that has more.
+    const takesLastId = /^after(id)?$/.test(own) && marks.more?.isSo;
+    const mark = marks.next.find((one) =>
+      takesLastId && plainName(one.name) === 'lastid'
+        ? true
+        : offersMore(one, args) && plainName(one.name).endsWith(own),
+    );
     const offer = mark && offerOf(mark, argument, 'cursor');
     if (offer) return { path: argument.path, text: asArgument(offer, argument), cursorName: mark.name };
   }

@@ -15,6 +15,7 @@ import {
   isTotal,
   isTruncationFlag,
   mayBeNext,
+  namesLike,
   plainName,
   provesEnvelope,
 } from './names.js';
@@ -40,19 +41,27 @@ export interface PageMarks {
 }
 
 const MAX_GROUP_DEPTH = 3;
-const FLAGS = new Map(['true', 'false', '"true"', '"false"'].map((text) => [text, text.includes('true')]));
+/** PHP and SQL write a flag as a number, and others as a word in quotes. */
+const YES = /^"?(true|yes|y|1)"?$/i;
+const NO = /^"?(false|no|n|0)"?$/i;
+const flagIn = ({ text }: Outline) => (YES.test(text) ? true : NO.test(text) ? false : undefined);
+/** `"done": true` may only say that the query has finished. */
+const isAboutWork = namesLike('done | (is|job)?complete');
 
 const CURSOR_IN_PROSE =
   /\b((?:next[ _-]?(?:page[ _-]?)?)?cursor|(?:next[ _-]?)?page[ _-]?token|next[ _-]?token|after(?==))(?:[*`"']*[ \t]*[:=][ \t*]*["'`]?| ["'`])([^\s"'`]+)/i;
 const MORE_IN_PROSE =
-  /(?<!\b(?:no|not) )\b(?:truncated(?!\W+false)|(?:more|additional) (?:\w+ ){0,2}(?:available|exist|remain)|has[ _]?more\W+true|[1-9]\d* (?:more|(?:\w+ )?(?:omitted|not shown))\b)/i;
+  /(?<!\b(?:no|not) )\b(?:truncated(?!\W+false)|(?:more|additional) (?:\w+ ){0,2}(?:available|exist|remain)|(?:are|be) more (?:\w+s)\b|has[ _]?more\W+true|[1-9]\d* (?:more|(?:\w+ )?(?:omitted|not shown))\b)/i;
 const PAGE_IN_PROSE = /\bpage (\d+) ?(?:of|\/) ?(\d+)/i;
 const CUT_IN_PROSE = /\b(?:first|limited to|capped at) (\d+)\b(?! (?:\w+ )?(?:out )?of \d)/i;
-const TOTAL_IN_PROSE = /\b(?:\d+ (?:\w+ )?(?:out )?of|total(?: \w+)?:|resulted in|found) (\d[\d,]*)/i;
+const TOTAL_IN_PROSE =
+  /(?:\b(?:\d+ (?:\w+ )?(?:out )?of|total(?: \w+)?:|resulted in|found) |[共全총][有计計]? ?)(\d[\d,]*)|\b(\d[\d,]{0,20}) (?:in )?total\b/i;
+/** "2/50", or "2 of 50" in another language. It is a total only if the first number is that of the rows. */
+const SHARE_IN_PROSE = /(?<![\d/])(\d+)(?: ?\/ ?| (?:\p{L}+ )?(?:von|de|sur|di|van|av|z|из) )(\d+)(?![\d/])/u;
 
 /** An object holds paging members if its name or its members say so. One that holds a list pages that list instead. */
 function holdsPaging(name: string, { members }: Outline): boolean {
-  if (isPagingGroup(name)) return true;
+  if (isPagingGroup(name) || name === 'summary') return true;
   const hasList = [...members.values()].some(({ type }) => type === 'array');
   return !hasList && [...members.keys()].some((inner) => provesEnvelope(inner) || inner === 'next');
 }
@@ -69,19 +78,33 @@ const isInsideNext = (name: string) => mayBeNext(name) || /^(href|url|uri|link|p
 class MarkReader {
   readonly marks: PageMarks = { next: [] };
 
+  /** The words of a flag which says that the work is done, and perhaps not that the rows are. */
+  done: string | undefined;
+
   constructor(private readonly found: FoundRows) {}
+
+  /** Where two flags disagree, the one that says that there are more rows holds. */
+  #noteMore(isSo: boolean, said: string): void {
+    if (!this.marks.more?.isSo) this.marks.more = { isSo, said };
+  }
+
+  #noteEnd(name: string, isSo: boolean, said: string): void {
+    if (isSo && isAboutWork(name)) this.done = said;
+    else this.#noteMore(!isSo, said);
+  }
 
   members(object: Outline, depth = 1, isInNext = false): void {
     const { marks, found } = this;
     for (const [name, value] of object.members) {
       const said = () => `"${name}": ${value.text.slice(0, 100)}`;
-      const flag = FLAGS.get(value.text);
       if (value === found.list || found.envelopes.includes(value)) continue;
+      const flag = flagIn(value);
       if (isTruncationFlag(name) && value.isFilled && flag !== false && value.at('/truncated')?.text !== 'false')
-        marks.more ??= { isSo: true, said: said() };
+        this.#noteMore(true, said());
       else if (flag && isPartialFlag(name)) marks.partial = said();
-      else if (flag !== undefined && isMoreFlag(name)) marks.more = { isSo: flag, said: said() };
-      else if (flag !== undefined && isEndFlag(name)) marks.more ??= { isSo: !flag, said: said() };
+      else if (flag !== undefined && isMoreFlag(name)) this.#noteMore(flag, said());
+      // A number under a name such as `done` or `last` is a count or a position.
+      else if (flag !== undefined && isEndFlag(name) && value.number === undefined) this.#noteEnd(name, flag, said());
       else if (value.type === 'object' || value.type === 'array') this.#container(name, value, depth);
       else if (isNext(name) || (isInNext && isInsideNext(name))) marks.next.push({ name, value, isSure: true });
       else if (mayBeNext(name)) marks.next.push({ name, value, isSure: false });
@@ -127,7 +150,10 @@ class MarkReader {
     if (said) marks.more ??= { isSo: true, said: JSON.stringify(said) };
     const [ofPages, page, pageCount] = PAGE_IN_PROSE.exec(prose) ?? [];
     if (Number(page) < Number(pageCount)) marks.pageCount ??= Number(pageCount);
-    const total = TOTAL_IN_PROSE.exec(ofPages ? prose.replace(ofPages, '') : prose)?.[1];
+    const rest = ofPages ? prose.replace(ofPages, '') : prose;
+    const [, afterWord, beforeWord] = TOTAL_IN_PROSE.exec(rest) ?? [];
+    const [, shown, outOf] = SHARE_IN_PROSE.exec(rest) ?? [];
+    const total = afterWord ?? beforeWord ?? (Number(shown) === this.found.texts.length ? outOf : undefined);
     if (total) marks.total ??= Number(total.replaceAll(',', ''));
   }
 }
@@ -148,6 +174,9 @@ export function pageMarks(data: Data, found: FoundRows, isPaged: boolean): PageM
   const [name, value] = (envelopes.length === 0 && [...new Outline(texts.at(-1) ?? '{}').members].at(-1)) || [];
   if (name && value && /^(next_?)?cursor$/i.test(name)) marks.next.push({ name, value, isSure: true });
   if (marks.remaining && marks.remaining > 0) marks.total ??= texts.length + marks.remaining;
+  const mayGoOn =
+    marks.next.some(({ isSure, value }) => isSure && value.isFilled) || (isPaged && marks.next.length === 0);
+  if (reader.done && !(mayGoOn && texts.length > 0)) marks.more ??= { isSo: false, said: reader.done };
   marks.next.sort((one, other) => Number(other.isSure) - Number(one.isSure));
   return marks;
 }

@@ -1,15 +1,16 @@
 // Works out from a tool's `inputSchema`, or from its `paging` setting, which argument asks for a further page. Many
 // arguments only look like paging, such as `after` as a date or `offset` in lines. Paging by one of those would give
 // wrong rows, so an argument counts only if its name, its type and its description all fit.
+import { memoised } from '../base/lazy.js';
 import type { Tool } from '../catalog/tool.js';
 import type { PagingSettings } from '../config/schema.js';
 import { isObject, type JsonObject, pointerPath, pointerToken } from '../json/json.js';
 import type { Outline } from '../json/outline.js';
 import { branchesOf } from '../schema/bundle.js';
-import { namesAList, namesLike, plainName } from './names.js';
+import { namesAList, namesLike, plainName, wordsOf } from './names.js';
 
 export interface Argument {
-  /** The names that lead to it in the arguments. There are two where it is inside an object, such as `params`. */
+  /** The names that lead to it in the arguments. There are several where it is inside an object, such as `params`. */
   path: string[];
   /** The JSON types that it takes. A schema that names none takes all. */
   types: Set<string>;
@@ -44,11 +45,13 @@ export interface Paging {
 }
 
 const isCursorName = namesLike(`
-  (start|next|page|after|pagination|nextpage)?cursor | (page|next|nextpage|pagination|continuation|continue|skip)token |
-  continuation | startingafter | searchafter | exclusivestart[a-z]+ | scrollid | next(page|records)?(link|url) | nextpage`);
+  (start|next|page|after|pagination|nextpage)?cursor | (page|next|nextpage|pagination|continuation|continue|skip|starting|resume)token |
+  continuation | (starting|page)after | pageinfo | searchafter | exclusivestart[a-z]+ | scrollid | next(page|records)?(link|url) | nextpage`);
 /** These are cursors only if their description says so. */
-const mayBeCursorName = namesLike('after | page | offset | continue | marker | bookmark | next | token | from | start');
-const isPageName = namesLike('(current)?page(number|num|no|index)?');
+const mayBeCursorName = namesLike(
+  'after(id)? | page | offset | continue | marker | bookmark | next | token | from | start',
+);
+const isPageName = namesLike('(current)?page(number|num|no|index)? | pagina | seite');
 const isOffsetName = namesLike('(page|row|result)?offset | skip | startat');
 /** These are offsets only beside a limit. */
 const mayBeOffsetName = namesLike('start(index|row)? | from | limitstart');
@@ -59,9 +62,19 @@ const isCapName = namesLike(`
 const isLimitName = (name: string) => isPageSizeName(name) || isCapName(name);
 const DESCRIBES_LIMIT = /^page size\b|\bnumber of [\w -]{1,30}? (?:per page|to (?:return|retrieve|fetch|list|show))\b/i;
 /** These are limits only beside a paging argument, or if their description says so. */
-const mayBeLimitName = namesLike('count | size | max | rows');
+const mayBeLimitName = namesLike('count | size | max | rows | num');
+/** How the description of a page number opens, whatever the argument's name. */
+const DESCRIBES_PAGE =
+  /^(?:(?:the |current |[01]-based )*page (?:number|index)\b|which page of\b|(?:当前|分页)?页码|当前页|頁碼|ページ番号|페이지 번호|номер страницы|n[uú]m[eé]ro d[ae] p[aá]g|seiten(?:nummer|zahl))/i;
+/** Later in a description, these words are more likely about something else. */
+const SPEAKS_OF_PAGING =
+  /^[^.]{0,100}?(?:\bpagination (?:cursor|token|key|offset|marker)|\bnext page\b|\b(?:number of|how many) [\w ]{1,30} to skip\b|分页|翻页)|\bfor pag(?:ination|ing)\b/i;
+const PARTS_OF_TEXT = /\b(lines?|bytes?|char(acter)?s?|words?|pdf|slides?)\b/i;
 const OTHER_UNITS =
   /\b(lines?|bytes?|char(acter)?s?|words?|tokens|pixels?|(milli)?seconds|minutes|hours|days|timestamp|epoch|utc|time ?zone)\b/i;
+
+/** The names of the objects that may hold a paging argument: at the top, and inside one of those. */
+const HOLDERS_BY_DEPTH = [/^(param|arg|input|request|option|body|pag|query|filter|data$)/i, /^pag/i];
 
 function argumentsOf({ input }: Tool): Argument[] {
   const bundle = input?.bundle();
@@ -81,8 +94,8 @@ function argumentsOf({ input }: Tool): Argument[] {
           description: typeof schema.description === 'string' ? schema.description : '',
           schema,
         };
-        const mayHoldPaging = path.length === 0 && /^(param|arg|input|request|option|body|pag|query)/i.test(name);
-        return [argument, ...(mayHoldPaging ? within(property, [name]) : [])];
+        const mayHoldPaging = HOLDERS_BY_DEPTH[path.length]?.test(name);
+        return [argument, ...(mayHoldPaging ? within(property, argument.path) : [])];
       }),
     );
   return within(bundle.root, []).sort((one, other) => one.path.length - other.path.length);
@@ -169,8 +182,9 @@ function findCounter(all: Argument[], toolName: string): Counter | undefined {
     const isNumberInText = (hasLimit && saysNumber) || (hasPageSize && (saysNumber || one.description === ''));
     const isNumber = one.types.has('number') || (one.types.has('string') && isNumberInText);
     const fits = hasLimit || namesAList(toolName) || /^(the )?page\b|^$/i.test(one.description);
-    if (nameOf(one) === 'p') return saysNumber && isNumber;
-    return isPageName(nameOf(one)) && isNumber && fits && !/\b(pdf|slide)\b/i.test(one.description);
+    const isNamed = isPageName(nameOf(one)) || isPageName(one.path.slice(-2).join(''));
+    const isDescribed = DESCRIBES_PAGE.test(one.description) && (isNamed || hasLimit || namesAList(toolName));
+    return (isDescribed || (isNamed && fits)) && isNumber && !/\b(pdf|slide)\b/i.test(one.description);
   });
   if (page) return asCounter(page, 'page');
   const offset = all.find(
@@ -246,8 +260,19 @@ function obstacleTo({ cursor, counter }: Paging, tool: Tool): string | undefined
   return undefined;
 }
 
-const saysItPages = ({ description, types }: Argument) =>
-  /\bfor (pagination|paging)\b/i.test(description) && !OTHER_UNITS.test(description) && !types.has('boolean');
+/** Whether an argument that is neither a cursor nor a counter still seems to ask for a page. */
+function seemsToPage(one: Argument, all: Argument[], toolName: string): boolean {
+  const { types, description, schema } = one;
+  const name = nameOf(one);
+  if (types.has('boolean') || schema.enum || PARTS_OF_TEXT.test(description)) return false;
+  if (isLimitName(name) || mayBeLimitName(name) || /limit|size|sort|order|max(?!_?id)|count/i.test(name)) return false;
+  if (SPEAKS_OF_PAGING.test(description)) return true;
+  const hasLimit = all.some(
+    (other) => /limit$/i.test(nameOf(other)) && other.types.has('number') === types.has('number'),
+  );
+  if (isPageName(name)) return namesAList(toolName) && description === '';
+  return /offset$/i.test(name) && hasLimit && !OTHER_UNITS.test(`${wordsOf(name).join(' ')} ${description}`);
+}
 
 function detect(tool: Tool): Paging {
   const setting = tool.settings.paging;
@@ -269,23 +294,19 @@ function detect(tool: Tool): Paging {
   if (obstacle) return { limit, obstacle };
   const mayBeCursor = (one: Argument) =>
     mayBeCursorName(nameOf(one)) && one.types.has('string') && !isNoCursor(one) && !obstacleTo({ cursor: one }, tool);
-  const unproved = way ? [] : all.filter(mayBeCursor);
-  const unknown = !way && unproved.length === 0 && all.find((one) => one !== sized && saysItPages(one));
-  if (unknown)
-    return {
-      limit,
-      obstacle: `Its argument ${JSON.stringify(labelOf(unknown))} says that it pages. Set "paging" on the tool to say how, or to false.`,
-    };
-  return { ...found, limit, setting, unproved };
+  if (way) return { ...found, limit, setting };
+  const unknown = all.find((one) => one !== sized && seemsToPage(one, all, tool.name));
+  return {
+    limit,
+    setting,
+    unproved: all.filter(mayBeCursor),
+    obstacle:
+      unknown &&
+      `Its argument ${JSON.stringify(labelOf(unknown))} seems to ask for a page. Set "paging" on the tool to say how, or to false.`,
+  };
 }
 
-const detected = new WeakMap<Tool, Paging>();
-
-export function pagingOf(tool: Tool): Paging {
-  const paging = detected.get(tool) ?? detect(tool);
-  detected.set(tool, paging);
-  return paging;
-}
+export const pagingOf = memoised(detect);
 
 export interface PagingSummary {
   style: 'cursor' | 'page' | 'offset';

@@ -2,17 +2,15 @@
 import { GatewayError } from '../base/errors.js';
 import type { Tool } from '../catalog/tool.js';
 import type { RouteConfig } from '../config/config.js';
-import { sameValue } from '../json/exact.js';
 import { Json, withMembers } from '../json/json.js';
 import { type Data, dataOf, readData } from './data.js';
+import { meets } from './error-rules.js';
 import { applyResultForm } from './form.js';
 import type { CallResult } from './result.js';
 
 function throwIfNotFound({ notFoundWhen }: RouteConfig, data: () => Data): void {
-  const value = notFoundWhen && data().json.at(notFoundWhen.pointer);
-  if (!value || !(notFoundWhen.equals === undefined ? value.isFilled : sameValue(value.text, notFoundWhen.equals)))
-    return;
-  throw new GatewayError('not-found', 'There is no such record.', { outcome: 'ran' });
+  if (notFoundWhen && meets(data().json, notFoundWhen))
+    throw new GatewayError('not-found', 'There is no such record.', { outcome: 'ran' });
 }
 
 const keepsBody = ({ result }: RouteConfig) => result === 'default' || result === 'list';

@@ -1,4 +1,4 @@
-// Envelopes and packaging that look like a record, a row or an empty list, and are something else.
+// Results that look like a record, an empty list or all of the rows, and are something else.
 import { beforeAll, expect, test } from 'vitest';
 import { startGateway } from '../support/gateway.js';
 import { READ_ONLY, startHttpUpstream } from '../support/http-upstream.js';
@@ -20,7 +20,12 @@ beforeAll(async () => {
   const tools = {
     list_invoices: toolWith({}),
     list_wrapped: { ...toolWith({}), outputSchema: wrapper },
-    list_numbered: toolWith({ page: { ...integer, default: 1 } }),
+    list_by_status: toolWith({ status: string }),
+    list_prefixed: toolWith({ sys_offset: integer, sys_limit: integer }),
+    list_page_as_text: toolWith({ page: string }),
+    list_skipping: toolWith({ offset: { ...integer, description: 'Number of tokens to skip' } }),
+    list_described: toolWith({ position: { ...string, description: 'Pagination cursor' } }),
+    list_zoned: toolWith({ utc_offset: integer, limit: integer }),
     list_cursor: toolWith({ cursor: string }),
   };
   const { url } = await startHttpUpstream({ tools });
@@ -28,9 +33,9 @@ beforeAll(async () => {
 });
 
 /** Has the tool give these results, one for each call. */
-async function pull(tool, pages, format = '') {
+async function pull(tool, pages) {
   results = pages;
-  return (await gateway.get(`/s/list_${tool}/rows${format}`)).body;
+  return (await gateway.get(`/s/list_${tool}/rows`)).body;
 }
 
 const inBlocks = (...values) => values.map((value) => blocks(value));
@@ -49,6 +54,13 @@ test.each([
   ['an envelope that gives its page size', blocks({ PageSize: 10, Region: 'a', Instances: { Instance: ROWS } })],
   ['an envelope with a group of paging members', blocks({ code: 0, bills: ROWS, context: { has_more_page: false } })],
   ['an envelope with a null cursor', blocks({ data: { after: null, dist: 2, children: ROWS } })],
+  [
+    'a connection that has edges too',
+    blocks({ edges: [{ cursor: 'a' }], nodes: ROWS, pageInfo: { hasNextPage: false } }),
+  ],
+  ['a response with a status code', blocks({ statusCode: 200, body: TEXT })],
+  ['an envelope with a count of those that are done', blocks({ items: ROWS, done: 0 })],
+  ['text with numbers that are no total', blocks(`Since 3/7, page 1 of 1:\n${TEXT}`)],
   ['text with a full-width colon', blocks(`查询结果：${TEXT}`)],
 ])('the rows are found in %s', async (_, result) => {
   expect(await pull('invoices', [result])).toEqual(ROWS);
@@ -80,6 +92,7 @@ test.each([
 test.each([
   [{ id: 1, lines: ROWS }],
   [{ name: 'Ann', body: TEXT }],
+  [{ text: 'Hello', has_more: false, error_count: 0 }],
   [{ billing: { city: 'Oslo' }, payer: { name: 'Ann' } }],
   [[{ type: 'text', text: 'Hello' }]],
   [[{ name: 'Ann', results: ROWS }]],
@@ -97,6 +110,8 @@ test.each([
   [{ id: 'a', columns: ['id', 'name'], rows: CELLS }, '"/rows", ""'],
   [{ channel_id: 'a', count: 2, posts: ROWS }, '"/posts", ""'],
   [{ Answer: { Customer: ROWS, maxResults: 2 }, time: 'noon' }, '"/Answer/Customer", ""'],
+  [{ name: 'Ann', total_count: 2, orders: ROWS }, '"/orders", ""'],
+  [{ nodes: ROWS, edges: [{ from: 1, to: 2 }] }, '"/nodes", "/edges"'],
   [[ROWS, 5], '"/0", ""'],
   [[{ page: 1, pages: 3 }, ROWS], '"/1", ""'],
   [{ count: 2, results: { a: ROWS[0], b: ROWS[1] } }, 'several rows'],
@@ -110,6 +125,48 @@ test.each([
   });
 });
 
-test('a list of one envelope that has further pages is incomplete', async () => {
-  expect((await pull('invoices', inBlocks([{ items: ROWS, has_more: true }]))).code).toBe('incomplete');
+test.each([
+  [[{ items: ROWS, has_more: true }], 'has_more'],
+  [{ items: ROWS, has_more: 1 }, 'has_more'],
+  [{ items: ROWS, has_more: 'True' }, 'has_more'],
+  [{ items: ROWS, truncated: true, has_more: false }, 'truncated'],
+  [{ items: ROWS, has_more: false, output_truncated: true }, 'truncated'],
+  [{ items: ROWS, has_more: true, meta: { has_more: false } }, 'has_more'],
+  [{ items: ROWS, complete: false }, 'complete'],
+  [{ items: ROWS, summary: { total: 5 } }, '2 of 5'],
+  [{ items: ROWS, response_summary: 'There may be more records.' }, 'more records'],
+  [`共 5 条：\n${TEXT}`, '2 of 5'],
+  [`Zeige 2 von 5:\n${TEXT}`, '2 of 5'],
+  [`Results (2/5):\n${TEXT}`, '2 of 5'],
+  [`${TEXT}\n(5 total)`, '2 of 5'],
+  [{ status: 'INVALID_REQUEST', results: [] }, 'may be an error'],
+  [{ status: 'running', results: ROWS }, 'may be an error'],
+  [{ successful: false, data: {} }, 'may be an error'],
+  ['查询失败：\n[]', 'may be an error'],
+  ['Could not reach the second region.\n[]', 'may be an error'],
+])('%j is incomplete', async (data, cause) => {
+  expect(await pull('invoices', inBlocks(data))).toMatchObject({
+    code: 'incomplete',
+    detail: expect.stringContaining(cause),
+  });
+});
+
+test.each(['failed', 'pending'])('the status %s is no failure where it repeats a filter', async (status) => {
+  expect(await pull('by_status', inBlocks({ status, items: ROWS }))).toEqual(ROWS);
+});
+
+test.each([
+  ['prefixed', 'sys_offset'],
+  ['page_as_text', 'page'],
+  ['skipping', 'offset'],
+  ['described', 'position'],
+])('one result of list_%s is not the whole, because %s is not followed', async (tool, argument) => {
+  expect(await pull(tool, inBlocks(ROWS))).toMatchObject({
+    code: 'incomplete',
+    detail: expect.stringContaining(`"${argument}" seems to ask for a page`),
+  });
+});
+
+test('an offset in time asks for no page', async () => {
+  expect(await pull('zoned', inBlocks(ROWS))).toEqual(ROWS);
 });

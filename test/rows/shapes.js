@@ -103,6 +103,43 @@ export const PAGED = {
     { p: described(integer, '1-based page number') },
     (table, { p }) => blocks(numbered(table, p).rows),
   ],
+  pages_described_in_chinese: [
+    { current: described(integer, '当前页') },
+    (table, { current }) => blocks({ code: 20000, msg: '操作成功', data: numbered(table, current).rows }),
+  ],
+  pages_named_in_spanish: [
+    { pagina: integer },
+    (table, { pagina = 1 }) => blocks({ datos: numbered(table, pagina).rows, pagina }),
+  ],
+  pages_two_objects_down: [
+    { filters: object({ page: object({ number: integer, size: integer }) }) },
+    (table, { filters }) => blocks({ data: numbered(table, filters?.page.number).rows, included: [{ id: 0 }] }),
+  ],
+  pages_of_a_finished_query: [
+    { page: { ...integer, default: 1 } },
+    (table, { page }) => blocks({ items: numbered(table, page).rows, done: true }),
+  ],
+  cursor_of_a_finished_query: [
+    { cursor: string },
+    (table, { cursor }) => {
+      const { rows, next } = cut(table, cursor);
+      return blocks({ items: rows, done: true, next_cursor: token(next) ?? null });
+    },
+  ],
+  offset_that_gives_the_next: [
+    { offset: integer },
+    (table, { offset = 0 }) => {
+      const { rows } = cut({ ...table, size: 1 }, offset);
+      return blocks({ items: rows, offset: offset + rows.length });
+    },
+  ],
+  after_the_last_id: [
+    { after_id: string },
+    (table, { after_id }) => {
+      const { rows, next } = cut(table, after_id);
+      return blocks({ data: rows, last_id: String(rows.at(-1)?.id), has_more: next ? 1 : 0 });
+    },
+  ],
   pages_beside_their_number: [
     { page: integer, size: integer },
     (table, { page = 0 }) => {
