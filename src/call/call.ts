@@ -85,6 +85,7 @@ export function newRequest(given: CallRequest): CallRequest {
     from: given.from,
     background: given.background,
     page: given.page,
+    pull: given.pull,
     reservation: given.reservation,
     leastTimeoutMs: given.leastTimeoutMs,
   } satisfies Record<keyof CallRequest, unknown>;
