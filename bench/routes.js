@@ -54,6 +54,8 @@ async function cpuPerCall(work, calls, atOnce) {
 function libraryAgainstOfficial(name, tool, args, calls, atOnce) {
   async function measure() {
     const { Client, StreamableHTTPClientTransport } = await import('@modelcontextprotocol/client');
+    // The official client adds a listener to one signal for each call, and Node would print a warning for thousands of them.
+    process.removeAllListeners('warning');
     const bench = await upstreamEntry('http');
     const gateway = await createGateway({ store: 'memory', mcpServers: { bench } });
     const client = new Client({ name: 'bench', version: '1' });

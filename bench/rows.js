@@ -13,7 +13,7 @@ async function startVendor() {
   return String(await once(child.stdout, 'data')).trim();
 }
 
-/** Runs a whole process, start-up included, and checks that it wrote every row. */
+/** Runs a whole process, start-up included, and checks that it wrote `count` lines. */
 async function measured(argsFor, count) {
   const folder = scratchFolder();
   const output = join(folder, 'rows.ndjson');
@@ -25,7 +25,7 @@ async function measured(argsFor, count) {
   const ms = performance.now() - began;
   let lines = 0;
   for await (const chunk of createReadStream(output, 'latin1')) lines += chunk.split('\n').length - 1;
-  if (lines !== count) throw new Error(`${lines} rows were written, not ${count}.`);
+  if (lines !== count) throw new Error(`${lines} lines were written, not ${count}.`);
   const { userCPUTime, systemCPUTime, maxRSS } = JSON.parse(stdout);
   return { ms, cpuMs: (userCPUTime + systemCPUTime) / 1000, megabytes: maxRSS / 1024 };
 }
@@ -33,25 +33,28 @@ async function measured(argsFor, count) {
 const pull = (url, tool, args, ...flags) =>
   measured((output) => [CLI, 'pull', url, tool, JSON.stringify(args), '--output', output, ...flags], args.count);
 
-const cpuOfPull = (name, args) => ({
-  name,
-  against: 'the same loop on the official client',
-  target: 0.33,
-  unit: 'ms of CPU',
-  async measure() {
+const script = (name, url, args, lines) =>
+  measured((output) => [inProject(`bench/${name}.js`), url, JSON.stringify(args), output], lines);
+
+function cpuBesideOfficial(name, size, run, target) {
+  const args = { count: 1e6, size };
+  async function measure() {
     const url = await startVendor();
-    const ours = await pull(url, 'list_by_cursor', args);
-    const theirs = await measured(
-      (output) => [inProject('bench/rows-official.js'), url, JSON.stringify(args), output],
-      args.count,
-    );
-    return { value: ours.cpuMs, base: theirs.cpuMs };
-  },
-});
+    return { value: (await run(url, args)).cpuMs, base: (await script('rows-official', url, args, args.count)).cpuMs };
+  }
+  const fullName = `${name}, ${size.toLocaleString('en')} on a page`;
+  return { name: fullName, against: 'the same loop on the official client', target, unit: 'ms of CPU', measure };
+}
+
+const cpuOfPulls = [100, 1000].flatMap((size) => [
+  cpuBesideOfficial('Pull 1,000,000 rows', size, (url, args) => pull(url, 'list_by_cursor', args), 0.33),
+  cpuBesideOfficial('Only fetch and write the pages of that pull', size, (url, args) =>
+    script('rows-least', url, args, args.count / size),
+  ),
+]);
 
 export const comparisons = [
-  cpuOfPull('Pull 1,000,000 rows, 100 on a page', { count: 1e6, size: 100 }),
-  cpuOfPull('Pull 1,000,000 rows, 1,000 on a page', { count: 1e6, size: 1000 }),
+  ...cpuOfPulls,
   {
     name: 'Peak memory of a pull of 1,000,000 rows',
     against: '250,000 rows',
