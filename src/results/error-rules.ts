@@ -213,13 +213,20 @@ const FAILED_OR_UNFINISHED =
 function hasFailed({ members }: Outline, { input }: Tool): boolean {
   const saysSo = (name: string, { text }: Outline) =>
     FAILED_OR_UNFINISHED.test(text) && !input?.root().listed.has(name);
-  return [...members].some(([name, value]) => isStatusName(name) && (failureStatus(value) || saysSo(name, value)));
+  return [...members].some(([name, value]) =>
+    isStatusName(name)
+      ? failureStatus(value) || saysSo(name, value)
+      : /^err(or)?_?code$/i.test(name) && value.isFilled && !SUCCESS.test(value.text),
+  );
 }
 
 /** The second rule. `envelopes` are the objects around the rows, where those have been found. */
 export function mayBeError(data: Data, tool: Tool, envelopes: Outline[] = []): boolean {
   if (!tool.settings.errorWhen.builtIn) return false;
-  if (data.prose.some((text) => OPENS_AS_ERROR.test(text)) || holdsOnlyAFailure(data)) return true;
+  // The only item of a list may be such a text too, unless it is a name such as "error.log".
+  const item = soleObject(data)?.string;
+  const texts = item?.includes(' ') ? [...data.prose, item] : data.prose;
+  if (texts.some((text) => OPENS_AS_ERROR.test(text)) || holdsOnlyAFailure(data)) return true;
   return (
     [data.json, ...envelopes].some(hasMarkOfFailure) ||
     envelopes.some((one) => hasFailed(one, tool)) ||

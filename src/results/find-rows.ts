@@ -1,26 +1,17 @@
 // Finds the list of rows in a result's data. An object is either an envelope around a list, or a record, which is one
 // row even if it holds lists. Where the data could be either, or holds several lists that could be the rows, the answer
 // is an error that names the candidates. Taking a customer's orders for the customers would be worse than failing.
-
 import { GatewayError } from '../base/errors.js';
 import { clip, quote } from '../base/text.js';
 import type { Tool } from '../catalog/tool.js';
 import { objectText, pointerToken } from '../json/json.js';
 import { Outline } from '../json/outline.js';
+import { candidatesIn, isRowsName } from './candidates.js';
 import type { Data } from './data.js';
 import { isOnlyAMessage } from './error-rules.js';
 import { withInnerJson } from './inner-json.js';
-import {
-  isBookkeeping,
-  isCurrentPage,
-  isPagingMember,
-  isTotal,
-  mayBeNext,
-  namesAList,
-  namesLike,
-  provesEnvelope,
-  wordsOf,
-} from './names.js';
+import { isBookkeeping, isRemark, isTruncationFlag, namesAList, namesLike, provesEnvelope } from './names.js';
+import { isEmptyEnvelope, saysNoRows, soleSentence } from './no-rows.js';
 import { csvRows } from './tables.js';
 
 export interface FoundRows {
@@ -31,122 +22,15 @@ export interface FoundRows {
   list?: Outline;
   /** The objects around the list, outermost first. A record is not one. */
   envelopes: Outline[];
+  /** Items of the list that are no rows, and say how it is paged or was cut short. */
+  notes?: Outline[];
 }
 
-/** Names that mean "the rows" in any API. */
-const isRowsName = namesLike(
-  'results? | rows | records | hits | documents | docs | nodes | edges | matches | objects | resources',
-);
-/** Names that often do, but that a record may have as well. */
-const isListName = namesLike('items | data | values? | entries | list | elements | contents? | response | payload');
 const isColumnsName = namesLike('columns | cols | column(names|headers) | fields | headers | meta');
-const isOwnId = namesLike('id | uuid | guid');
-const isLabel = namesLike('key | name | fullname | title | email | number | sku | slug | login | username');
-const isIdOfSomething = (name: string) =>
-  /(_id|Id|ID|_no|_number|Number)$/.test(name) && !isBookkeeping(name) && !isCurrentPage(name);
-/** A record with an id may have such a member, as a printer has a page size. Without an id, only an envelope does. */
-const describesPage = namesLike('pagesize | (results|items|hits|rows)?perpage | maxresults | total(count|results)');
-const isRowCount = namesLike('(key|result|item|record)s?count');
 const MAX_DEPTH = 4;
+const MAX_NOTE_LENGTH = 1000;
 
 export const invalidResult = (detail: string) => new GatewayError('invalid-result', detail, { outcome: 'ran' });
-
-interface Candidate {
-  pointer: string;
-  /** Whether its name says that it holds the rows. */
-  isNamed: boolean;
-  /** Whether it has paging members beside it that only an envelope has. */
-  isInEnvelope: boolean;
-  /** Whether the object that holds it might be a record instead. */
-  isDoubtful: boolean;
-}
-
-/** Whether a tool's name speaks of this member, as `list_merge_requests` does of `mergeRequests`. */
-function isNamedByTool(name: string, toolName: string): boolean {
-  const word = wordsOf(name).at(-1) ?? '';
-  const words = wordsOf(toolName);
-  return words.includes(word) || (namesAList(toolName) && words.some((one) => `${one}s` === word));
-}
-
-const holdsScalars = (list: Outline) => /^\[\s*[^\s[\]{]/.test(list.text);
-
-const holdsObjects = (list: Outline) => /^\[\s*\{/.test(list.text);
-
-/** Whether an object holds no list, and tells of further pages at some depth. */
-const isAboutPaging = ({ members }: Outline, depth = 1): boolean =>
-  [...members.values()].every(({ type }) => type !== 'array') &&
-  [...members].some(([name, value]) => provesEnvelope(name) || (depth < 2 && isAboutPaging(value, depth + 1)));
-
-/**
- * An id or a label makes an object a record. But an envelope may have one too, such as the id of its query. So where a tool
- * gives many things, a list that is named as the rows or counted as them leaves the matter open.
- */
-function rivalsOfRecord({ members }: Outline, pointer: string, toolName: string): Candidate[] {
-  if (!namesAList(toolName)) return [];
-  const count = members.get('count')?.number;
-  const mayBeRows = ([name, list]: [string, Outline]) =>
-    list.type === 'array' &&
-    !holdsScalars(list) &&
-    (isRowsName(name) || isNamedByTool(name, toolName) || list.itemTexts.length === count);
-  return [...members].filter(mayBeRows).map(([name]) => ({
-    pointer: `${pointer}/${pointerToken(name)}`,
-    isNamed: true,
-    isInEnvelope: false,
-    isDoubtful: true,
-  }));
-}
-
-function candidatesIn(object: Outline, pointer: string, toolName: string, depth: number): Candidate[] {
-  if (depth > MAX_DEPTH) return [];
-  const names = [...object.members.keys()];
-  const isProven = names.some(provesEnvelope);
-  if (names.some(isOwnId) && !isProven) return rivalsOfRecord(object, pointer, toolName);
-  const isEnvelope =
-    isProven || names.some(describesPage) || [...object.members.values()].some((one) => isAboutPaging(one));
-  const others = [...object.members].filter(
-    ([name, value]) => !isBookkeeping(name) && !(value.type === 'array' && !holdsScalars(value)),
-  );
-  const isLabelled = !isProven && names.some((name) => isLabel(name) || isIdOfSomething(name));
-  const isBesidePaging = names.some((name) => isPagingMember(name) || mayBeNext(name) || isCurrentPage(name));
-  const found = [...object.members].flatMap(([name, value]): Candidate[] => {
-    const here = `${pointer}/${pointerToken(name)}`;
-    const isSurelyNamed = isRowsName(name) || isNamedByTool(name, toolName);
-    const isNamed = isSurelyNamed || isListName(name);
-    const isAlone = others.every(([other]) => other === name);
-    // A list under a bookkeeping name, such as `messages`, is the rows only if nothing else is.
-    const mayHoldRows = /^(messages|page)$/.test(name) || (value.type === 'array' && /^(fields|columns)$/.test(name));
-    if (isBookkeeping(name) && !isSurelyNamed && !mayHoldRows) return [];
-    if (isLabelled && !isEnvelope && !isSurelyNamed && !(isNamed && namesAList(toolName))) return [];
-    if (value.type === 'object') {
-      const inner = candidatesIn(value, here, toolName, depth + 1);
-      return isNamed || isAlone || (isEnvelope && !isLabelled)
-        ? inner
-        : inner.filter((one) => one.isNamed || one.isInEnvelope).map((one) => ({ ...one, isDoubtful: true }));
-    }
-    // Go writes an empty list as null.
-    const isEmptyList = value.type === 'null' && (isSurelyNamed || isEnvelope || (isNamed && isAlone));
-    if (value.type !== 'array' && !isEmptyList) return [];
-    if (holdsScalars(value) && !isNamed && !isEnvelope && !(isAlone && object.members.size <= 3)) return [];
-    const isSure = isSurelyNamed || (!isLabelled && (isEnvelope || isNamed || isAlone || isBesidePaging));
-    return [{ pointer: here, isNamed, isInEnvelope: isEnvelope, isDoubtful: !isSure }];
-  });
-  if (isLabelled && found.length === 0) return rivalsOfRecord(object, pointer, toolName);
-  const listOf = (one: Candidate) => object.at(one.pointer.slice(pointer.length)) as Outline;
-  const preferences = [
-    // A null is passed over for a list, unless only the null has the name of the rows.
-    (one: Candidate) => listOf(one).type === 'array' || (one.isNamed && !found.some(isNamedList)),
-    (one: Candidate) => one.isNamed,
-    (one: Candidate) => !isBookkeeping(one.pointer.split('/').at(-1) as string),
-    (one: Candidate) => !holdsScalars(listOf(one)),
-    // The `edges` of a GraphQL connection repeat its `nodes`. Those of a graph do not.
-    (one: Candidate) => names.includes('pageInfo') && one.pointer === `${pointer}/nodes`,
-  ];
-  const isNamedList = (one: Candidate) => one.isNamed && listOf(one).type === 'array';
-  const left = preferences.reduce((some, prefers) => (some.some(prefers) ? some.filter(prefers) : some), found);
-  // Whether such a null means "no rows" or the other list holds them cannot be told.
-  const rivals = found.filter((one) => listOf(one).isFilled && !holdsScalars(listOf(one)));
-  return left.every((one) => listOf(one).type === 'null') ? [...left, ...rivals] : left;
-}
 
 function unclear(pointers: string[]): GatewayError {
   const named = pointers.slice(0, 10).map(quote).join(', ');
@@ -212,44 +96,6 @@ function listsIn({ itemTexts }: Outline, areBlocks: boolean): string[] {
   return itemTexts.flatMap((text, index) => (text.startsWith('[') ? `/${index}` : []));
 }
 
-/** Some APIs leave an empty list out of its envelope. `{"count": 0}` alone may be a row that a query has selected. */
-function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): boolean {
-  const names = [...members.keys()];
-  const isAbsent = (name: string) => isPaged && members.get(name)?.type === 'null';
-  const countsNone = ([name, { text }]: [string, Outline]) => text === '0' && (isTotal(name) || isRowCount(name));
-  if (names.some(provesEnvelope) && [...members].some(countsNone) && ![...members.values()].some(holdsObjects))
-    return true;
-  if (type !== 'object' || !names.every((name) => isBookkeeping(name) || isAbsent(name))) return false;
-  if (names.length === 0 || names.some(provesEnvelope)) return true;
-  if (isPaged && [...members.values()].every(({ isFilled }) => !isFilled)) return true;
-  return (
-    isPaged &&
-    names.some(isPagingMember) &&
-    [...members].every(([name, value]) => !isTotal(name) || value.type === 'number')
-  );
-}
-
-const ROW_WORD = /^(results?|rows?|records?|items?|documents?|match(es)?|entries|hits|data)$/;
-
-const FAILURE_WORD =
-  /^([1-9]\d*|errors?|fail[a-z]*|cannot|could|unable|denied|permission|access|timed|timeout|exceeded|quota|throttled|unavailable|unauthorized|forbidden|invalid|expired|retry)$/;
-
-/** Whether prose is blank, or says no more than "No issues found" or "Total results: 0". */
-function saysNoRows(prose: string, toolName: string): boolean {
-  if (prose.length > 200) return false;
-  if (prose.trim() === '') return true;
-  const unquoted = prose.replace(/"[^"]*"|'[^']*'/g, '').toLowerCase();
-  const words = unquoted.match(/[a-z]+|\d+/g) ?? [];
-  // Words in another script may tell of a failure too.
-  if (/(?!\p{Script=Latin})\p{L}/u.test(unquoted) || words.some((word) => FAILURE_WORD.test(word))) return false;
-  if (/\bno such\b|\bnot (found|exist|auth|logged|connected|configured)/.test(unquoted)) return false;
-  const isRowWord = (word = '') => ROW_WORD.test(word) || (word.endsWith('s') && isNamedByTool(word, toolName));
-  return words.some((word, at) => {
-    if (word === '0' && isRowWord(words[at - 1])) return true;
-    return /^(no|0)$/.test(word) && words.slice(at + 1, at + 4).some((next) => isRowWord(next));
-  });
-}
-
 const brokenData = (text: string) =>
   invalidResult(`The result holds data that is cut short or malformed: ${quote(text)}.`);
 
@@ -284,7 +130,7 @@ function isTable({ members }: Outline, depth = 1): boolean {
 /** Takes an object that holds no list for the only row, unless it is more likely something else. */
 function loneRecord(json: Outline, tool: Tool, isPaged: boolean): FoundRows {
   const remedy = 'If it is a row, set "rows": "" on the tool.';
-  if ((isPaged || namesAList(tool.name)) && isOnlyAMessage(json))
+  if ((isPaged || namesAList(tool.name)) && (isOnlyAMessage(json) || soleSentence(json)?.includes(' ')))
     throw invalidResult(`The result is a message and holds no rows: ${clip(json.text, 200)}. ${remedy}`);
   if (namesAList(tool.name) && isTable(json))
     throw invalidResult(
@@ -310,17 +156,14 @@ export interface EarlierRows {
   wereBlocks?: boolean | undefined;
 }
 
-export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: EarlierRows = {}): FoundRows {
+function findList(data: Data, tool: Tool, isPaged: boolean, earlier: EarlierRows): FoundRows {
   const { kind } = data;
   const configured = tool.settings.rows;
   requireReadable(data, configured !== undefined, '"rows"');
-  const prose =
-    kind === 'prose'
-      ? data.prose.join(' ')
-      : data.json.members.size === 1
-        ? data.json.at('/message')?.string
-        : undefined;
-  if (prose !== undefined && (kind === 'prose' || prose !== '') && saysNoRows(prose, tool.name)) return NO_ROWS;
+  const prose = kind === 'prose' ? data.prose.join(' ') : soleSentence(data.json);
+  // Go writes an empty list as null.
+  if (kind === 'prose' && /^(null)?$/.test(prose?.trim() ?? '')) return NO_ROWS;
+  if (prose !== undefined && saysNoRows(prose, tool.name)) return { ...NO_ROWS, envelopes: [data.json] };
   // After pages of rows, a lone line of names is the header of an empty table.
   if (kind === 'prose' && earlier.rowsAt === '' && csvRows(`${prose}\n`)?.length === 0) return NO_ROWS;
   if (kind === 'prose' && configured !== '')
@@ -361,4 +204,35 @@ export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: Earl
   const found = rowsAt(json, intoResultSets(json, only.pointer)) as FoundRows;
   if (isOneColumn(found)) throw unclear([only.pointer, '']);
   return found;
+}
+
+/** Whether an item beside a record is a sentence, or has only bookkeeping that the record lacks. */
+function isNoRow(text = '', neighbour = ''): boolean {
+  if (text.length > MAX_NOTE_LENGTH || !neighbour.startsWith('{')) return false;
+  const { type, members } = new Outline(text);
+  if (type === 'string') return text.includes(' ');
+  const names = [...members.keys()];
+  const isForeign = (name: string) => (isBookkeeping(name) || isRemark(name)) && !neighbour.includes(`"${name}"`);
+  return names.length > 0 && names.every(isForeign);
+}
+
+/** Some tools put a note at either end of the list itself. Only one about further rows can be told from an odd row. */
+function withoutNotes(found: FoundRows): FoundRows {
+  const { texts, pointer, notes = [] } = found;
+  const isAtEnd = isNoRow(texts.at(-1), texts.at(-2) ?? '{}');
+  if (pointer === undefined || (!isAtEnd && !isNoRow(texts[0], texts[1]))) return found;
+  const note = new Outline(texts.at(isAtEnd ? -1 : 0) as string);
+  if ([...note.members.keys()].some((name) => provesEnvelope(name) || isTruncationFlag(name))) {
+    const rest = { ...found, texts: isAtEnd ? texts.slice(0, -1) : texts.slice(1), notes: [...notes, note] };
+    return notes.length === 0 ? withoutNotes(rest) : rest;
+  }
+  if (texts.length === 1) return found;
+  throw invalidResult(
+    `The list holds an item that may be a note and no row: ${clip(note.text, 200)}. If it is a row, set "rows": ${quote(pointer)} on the tool.`,
+  );
+}
+
+export function findRows(data: Data, tool: Tool, isPaged: boolean, earlier: EarlierRows = {}): FoundRows {
+  const found = findList(data, tool, isPaged, earlier);
+  return tool.settings.rows === undefined ? withoutNotes(found) : found;
 }

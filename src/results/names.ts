@@ -38,7 +38,9 @@ export const isMoreFlag = namesLike(
   'has(more|next)[a-z]* | more(results|available|records|items[a-z]*)? | istruncated',
 );
 /** True at the end, and false if there are more rows. */
-export const isEndFlag = namesLike('(is)?done | (is|job)?complete | last | islast(page)? | endof(stream|results|list)');
+export const isEndFlag = namesLike(
+  '(is)?done | (is|job)?complete | (is)?last(page)? | isend | endof(stream|results|list)',
+);
 /** Filled if rows were left out. Otherwise it says nothing of further pages. */
 export const isTruncationFlag = namesLike(
   '(was|results?|rows|output|response|data|list)?truncated | truncation | limitreached | (is|was)?limited | exceeded[a-z]*limit',
@@ -49,10 +51,11 @@ export const isPartialFlag = namesLike('incomplete(results|search) | (is)?partia
 export const isRemark = namesLike('message | notes? | notice | warnings? | hint | info | [a-z]*summary');
 
 export const isTotal = namesLike(`
-  (estimated)?total(count|size|results|items|rows|records|hits|entries|elements|matches|found|available)? | (odata|row)?count | numfound |
+  (estimated|x)?total(count|size|results|items|rows|records|hits|entries|elements|matches|found|available)? | (odata|row|result)?count |
+  num(found|rows|results) |
   nbhits | queryresultscount`);
 /** How many rows come after this page. */
-export const isRemainder = namesLike('remaining(count|results|items|rows|records|itemcount)?');
+export const isRemainder = namesLike('(remaining|omitted)(count|results|items|rows|records|itemcount)?');
 export const isPageCount = namesLike('totalpages | pagecount | (num|nb)pages | lastpage');
 export const isCurrentPage = namesLike('(current)?page(number)? | pagina | seite');
 

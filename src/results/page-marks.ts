@@ -61,9 +61,11 @@ const SHARE_IN_PROSE = /(?<![\d/])(\d+)(?: ?\/ ?| (?:\p{L}+ )?(?:von|de|sur|di|v
 
 /** An object holds paging members if its name or its members say so. One that holds a list pages that list instead. */
 function holdsPaging(name: string, { members }: Outline): boolean {
-  if (isPagingGroup(name) || name === 'summary') return true;
+  if (isPagingGroup(name) || /^(summary|stats|headers)$/.test(name)) return true;
   const hasList = [...members.values()].some(({ type }) => type === 'array');
-  return !hasList && [...members.keys()].some((inner) => provesEnvelope(inner) || inner === 'next');
+  return (
+    !hasList && [...members.keys()].some((inner) => provesEnvelope(inner) || /^(next|total_?results)$/i.test(inner))
+  );
 }
 
 /** Finds the address in a list of links such as `[{"rel": "next", "href": …}]`. */
@@ -80,6 +82,8 @@ class MarkReader {
 
   /** The words of a flag which says that the work is done, and perhaps not that the rows are. */
   done: string | undefined;
+  /** The words of a sentence which says that there are more rows. A flag about the rows outweighs it. */
+  moreInProse: string | undefined;
 
   constructor(private readonly found: FoundRows) {}
 
@@ -102,7 +106,7 @@ class MarkReader {
       if (isTruncationFlag(name) && value.isFilled && flag !== false && value.at('/truncated')?.text !== 'false')
         this.#noteMore(true, said());
       else if (flag && isPartialFlag(name)) marks.partial = said();
-      else if (flag !== undefined && isMoreFlag(name)) this.#noteMore(flag, said());
+      else if ((flag !== undefined || value.number) && isMoreFlag(name)) this.#noteMore(flag ?? true, said());
       // A number under a name such as `done` or `last` is a count or a position.
       else if (flag !== undefined && isEndFlag(name) && value.number === undefined) this.#noteEnd(name, flag, said());
       else if (value.type === 'object' || value.type === 'array') this.#container(name, value, depth);
@@ -112,8 +116,14 @@ class MarkReader {
       else if (isRemainder(name)) marks.remaining ??= value.number;
       else if (isCurrentPage(name)) marks.page ??= value.number;
       else if (isPageCount(name) || name === 'pages') marks.pageCount ??= value.number;
+      else if (/^link$/i.test(name)) this.#linkHeader(value);
       else if (isRemark(name)) this.signsInProse(value.string ?? '');
     }
+  }
+
+  #linkHeader({ string = '' }: Outline): void {
+    const url = /<([^<>]*)>; ?rel="?next/.exec(string)?.[1];
+    if (url) this.marks.next.push({ name: 'next', value: new Outline(JSON.stringify(url)), isSure: true });
   }
 
   /** Whether a name is such as `total_issues` or `issue_count`, beside the list `issues`. */
@@ -147,7 +157,7 @@ class MarkReader {
     const { marks } = this;
     const [cut, count] = CUT_IN_PROSE.exec(prose) ?? [];
     const said = MORE_IN_PROSE.exec(prose)?.[0] ?? (Number(count) === this.found.texts.length ? cut : undefined);
-    if (said) marks.more ??= { isSo: true, said: JSON.stringify(said) };
+    this.moreInProse ??= said;
     const [ofPages, page, pageCount] = PAGE_IN_PROSE.exec(prose) ?? [];
     if (Number(page) < Number(pageCount)) marks.pageCount ??= Number(pageCount);
     const rest = ofPages ? prose.replace(ofPages, '') : prose;
@@ -163,7 +173,7 @@ export function pageMarks(data: Data, found: FoundRows, isPaged: boolean): PageM
   const { envelopes, texts } = found;
   const reader = new MarkReader(found);
   const { marks } = reader;
-  for (const object of [...envelopes, ...data.notes]) reader.members(object);
+  for (const object of [...envelopes, ...data.notes, ...(found.notes ?? [])]) reader.members(object);
   // Where the text is itself the rows, its words may be a document's, and say nothing about the result.
   const isAroundData = data.kind !== 'prose';
   for (const prose of data.prose) {
@@ -174,6 +184,7 @@ export function pageMarks(data: Data, found: FoundRows, isPaged: boolean): PageM
   const [name, value] = (envelopes.length === 0 && [...new Outline(texts.at(-1) ?? '{}').members].at(-1)) || [];
   if (name && value && /^(next_?)?cursor$/i.test(name)) marks.next.push({ name, value, isSure: true });
   if (marks.remaining && marks.remaining > 0) marks.total ??= texts.length + marks.remaining;
+  if (reader.moreInProse) marks.more ??= { isSo: true, said: JSON.stringify(reader.moreInProse) };
   const mayGoOn =
     marks.next.some(({ isSure, value }) => isSure && value.isFilled) || (isPaged && marks.next.length === 0);
   if (reader.done && !(mayGoOn && texts.length > 0)) marks.more ??= { isSo: false, said: reader.done };

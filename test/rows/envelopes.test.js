@@ -58,6 +58,11 @@ test.each([
     'a connection that has edges too',
     blocks({ edges: [{ cursor: 'a' }], nodes: ROWS, pageInfo: { hasNextPage: false } }),
   ],
+  ['an envelope that names their parent', blocks({ members: ROWS, list_id: 'a', total_items: 2 })],
+  [
+    'an envelope whose flag outweighs its words',
+    blocks({ note: 'Names are truncated.', items: ROWS, has_more: false }),
+  ],
   ['a response with a status code', blocks({ statusCode: 200, body: TEXT })],
   ['an envelope with a count of those that are done', blocks({ items: ROWS, done: 0 })],
   ['text with numbers that are no total', blocks(`Since 3/7, page 1 of 1:\n${TEXT}`)],
@@ -85,6 +90,12 @@ test.each([
   [{ IsTruncated: false, Name: 'bucket', KeyCount: 0 }],
   [{ data: null, extra: { pagination: { more_items: false } } }],
   [{ success: true, data: '[]' }],
+  [{ success: true, data: {} }],
+  [{ success: true, data: 'No data found' }],
+  [{ count: 0, message: 'No invoices found' }],
+  [[{ message: 'No results found' }]],
+  [['No results found']],
+  ['null'],
 ])('%j has no rows', async (envelope) => {
   expect(await pull('invoices', inBlocks(envelope))).toEqual([]);
 });
@@ -97,6 +108,13 @@ test.each([
   [[{ type: 'text', text: 'Hello' }]],
   [[{ name: 'Ann', results: ROWS }]],
   [CELLS],
+  [['Ann Lee']],
+  [['error.log']],
+  [['null']],
+  [[{ count: 3 }]],
+  [[...ROWS, { id: 3, error: 'Locked' }]],
+  [[{ type: 'a' }, { type: 'b' }]],
+  [{ pageSize: 20, theme: null, languages: ['en'] }],
 ])('%j is left as it is', async (data) => {
   expect(await pull('invoices', inBlocks(data))).toEqual(Array.isArray(data) ? data : [data]);
 });
@@ -112,6 +130,12 @@ test.each([
   [{ Answer: { Customer: ROWS, maxResults: 2 }, time: 'noon' }, '"/Answer/Customer", ""'],
   [{ name: 'Ann', total_count: 2, orders: ROWS }, '"/orders", ""'],
   [{ nodes: ROWS, edges: [{ from: 1, to: 2 }] }, '"/nodes", "/edges"'],
+  [{ project_id: 'a', tasks: ROWS }, '"/tasks", ""'],
+  [[...ROWS, '... and 3 more'], 'may be a note'],
+  [[...ROWS, { warning: 'Cut to 2 rows' }], 'may be a note'],
+  [[...ROWS, { error: 'Timed out' }], 'may be a note'],
+  [{ success: true, result: '1. Ann 2. Bob' }, 'is a message'],
+  [[{ total: 5 }, ...ROWS], 'may be a note'],
   [[ROWS, 5], '"/0", ""'],
   [[{ page: 1, pages: 3 }, ROWS], '"/1", ""'],
   [{ count: 2, results: { a: ROWS[0], b: ROWS[1] } }, 'several rows'],
@@ -127,6 +151,18 @@ test.each([
 
 test.each([
   [[{ items: ROWS, has_more: true }], 'has_more'],
+  [[...ROWS, { _truncated: true }], 'truncated'],
+  [[{ has_more: true }, ...ROWS], 'has_more'],
+  [[{ next_cursor: 'a' }], 'next_cursor'],
+  [{ items: ROWS, more_results: 3 }, 'more_results'],
+  [{ items: ROWS, omitted: 3 }, '2 of 5'],
+  [{ items: ROWS, last_page: false }, 'last_page'],
+  [{ items: ROWS, searchInformation: { totalResults: '5' } }, '2 of 5'],
+  [{ headers: { Link: '</a?page=2>; rel="next"' }, data: ROWS }, 'page=2'],
+  [{ headers: { 'X-Total-Count': '5' }, data: ROWS }, '2 of 5'],
+  [{ errcode: 45009, has_more: false }, 'may be an error'],
+  [{ status: 'failed', message: 'No results.' }, 'may be an error'],
+  [['Error: timed out'], 'may be an error'],
   [{ items: ROWS, has_more: 1 }, 'has_more'],
   [{ items: ROWS, has_more: 'True' }, 'has_more'],
   [{ items: ROWS, truncated: true, has_more: false }, 'truncated'],

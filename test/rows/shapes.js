@@ -119,6 +119,13 @@ export const PAGED = {
     { page: { ...integer, default: 1 } },
     (table, { page }) => blocks({ items: numbered(table, page).rows, done: true }),
   ],
+  cursor_in_a_last_item: [
+    { cursor: string },
+    (table, { cursor }) => {
+      const { rows, next } = cut(table, cursor);
+      return blocks(next ? [...rows, { next_cursor: token(next) }] : rows);
+    },
+  ],
   cursor_of_a_finished_query: [
     { cursor: string },
     (table, { cursor }) => {
