@@ -10,7 +10,7 @@ import { median, send } from './measure.js';
 import { megabytes, startContender, upstreamEntry } from './processes.js';
 
 const ROUNDS = 3;
-const result = (size) => ({ path: '/heavy/rows', body: `{"bytes":${size * 1e6}}` });
+const result = (size, path = 'rows') => ({ path: `/heavy/${path}`, body: `{"bytes":${size * 1e6}}` });
 
 /** The heavy work has an upstream of its own, so that a wait there is not taken for the gateway's. */
 async function startGateway(transport = 'http') {
@@ -101,6 +101,8 @@ const probeUnderLoad = {
 export const comparisons = [
   stallBehind('a 50 MB result', () => result(50), { target: 0.2 }),
   stallBehind('two 50 MB results', () => result(50), { copies: 2 }),
+  stallBehind('a 20 MB result with a block for each row', () => result(20, 'row_blocks')),
+  stallBehind('the rows of a 20 MB CSV table', () => result(20, 'table/rows.ndjson')),
   stallBehind('a 14 MB request of many names', manyNames),
   stallBehind('a batch of 100,000 invalid rows', invalidRows),
   peakFor('http'),

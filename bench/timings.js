@@ -26,7 +26,7 @@ const steps = {
     [1000, 10_000].flatMap((tools) => {
       const count = tools.toLocaleString('en');
       const step = (measure) => async () => {
-        const config = await configWith('http', tools - 6);
+        const config = await configWith('http', tools - 8);
         return async () => measure(await firstAnswer('gateway', config));
       };
       return [

@@ -30,6 +30,8 @@ const tools = [
   tool('open', { type: 'object' }),
   tool('rows', sized),
   tool('long_ids', sized),
+  tool('row_blocks', sized),
+  tool('table', sized),
   tool('structured', sized, { outputSchema: object({ rows: { type: 'array', items: row } }) }),
   ...Array.from({ length: Number(extraTools) }, (_, index) =>
     tool(`tool_${index}`, {
@@ -39,7 +41,7 @@ const tools = [
   ),
 ];
 
-function rowsText(bytes, firstId) {
+function rowTexts(bytes, firstId) {
   const rows = [];
   for (let length = 0; length < bytes; length += rows.at(-1).length + 1) {
     const n = rows.length;
@@ -47,13 +49,25 @@ function rowsText(bytes, firstId) {
       `{"id":${firstId + BigInt(n)},"name":"Customer ${n}","email":"c${n}@example.com","active":${n % 3 > 0},"score":${n % 997}.25,"tags":["new","eu"]}`,
     );
   }
-  return `{"rows":[${rows}]}`;
+  return rows;
 }
+
+const rowsText = (bytes, firstId) => `{"rows":[${rowTexts(bytes, firstId)}]}`;
+
+/** Python's SDK sends a list as a structured value, and again as one block for each item. */
+function asRowBlocks(rows) {
+  const content = rows.map((text) => ({ type: 'text', text }));
+  return `{"content":${JSON.stringify(content)},"structuredContent":{"result":[${rows}]}}`;
+}
+
+const csvLine = (text) => Object.values(JSON.parse(text)).slice(0, 5).join();
 
 const asText = (text) => `{"content":[{"type":"text","text":${JSON.stringify(text)}}]}`;
 const makers = {
   rows: (bytes) => asText(rowsText(bytes, 1n)),
   long_ids: (bytes) => `{"content":[],"structuredContent":${rowsText(bytes, 2n ** 60n)}}`,
+  row_blocks: (bytes) => asRowBlocks(rowTexts(bytes * 0.4, 1n)),
+  table: (bytes) => asText(['id,name,email,active,score', ...rowTexts(bytes * 2.2, 1n).map(csvLine)].join('\n')),
   structured: (bytes) => `{"content":[],"structuredContent":${rowsText(bytes, 1n)}}`,
 };
 const made = new Map();

@@ -5,7 +5,11 @@ import { build } from 'rolldown';
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 await build({
-  input: { 'mcp-rest': 'dist/cli/main.js', 'large-arguments-worker': 'dist/call/large-arguments-worker.js' },
+  input: {
+    'mcp-rest': 'dist/cli/main.js',
+    'large-arguments-worker': 'dist/call/large-arguments-worker.js',
+    'large-results-worker': 'dist/results/large-results-worker.js',
+  },
   platform: 'node',
   // Libraries stay where npm put them, but for zod: it is a hundred modules, of which we use few.
   external: Object.keys(dependencies).filter((name) => name !== 'zod'),

@@ -3,8 +3,8 @@ import { quote } from '../base/text.js';
 import { Json, withMembers } from '../json/json.js';
 import type { Connection, Requester } from '../mcp/connection.js';
 import { RpcCode } from '../mcp/protocol.js';
+import { shapeResult } from '../results/large-results.js';
 import { type CallResult, newResult } from '../results/result.js';
-import { shapeResult } from '../results/shape.js';
 import type { Invoke, Services, SessionCall } from './call.js';
 import { askerOf } from './layers/session.js';
 
@@ -31,7 +31,7 @@ async function readResource(connection: Connection, uri: string, requester: Requ
 }
 
 /** The innermost step: it sends one request to the upstream, and shapes the result. */
-export function invoker({ events, limits }: Services): Invoke<SessionCall> {
+export function invoker({ events, limits, memory }: Services): Invoke<SessionCall> {
   async function send(connection: Connection, call: SessionCall): Promise<CallResult> {
     const { request, operation, args, cancellation, onProgress, ask } = call;
     const { kind, server, name, tool } = operation;
@@ -40,7 +40,7 @@ export function invoker({ events, limits }: Services): Invoke<SessionCall> {
     if (kind === 'resource-read') return readResource(connection, args.fields.uri as string, requester);
     if (!tool) return listResources(connection, requester);
     const { result, questioned } = await connection.call(tool, args, requester);
-    const shaped = await shapeResult(result, tool, connection.info, limits.nesting);
+    const shaped = await shapeResult(result, tool, connection.info, limits.nesting, memory);
     // A person's answer may have shaped the result, and another caller might have answered differently.
     return questioned ? { ...shaped, unshareable: true } : shaped;
   }

@@ -1,7 +1,6 @@
 // The thread that reads large arguments. large-arguments.ts starts it and says why.
-import { parentPort } from 'node:worker_threads';
 import { LRUCache } from 'lru-cache';
-import { GatewayError } from '../base/errors.js';
+import { serveOrders } from '../async/worker-thread.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { Json } from '../json/json.js';
 import type { Schema } from '../schema/keywords.js';
@@ -14,15 +13,8 @@ const schemas = new LRUCache<string, ToolSchema>({
   memoMethod: (text) => new ToolSchema(Json.parse(text) as Json<Schema>, 'input'),
 });
 
-function read({ body, inputSchema, pathValues, maxDepth, needsCanonical, ...plainRules }: Order): Reply {
+serveOrders(({ body, inputSchema, pathValues, maxDepth, needsCanonical, ...plainRules }: Order): Reply => {
   const rules = { ...plainRules, input: inputSchema ? schemas.memo(inputSchema) : undefined };
-  try {
-    const args = argumentsBy(rules, { body }, pathValues, maxDepth);
-    return { text: args.text, canonical: needsCanonical ? canonicalText(exactValue(args)) : undefined };
-  } catch (error) {
-    if (!(error instanceof GatewayError)) throw error;
-    return { error: { code: error.code, message: error.message, facts: error.facts } };
-  }
-}
-
-parentPort?.on('message', (order: Order) => parentPort?.postMessage(read(order)));
+  const args = argumentsBy(rules, { body }, pathValues, maxDepth);
+  return { text: args.text, canonical: needsCanonical ? canonicalText(exactValue(args)) : undefined };
+});

@@ -1,12 +1,11 @@
 // Parsing and checking arguments that hold a great many values takes seconds, and none of it can be interrupted. So that
 // other calls do not wait, such arguments are read on a worker thread, by the same code, and only their text comes back.
-// One request is read at a time, and its parsed values count against the memory budget. The thread ends when it is idle.
-import { once } from 'node:events';
-import { setImmediate as otherWork, setTimeout as sleep } from 'node:timers/promises';
-import { Worker } from 'node:worker_threads';
+// One request is read at a time, and its parsed values count against the memory budget.
+import { setImmediate as otherWork } from 'node:timers/promises';
 import type { Cancellation } from '../async/cancellation.js';
-import { type Awaitable, ignore } from '../async/promises.js';
-import { type ErrorCode, type ErrorFacts, GatewayError } from '../base/errors.js';
+import type { Awaitable } from '../async/promises.js';
+import { WorkerThread } from '../async/worker-thread.js';
+import { GatewayError } from '../base/errors.js';
 import type { Operation } from '../catalog/operation.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { Json } from '../json/json.js';
@@ -19,12 +18,8 @@ import { argumentsBy } from './route-arguments.js';
 
 /** Below either of these, reading takes 100 ms at the very most. One long string is cheap at any size. */
 const LARGE = { bytes: 2 ** 20, values: 50_000 };
-/** Starting the thread takes about 100 ms, so it waits this long for another request before it frees its memory. */
-const IDLE_MS = 2000;
 /** A pull reads its arguments again for each page, on the main thread, so their parsed values may take only this much. */
 const MAX_PARSED_FOR_PULL = 8 * 2 ** 20;
-/** Flags such as --import are meant for the main thread. A large young generation would only add to the peak. */
-const WORKER_OPTIONS = { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 12 } };
 
 export interface Order extends Omit<ArgumentRules, 'input'> {
   body: Uint8Array | string;
@@ -34,8 +29,10 @@ export interface Order extends Omit<ArgumentRules, 'input'> {
   needsCanonical: boolean;
 }
 
-export type Reply =
-  { text: string; canonical: string | undefined } | { error: { code: ErrorCode; message: string; facts: ErrorFacts } };
+export interface Reply {
+  text: string;
+  canonical: string | undefined;
+}
 
 /** Arguments that were checked elsewhere. They are parsed here only if somebody reads their value, which is rare. */
 class LargeArguments extends Json {
@@ -108,43 +105,18 @@ async function memoryNeededFor(body: Uint8Array | string, room: number, remedy: 
   throw new GatewayError('too-large', `${cause} ${remedy}`);
 }
 
-let worker: Worker | undefined;
-let lastInLine: Promise<unknown> = Promise.resolve();
-
-async function askWorker(order: Order): Promise<Reply> {
-  worker ??= new Worker(new URL('./large-arguments-worker.js', import.meta.url), WORKER_OPTIONS);
-  worker.ref();
-  worker.postMessage(order);
-  try {
-    return (await once(worker, 'message'))[0];
-  } catch (error) {
-    worker = undefined;
-    throw error;
-  }
-}
-
-async function stopWhenIdle(turn: Promise<unknown>): Promise<void> {
-  await turn;
-  if (lastInLine === turn) worker?.unref();
-  await sleep(IDLE_MS, undefined, { ref: false });
-  if (lastInLine !== turn) return;
-  worker?.terminate();
-  worker = undefined;
-}
+const thread = new WorkerThread<Order, Reply>(new URL('./large-arguments-worker.js', import.meta.url));
 
 async function readOnWorker(order: Order, cancellation: Cancellation, { limits, memory }: Services): Promise<Json> {
   const room = Math.min(limits.memory / 2, oldGenerationBytes() * 0.7);
   const remedy = "Send fewer in one call, or raise limits.memory and Node's heap.";
   const needed = await memoryNeededFor(order.body, room, remedy);
-  const replying = lastInLine.then(() => {
+  const replying = thread.inTurn((ask) => {
     if (cancellation.reason) throw cancellation.reason;
     memory.countParsed(needed);
-    return askWorker(order).finally(() => memory.countParsed(-needed));
+    return ask(order).finally(() => memory.countParsed(-needed));
   });
-  lastInLine = replying.catch(ignore);
-  stopWhenIdle(lastInLine);
   const reply = await cancellation.race(replying);
-  if ('error' in reply) throw new GatewayError(reply.error.code, reply.error.message, reply.error.facts);
   return new LargeArguments(reply.text, reply.canonical);
 }
 

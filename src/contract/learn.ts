@@ -15,7 +15,7 @@ import {
 import type { RecordedResult } from '../recording/files.js';
 import { applyResultForm } from '../results/form.js';
 import { routeResult } from '../results/route-result.js';
-import { shapeResult } from '../results/shape.js';
+import { shapeText } from '../results/shape.js';
 import { type Bundle, bundle } from '../schema/bundle.js';
 import { inferSchema, textsIn } from './infer.js';
 
@@ -38,7 +38,7 @@ async function sampleOf(
 ) {
   const form = route?.result ?? tool.settings.result;
   try {
-    const shaped = await shapeResult(result, tool, info, maxDepth);
+    const shaped = await shapeText(result, tool, info, maxDepth);
     if (shaped.unshareable) return [];
     const final = route ? routeResult(route, tool, shaped, args) : applyResultForm(shaped, tool, form, args);
     const body = JSON.parse(final.body.toString());

@@ -75,7 +75,7 @@ export function callHandler(app: FastifyInstance, gateway: Gateway, responder: R
       if (accept?.mediaType() === EVENTS_TYPE)
         return delivery.responded(await streamCall(gateway, responder, scope, call, reply));
       const received = await pipeline.run(scope, call);
-      const preparing = preparePage(call, received, followed?.note);
+      const preparing = preparePage(call, received, followed?.note, memory);
       if (preparing) await preparing;
       const result = linkToNextPage(reply, call, received, gateway.config.listen.rootPath, followed?.note);
       const form = formOf(call, result, accept);

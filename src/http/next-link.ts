@@ -4,7 +4,8 @@ import { percentEncode } from '../base/text.js';
 import type { Call, CallRequest } from '../call/call.js';
 import { routesName } from '../call/route-arguments.js';
 import { Outline } from '../json/outline.js';
-import { prepareData } from '../results/data.js';
+import type { MemoryBudget } from '../memory/budget.js';
+import { prepareData } from '../results/large-results.js';
 import {
   lastIfRepeated,
   linkAfter,
@@ -46,11 +47,16 @@ export async function linkedCall(call: Call, note: Note, run: (call: Call) => Pr
 const linksOfEntries = new WeakMap<Buffer, PageLink | undefined>();
 
 /** Await this before `linkToNextPage` or `pageDocument`. It returns a promise only for a large result that they will read. */
-export function preparePage({ operation: { tool }, request }: Call, result: CallResult, note: Note | undefined) {
+export function preparePage(
+  { operation: { tool }, request }: Call,
+  result: CallResult,
+  note: Note | undefined,
+  memory: MemoryBudget,
+) {
   const plain = result.plain ?? result;
   if (!tool || typeof plain.body === 'string') return undefined;
   const needsLink = request.method !== 'POST' && mayPage(tool) && (note || !linksOfEntries.has(plain.body));
-  return needsLink || request.headers.accept?.includes(PAGE_TYPE) ? prepareData(plain, tool) : undefined;
+  return needsLink || request.headers.accept?.includes(PAGE_TYPE) ? prepareData(plain, tool, memory) : undefined;
 }
 
 /**

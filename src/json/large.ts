@@ -13,7 +13,7 @@ import { Unescaper } from './unescape.js';
 /** From this size on, a message should be read with `readLargeJson`, which takes turns with other work. */
 export const LARGE_BYTES = 2 ** 19;
 /** Up to this size, parsing a message whole takes a few milliseconds, and a third less CPU than keeping it as bytes. */
-const WHOLE_BYTES = 2 ** 21;
+export const WHOLE_BYTES = 2 ** 21;
 /** No LargeJson nests deeper than this. A message that does is parsed in the ordinary way. */
 export const LARGE_JSON_DEPTH = 64;
 

@@ -88,6 +88,7 @@ export class MemoryBudget {
   /** It runs while a message overdraws, and starts again whenever that message has grown. */
   #stallTimer: NodeJS.Timeout | undefined;
   #isTight = false;
+  #resultsInWork = 0;
 
   constructor(private readonly limits: MemoryLimits) {
     const { memory, cacheSize, unsentSize } = limits;
@@ -185,10 +186,23 @@ export class MemoryBudget {
     if (bytes < 0) this.#wake();
   }
 
+  /** Counts a result that has arrived while `work` is done on it. Meanwhile none may overdraw, or they would pile up behind it. */
+  async holdingResult<Value>(bytes: number, work: () => Promise<Value>): Promise<Value> {
+    this.held.results += bytes * RESULT_COPIES;
+    this.#resultsInWork++;
+    try {
+      return await work();
+    } finally {
+      this.held.results -= bytes * RESULT_COPIES;
+      this.#resultsInWork--;
+      setImmediate(() => this.#wake());
+    }
+  }
+
   #mayRead(arrival: Arrival, size: number): boolean {
     const share = this.capacity * (size > MEDIUM_RESULT_BYTES ? 3 / 8 : 1 / 2);
     if (this.held.results <= share && !this.#isTight) return true;
-    if (!this.isCongested && !this.#overdrawn) this.#letOverdraw(arrival);
+    if (!this.isCongested && !this.#overdrawn && this.#resultsInWork === 0) this.#letOverdraw(arrival);
     return this.#overdrawn === arrival;
   }
 

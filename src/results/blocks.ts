@@ -4,7 +4,9 @@ import { lazy } from '../base/lazy.js';
 import { canonicalText, exactValue } from '../json/exact.js';
 import { isObject, Json, type JsonObject } from '../json/json.js';
 import { sameTokens } from '../json/large.js';
-import { opensContainer, scan, TOO_DEEP } from '../json/scan.js';
+import { itemTexts, opensContainer, scan, TOO_DEEP } from '../json/scan.js';
+
+const FEW_BLOCKS = 4;
 
 const isBlock = (block: unknown): block is JsonObject =>
   isObject(block) && typeof block.type === 'string' && (block.type !== 'text' || typeof block.text === 'string');
@@ -65,18 +67,34 @@ function spellingsOfParts(value: Json): Set<string> {
   return new Set([whole, ...members, ...items].map((part) => canonicalText(part)));
 }
 
+/** Whether the blocks are the items of the value's `result`, in order, as Python's SDK sends every list. */
+function areItemsOfResult(value: Json, blocks: JsonObject[]): boolean {
+  const list = value.member('result');
+  if (!Array.isArray(list?.value) || list.value.length !== blocks.length) return false;
+  return itemTexts(list.text).every((item, index) => {
+    const { type, text } = blocks[index] as JsonObject;
+    return type === 'text' && opensContainer(item) && sameTokens(Buffer.from(text as string), Buffer.from(item));
+  });
+}
+
 /** Returns the blocks that say something which the structured value does not. */
 export function blocksBeside(value: Json, blocks: JsonObject[], maxDepth: number): JsonObject[] {
+  if (areItemsOfResult(value, blocks)) return [];
+  // All that is worked out from the value is shared by the blocks, of which there may be one for each of a million rows.
+  const wholeText = value.text;
+  const members = new Set(Object.values(value.fields));
   const parts = lazy(() => spellingsOfParts(value));
+  // The quick tests spare parsing the value, but each of them takes a pass over it.
+  const bytes = blocks.length <= FEW_BLOCKS ? lazy(() => Buffer.from(wholeText)) : undefined;
   return blocks.filter((block) => {
     if (block.type !== 'text') return scan(JSON.stringify(block), maxDepth) < 0 || !parts().has(canonicalText(block));
     // Nearly every block is one of these two cases, which need no parsing.
     const text = block.text as string;
-    if (text === value.text || Object.values(value.fields).includes(text)) return false;
+    if (text === wholeText || members.has(text)) return false;
     const isJson = scan(text, maxDepth) >= 0;
-    if (isJson && blocks.length === 1 && sameTokens(Buffer.from(text), Buffer.from(value.text))) return false;
+    if (isJson && bytes && sameTokens(Buffer.from(text), bytes())) return false;
     if (isJson && parts().has(canonicalText(exactValue(Json.parse(text))))) return false;
-    return !mayHoldText(Buffer.from(value.text), text) || !parts().has(JSON.stringify(text));
+    return (bytes && !mayHoldText(bytes(), text)) || !parts().has(JSON.stringify(text));
   });
 }
 

@@ -3,7 +3,7 @@
 // throughout, so that every digit is kept. What can be read in several ways is marked as such, and never guessed at.
 import type { Tool } from '../catalog/tool.js';
 import { isObject, Json, type JsonObject, objectText } from '../json/json.js';
-import { LARGE_BYTES, LargeJson } from '../json/large.js';
+import { LargeJson } from '../json/large.js';
 import { Outline } from '../json/outline.js';
 import { opensContainer, scan } from '../json/scan.js';
 import { blockBodies, blocksOf, isToolResult, writable } from './blocks.js';
@@ -32,6 +32,7 @@ export interface Data {
 
 const NO_DEPTH_LIMIT = 2 ** 30 - 1;
 const MAX_NOTE_LENGTH = 10_000;
+const NOTES_AT_EACH_END = 4;
 const OPENS_TRUNCATION = /^\{\s*"truncation"/;
 const OPENS_TEXT_BLOCKS = /^(?:\{\s*"content"\s*:\s*)?\[\s*\{\s*"type"\s*:\s*"text"\s*,\s*"text"/;
 const isJson = (text: string) => scan(text, NO_DEPTH_LIMIT) >= 0;
@@ -185,8 +186,9 @@ export function readData(raw: Json, tool: Tool, { isBare = false, withTables = t
     .filter(isSummary)
     .map(({ text }) => text as string);
   const prose = summaries.map((text) => embeddedJson(text)?.prose ?? text);
-  // The cursor may be only in a block, because the `outputSchema` has no place for it.
+  // The cursor may be only in a block, because the `outputSchema` has no place for it. It does not stand amid a block for each row.
   const notes = blocksOf(raw)
+    .filter((_, index, { length }) => index < NOTES_AT_EACH_END || index >= length - NOTES_AT_EACH_END)
     .map(({ text }) => text)
     .filter((text): text is string => typeof text === 'string' && text.length <= MAX_NOTE_LENGTH && isJson(text))
     .map((text) => new Outline(text))
@@ -199,39 +201,33 @@ export const rawJsonOf = ({ raw }: CallResult): Json => (raw instanceof Json ? r
 const isOneTextBlock = ({ fields: { content, structuredContent } }: Json) =>
   structuredContent === undefined && Array.isArray(content) && content.length === 1 && content[0]?.type === 'text';
 
-const largeData = new WeakMap<CallResult, Data>();
+/** What `prepareData` has read of large results. `omitted` names the kinds of block that say more than the data does. */
+export const preparedData = new WeakMap<CallResult, { data: Data; omitted: string | undefined }>();
 
-async function readLargeBody(result: CallResult, body: Buffer, tool: Tool): Promise<void> {
-  const { raw } = result;
+/** Takes a large body apart with pauses for other work, if it is plain JSON and all that the result holds. */
+export async function dataOfPlainBody(
+  { raw, omitted }: CallResult,
+  body: Buffer,
+  tool: Tool,
+): Promise<Data | undefined> {
+  if (omitted || tool.alwaysList) return undefined;
   const abridged = raw instanceof LargeJson ? await raw.abridged() : raw instanceof StoredRaw && raw.abridged;
   const outer = abridged ? Json.parse(abridged) : undefined;
-  if (!outer || !isToolResult(outer) || !opensContainer(body.toString('latin1', 0, 100))) return;
+  if (!outer || !isToolResult(outer) || !opensContainer(body.toString('latin1', 0, 100))) return undefined;
   const isStructured = structuredValue(outer, tool) !== undefined;
-  if (!isStructured && !isOneTextBlock(outer)) return;
+  if (!isStructured && !isOneTextBlock(outer)) return undefined;
   const whole = await Outline.ofBytes(body);
   const [lone] = whole.members.size === 1 ? whole.members.values() : [];
-  if (lone?.type === 'string' || whole.members.has('_content')) return;
+  if (lone?.type === 'string' || whole.members.has('_content')) return undefined;
   const inner = isStructured && isWrapperSchema(tool.output?.source.value) ? whole.members.get('result') : undefined;
-  if (OPENS_TEXT_BLOCKS.test((inner ?? whole).text)) return;
-  largeData.set(result, { ...dataFrom(inner ?? whole), notes: notesOnResult(outer), isBody: !inner });
+  if (OPENS_TEXT_BLOCKS.test((inner ?? whole).text)) return undefined;
+  return { ...dataFrom(inner ?? whole), notes: notesOnResult(outer), isBody: !inner };
 }
-
-/**
- * Await this before anything that reads a result's data. If the result is large and its body is plain JSON, this takes it
- * apart with pauses for other work, and `dataOf` then has nothing left to do.
- */
-export function prepareData(result: CallResult, tool: Tool): Promise<void> | undefined {
-  const { body, omitted } = result;
-  if (typeof body === 'string' || body.length < LARGE_BYTES || omitted || tool.alwaysList) return undefined;
-  return largeData.has(result) ? undefined : readLargeBody(result, body, tool);
-}
-
-export const isPrepared = (result: CallResult): boolean => largeData.has(result);
 
 /** Returns the data of a result as the pipeline gives it, before any `result` setting has been applied. */
 export function dataOf(result: CallResult, tool: Tool): Data {
-  const prepared = largeData.get(result);
-  if (prepared) return prepared;
+  const prepared = preparedData.get(result);
+  if (prepared) return prepared.data;
   const raw = rawJsonOf(result);
   const body = result.body.toString();
   const hasOthers = Object.keys(raw.fields).some(

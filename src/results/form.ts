@@ -5,14 +5,15 @@ import type { Tool } from '../catalog/tool.js';
 import type { ResultForm } from '../config/schema.js';
 import type { Json } from '../json/json.js';
 import { blocksBeside, blocksOf, isToolResult, kindsOf } from './blocks.js';
-import { type Data, dataOf, isPrepared, rawJsonOf, structuredValue } from './data.js';
+import { type Data, dataOf, preparedData, rawJsonOf, structuredValue } from './data.js';
 import { findRows, invalidResult, requireReadable } from './find-rows.js';
 import { doubtAbout, readPage } from './page.js';
 import type { CallResult } from './result.js';
 
 /** The kinds of block that say more than the data does. A summary in prose is packaging, and is not counted. */
-function omittedFrom(result: CallResult, data: Data, tool: Tool): string | undefined {
-  if (isPrepared(result)) return undefined;
+export function omittedFrom(result: CallResult, data: Data, tool: Tool): string | undefined {
+  const prepared = preparedData.get(result);
+  if (prepared) return prepared.omitted;
   const raw = rawJsonOf(result);
   if (!isToolResult(raw)) return undefined;
   const blocks = blocksOf(raw);

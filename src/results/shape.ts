@@ -4,7 +4,7 @@ import type { Awaitable } from '../async/promises.js';
 import { GatewayError } from '../base/errors.js';
 import type { Tool } from '../catalog/tool.js';
 import { Json, nestsDeeperThan } from '../json/json.js';
-import { LARGE_JSON_DEPTH, LargeJson } from '../json/large.js';
+import type { LargeJson } from '../json/large.js';
 import type { ServerInfo } from '../mcp/connection.js';
 import { checkStructured } from '../schema/output.js';
 import { blockBodies, blocksBeside, blocksOf, isToolResult, kindsOf, tooDeep } from './blocks.js';
@@ -59,7 +59,8 @@ function judge(result: CallResult, raw: Json, outer: Json, tool: Tool, isBare: b
   return checkStructured(tool.output, isBare ? raw : structuredValue(raw, tool))?.then(() => result) ?? result;
 }
 
-function shapeText(raw: Json, tool: Tool, info: ServerInfo, maxDepth: number): Awaitable<CallResult> {
+export function shapeText(raw: Json, tool: Tool, info: ServerInfo, maxDepth: number): Awaitable<CallResult> {
+  throwIfError(raw, info);
   const isBare = isBareValue(raw, info);
   if (!isBare && !isToolResult(raw)) {
     const detail =
@@ -70,16 +71,15 @@ function shapeText(raw: Json, tool: Tool, info: ServerInfo, maxDepth: number): A
   return judge(newResult(body, raw, omitted), raw, raw, tool, isBare);
 }
 
-/** Keeps the body as bytes. The few results that this cannot be done for are parsed like small ones. */
-async function shapeBytes(raw: LargeJson, tool: Tool, info: ServerInfo, maxDepth: number): Promise<CallResult> {
+/** Keeps the body as bytes. It resolves to nothing for the few results that this cannot be done for. */
+export async function shapeBytes(raw: LargeJson, tool: Tool, info: ServerInfo, maxDepth: number) {
+  throwIfError(raw, info);
   const outer = Json.parse(await raw.abridged());
   const isUsual = isToolResult(outer) && !isBareValue(outer, info);
   const body = isUsual ? await largeBody(raw, outer, tool, maxDepth) : undefined;
-  return body ? judge(newResult(body, raw), raw, outer, tool, false) : shapeText(raw, tool, info, maxDepth);
+  return body && judge(newResult(body, raw), raw, outer, tool, false);
 }
 
-export function shapeResult(raw: Json, tool: Tool, info: ServerInfo, maxDepth: number): Awaitable<CallResult> {
-  if (raw.fields.isError && info.transport !== 'lines') throw toolError(raw);
-  const keepsBytes = raw instanceof LargeJson && maxDepth >= LARGE_JSON_DEPTH;
-  return keepsBytes ? shapeBytes(raw, tool, info, maxDepth) : shapeText(raw, tool, info, maxDepth);
+function throwIfError(raw: Json, { transport }: ServerInfo): void {
+  if (raw.fields.isError && transport !== 'lines') throw toolError(raw);
 }

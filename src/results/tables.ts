@@ -2,7 +2,6 @@
 // parse as either, so each is tried only on text that has the format's own header, and must then parse without a fault.
 import { lazyRequire } from '../base/lazy.js';
 import { disguiseNumber, mayRound, restoreNumbers } from '../json/exact.js';
-import { objectText } from '../json/json.js';
 
 const csv = lazyRequire<typeof import('csv-parse/sync')>('csv-parse/sync');
 const toon = lazyRequire<typeof import('@toon-format/toon')>('@toon-format/toon');
@@ -15,17 +14,24 @@ const CSV_HEADER = new RegExp(String.raw`^\ufeff?${COLUMN}([,;\t])${COLUMN}(?:\1
 export function csvRows(text: string): string[] | undefined {
   const [header, delimiter] = CSV_HEADER.exec(text) ?? [];
   if (header === undefined) return undefined;
-  let records: string[][];
+  let names: string[] | undefined;
+  const rows: string[] = [];
+  // Each record is made into text at once, because all the cells of a large table would take ten times its size.
+  const addRecord = (cells: string[]) => {
+    const values = cells.map((cell) => JSON.stringify(cell));
+    // `join` makes one flat string, which takes half the memory of one that is added together.
+    if (names) rows.push(['{', values.map((value, index) => `${names?.[index]}:${value}`).join(), '}'].join(''));
+    else names = values;
+    return null;
+  };
   try {
-    records = csv().parse(text, { delimiter, bom: true, skip_empty_lines: true });
+    csv().parse(text, { delimiter, bom: true, skip_empty_lines: true, on_record: addRecord });
   } catch {
     return undefined;
   }
-  const names = records.shift() as string[];
   // A line such as "main,develop" may be a list of values. A CSV writer ends its header with a line break.
-  const isPhrase = records.length === 0 && (/[ .]/.test(header) || !text.includes('\n'));
-  if (isPhrase || new Set(names).size < names.length) return undefined;
-  return records.map((cells) => objectText(names.map((name, index) => [name, JSON.stringify(cells[index])])));
+  const isPhrase = rows.length === 0 && (/[ .]/.test(header) || !text.includes('\n'));
+  return isPhrase || new Set(names).size !== names?.length ? undefined : rows;
 }
 
 /** The line that opens a list, such as `users[2]{id,name}:` or `users: []`. */

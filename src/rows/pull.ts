@@ -12,8 +12,9 @@ import { PullCache } from '../call/layers/pull-cache.js';
 import type { Pipeline } from '../call/pipeline.js';
 import type { CallScope } from '../call/scope.js';
 import type { Tool } from '../catalog/tool.js';
-import { prepareData } from '../results/data.js';
+import type { MemoryBudget } from '../memory/budget.js';
 import { invalidResult } from '../results/find-rows.js';
+import { prepareData } from '../results/large-results.js';
 import { incomplete, type Next } from '../results/next-page.js';
 import { type Earlier, type Page, type PageRequest, readPage } from '../results/page.js';
 import { pagingOf } from '../results/paging.js';
@@ -54,7 +55,7 @@ export interface PullOptions {
   authenticate?(): Awaitable<Caller>;
 }
 
-type Gateway = Pick<Services, 'limits'> & { pipeline: Pipeline };
+type Gateway = Pick<Services, 'limits' | 'memory'> & { pipeline: Pipeline };
 
 /** One page's call, which may have been started before its turn. Whoever takes it must end its scope. */
 interface PageCall {
@@ -165,11 +166,11 @@ function pagesAhead({ path, text, stride }: Next, count: number): PageRequest[] 
   }));
 }
 
-async function read(pageCall: PageCall, position: Position | undefined): Promise<Page> {
+async function read(pageCall: PageCall, position: Position | undefined, memory: MemoryBudget): Promise<Page> {
   try {
     const result = await pageCall.result;
     const { operation, args } = pageCall.call as Call;
-    await prepareData(result, operation.tool as Tool);
+    await prepareData(result, operation.tool as Tool, memory);
     return readPage(operation.tool as Tool, args, result, position?.earlier);
   } catch (caught) {
     const error = GatewayError.from(caught);
@@ -184,11 +185,16 @@ async function read(pageCall: PageCall, position: Position | undefined): Promise
 }
 
 /** Page 1 also differs from the first page if the rows have changed. Only page 0 shows that the tool counts from 0. */
-async function requireStartAtZero(fetcher: PageFetcher, first: Position, caller: Caller): Promise<void> {
+async function requireStartAtZero(
+  fetcher: PageFetcher,
+  first: Position,
+  caller: Caller,
+  memory: MemoryBudget,
+): Promise<void> {
   const asked = { path: first.next.path, text: first.next.text.replace('1', '0') };
   const pageCall = fetcher.want([asked], caller);
   try {
-    const page = await read(pageCall, undefined).catch(ignoreRefusedPage);
+    const page = await read(pageCall, undefined, memory).catch(ignoreRefusedPage);
     if (!page || (first.lastIds ? idsOf(page) !== first.lastIds : fingerprintOf(page) !== first.last))
       throw unknownStart();
     pageCall.scope.end();
@@ -244,7 +250,7 @@ export async function* pullPages(
   request: CallRequest,
   options: PullOptions = {},
 ): AsyncGenerator<PulledPage> {
-  const { limits, pipeline } = gateway;
+  const { limits, pipeline, memory } = gateway;
   const { cancellation } = request;
   const fetcher = new PageFetcher(pipeline, request, options.outages);
   const guard = new RepeatGuard();
@@ -268,7 +274,7 @@ export async function* pullPages(
       let isCapped: boolean | undefined;
       let seemsPageZero: Position | undefined;
       try {
-        const page = await read(pageCall, position);
+        const page = await read(pageCall, position, memory);
         const last = fingerprintOf(page);
         const ifRepeated = last !== undefined && last === position?.last ? position.next.ifRepeated : undefined;
         // A row may differ from call to call, as one with a signed link does. It must not be written twice for that.
@@ -305,7 +311,7 @@ export async function* pullPages(
       } finally {
         fetcher.finished(asked);
       }
-      if (seemsPageZero) await requireStartAtZero(fetcher, seemsPageZero, caller);
+      if (seemsPageZero) await requireStartAtZero(fetcher, seemsPageZero, caller, memory);
       if (!position) {
         await fetcher.stop();
         await fetcher.cache.finish();

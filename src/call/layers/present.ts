@@ -1,8 +1,8 @@
 // Gives a result the form that its tool's settings or its route ask for, and holds it to the contract. It is the
 // outermost layer, so entries and records hold the plain result, and one paid call can serve every form.
 import { GatewayError } from '../../base/errors.js';
-import { prepareData } from '../../results/data.js';
 import { applyResultForm } from '../../results/form.js';
+import { prepareData } from '../../results/large-results.js';
 import type { CallResult } from '../../results/result.js';
 import { routeResult, throwRouteError, throwWithoutResult } from '../../results/route-result.js';
 import { checkBody } from '../../schema/output.js';
@@ -27,7 +27,7 @@ export const present: Layer = (next, services) => {
       throw error;
     }
     const readsData = route || (tool.settings.result !== 'default' && tool.settings.result !== 'list');
-    const preparing = readsData && prepareData(plain, tool);
+    const preparing = readsData && prepareData(plain, tool, services.memory);
     if (preparing) await preparing;
     const formed = route
       ? routeResult(route, tool, plain, args)
