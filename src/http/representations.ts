@@ -28,7 +28,7 @@ function fromBase64(text: string): Buffer {
 }
 
 /** Offers the bytes of a media block, or of a resource's content. */
-function bytesOffer({ mimeType, data, blob, text }: JsonObject, omitted?: string): Offer | undefined {
+function bytesOffer({ mimeType, data, blob, text }: JsonObject, omitted?: () => string | undefined): Offer | undefined {
   const encoded = data ?? blob;
   const isText = typeof encoded !== 'string';
   if (isText && typeof text !== 'string') return undefined;
@@ -37,7 +37,12 @@ function bytesOffer({ mimeType, data, blob, text }: JsonObject, omitted?: string
   const type = isText ? `${essence(declared ?? TEXT_TYPE)}; charset=utf-8` : (declared ?? 'application/octet-stream');
   return {
     type,
-    make: () => ({ type, body: isText ? Buffer.from(text as string) : fromBase64(encoded), omitted, untrusted: true }),
+    make: () => ({
+      type,
+      body: isText ? Buffer.from(text as string) : fromBase64(encoded),
+      omitted: omitted?.(),
+      untrusted: true,
+    }),
   };
 }
 
@@ -56,8 +61,7 @@ function toolOffers({ raw, body }: CallResult): Offer[] {
   const others = blocks.filter(({ type }) => type !== 'text');
   const media = others.flatMap(
     (block) =>
-      bytesOffer(
-        isObject(block.resource) ? block.resource : block,
+      bytesOffer(isObject(block.resource) ? block.resource : block, () =>
         kindsOf(blocks.filter((other) => other !== block)),
       ) ?? [],
   );
@@ -72,7 +76,7 @@ function toolOffers({ raw, body }: CallResult): Offer[] {
 
 function choose(offers: Offer[], accept: Negotiator): Representation {
   const best = (among: Offer[]) => {
-    const chosen = accept.mediaType(among.map(({ type }) => type));
+    const chosen = accept.mediaType([...new Set(among.map(({ type }) => type))]);
     return among.find(({ type }) => type === chosen);
   };
   const offer = best(offers);

@@ -29,6 +29,7 @@ const describesPage = namesLike(
   'pagesize | (results|items|hits|rows)?perpage | maxresults | total(count|results|items)',
 );
 const MAX_DEPTH = 4;
+const MAX_MEMBERS = 1000;
 
 interface Candidate {
   pointer: string;
@@ -51,10 +52,14 @@ const holdsScalars = (list: Outline) => /^\[\s*[^\s[\]{]/.test(list.text);
 
 export const holdsObjects = (list: Outline) => /^\[\s*\{/.test(list.text);
 
+/** No envelope has this many members, so their names are data, such as ids. Trying each of them would take seconds. */
+export const isKeyedByData = ({ members }: Outline): boolean => members.size > MAX_MEMBERS;
+
 /** Whether an object holds no list, and tells of further pages at some depth. */
-const isAboutPaging = ({ members }: Outline, depth = 1): boolean =>
-  [...members.values()].every(({ type }) => type !== 'array') &&
-  [...members].some(([name, value]) => provesEnvelope(name) || (depth < 2 && isAboutPaging(value, depth + 1)));
+const isAboutPaging = (object: Outline, depth = 1): boolean =>
+  !isKeyedByData(object) &&
+  [...object.members.values()].every(({ type }) => type !== 'array') &&
+  [...object.members].some(([name, value]) => provesEnvelope(name) || (depth < 2 && isAboutPaging(value, depth + 1)));
 
 /**
  * An id or a label makes an object a record. But an envelope may have one too, such as the id of its query. So where a tool
@@ -78,7 +83,7 @@ function rivalsOfRecord({ members }: Outline, pointer: string, toolName: string)
 }
 
 export function candidatesIn(object: Outline, pointer: string, toolName: string, depth: number): Candidate[] {
-  if (depth > MAX_DEPTH) return [];
+  if (depth > MAX_DEPTH || isKeyedByData(object)) return [];
   const names = [...object.members.keys()];
   const isProven = names.some(provesEnvelope);
   if (names.some(isOwnId) && !isProven) return rivalsOfRecord(object, pointer, toolName);

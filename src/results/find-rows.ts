@@ -6,7 +6,7 @@ import { clip, quote } from '../base/text.js';
 import type { Tool } from '../catalog/tool.js';
 import { objectText, pointerToken } from '../json/json.js';
 import { Outline } from '../json/outline.js';
-import { candidatesIn, isRowsName } from './candidates.js';
+import { candidatesIn, isKeyedByData, isRowsName } from './candidates.js';
 import type { Data } from './data.js';
 import { isOnlyAMessage } from './error-rules.js';
 import { withInnerJson } from './inner-json.js';
@@ -118,8 +118,9 @@ export const leadsOn = (row: string): boolean =>
   /"has_?(?:more|next_?page)"\s*:\s*true|"(?:cursor|next_?(?:cursor|(?:page_?)?token))"\s*:\s*"[^"]/i.test(row);
 
 /** Whether an object is several records under their keys, or a list of equal length for each field, or wraps such a thing. */
-function isTable({ members }: Outline, depth = 1): boolean {
-  const values = [...members].filter(([name]) => !isBookkeeping(name)).map(([, value]) => value);
+function isTable(object: Outline, depth = 1): boolean {
+  if (isKeyedByData(object)) return true;
+  const values = [...object.members].filter(([name]) => !isBookkeeping(name)).map(([, value]) => value);
   if (values.length === 1) return depth < MAX_DEPTH && isTable(values[0] as Outline, depth + 1);
   const formOf = ({ members, itemTexts }: Outline) =>
     itemTexts.length > 1 ? itemTexts.length : [...members.keys()].join();
@@ -127,18 +128,21 @@ function isTable({ members }: Outline, depth = 1): boolean {
   return Boolean(form) && otherForms.length === 0;
 }
 
+const IF_IT_IS_A_ROW = 'If it is a row, set "rows": "" on the tool.';
+
+const mayBeTable = ({ text }: Outline) =>
+  invalidResult(
+    `The result may be several rows, by key or by column, and holds no list of them: ${clip(text, 200)}. ${IF_IT_IS_A_ROW}`,
+  );
+
 /** Takes an object that holds no list for the only row, unless it is more likely something else. */
 function loneRecord(json: Outline, tool: Tool, isPaged: boolean): FoundRows {
-  const remedy = 'If it is a row, set "rows": "" on the tool.';
   if ((isPaged || namesAList(tool.name)) && (isOnlyAMessage(json) || soleSentence(json)?.includes(' ')))
-    throw invalidResult(`The result is a message and holds no rows: ${clip(json.text, 200)}. ${remedy}`);
-  if (namesAList(tool.name) && isTable(json))
-    throw invalidResult(
-      `The result may be several rows, by key or by column, and holds no list of them: ${clip(json.text, 200)}. ${remedy}`,
-    );
+    throw invalidResult(`The result is a message and holds no rows: ${clip(json.text, 200)}. ${IF_IT_IS_A_ROW}`);
+  if (namesAList(tool.name) && isTable(json)) throw mayBeTable(json);
   if (isPaged && leadsOn(json.text))
     throw invalidResult(
-      `The result is one record, and a list inside it has further pages. Set "rows" on the tool to the pointer of that list. ${remedy}`,
+      `The result is one record, and a list inside it has further pages. Set "rows" on the tool to the pointer of that list. ${IF_IT_IS_A_ROW}`,
     );
   return oneRow(json);
 }
@@ -171,6 +175,7 @@ function findList(data: Data, tool: Tool, isPaged: boolean, earlier: EarlierRows
       `The result is text and holds no rows: ${quote(prose as string)}. If each text block is a row, set "rows": "" on the tool.`,
     );
 
+  if (configured === undefined && isKeyedByData(data.json)) throw mayBeTable(data.json);
   const json = configured === '' ? data.json : withInnerJson(data.json);
   if (!json) throw brokenData(data.json.text);
   const known = configured ?? earlier.rowsAt;

@@ -4,14 +4,16 @@
 import type { Outline } from '../json/outline.js';
 import { scan } from '../json/scan.js';
 import { writable } from './blocks.js';
+import { isKeyedByData } from './candidates.js';
 import { isBookkeeping, namesLike } from './names.js';
 
 const isBodyName = namesLike('data | body | results? | rows | response | json | content | output | payload');
 const OPENS_JSON = /^"(?:\[\]"|(?:[[{ ]|\\n){0,20}\{(?: |\\n){0,20}\\")/;
 const MAX_DEPTH = 2;
 
-function pathToText({ members }: Outline, depth: number): string[] | undefined {
-  const filled = [...members].filter(([name, value]) => !isBookkeeping(name) && value.isFilled);
+function pathToText(object: Outline, depth: number): string[] | undefined {
+  if (isKeyedByData(object)) return undefined;
+  const filled = [...object.members].filter(([name, value]) => !isBookkeeping(name) && value.isFilled);
   const [name, value] = (filled.length === 1 && filled[0]) || [];
   if (name === undefined || !value || !isBodyName(name)) return undefined;
   if (OPENS_JSON.test(value.text)) return [name];

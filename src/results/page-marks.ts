@@ -1,5 +1,6 @@
 // Collects what a result says about the rows that follow it: flags, cursors, links and totals.
 import { Outline } from '../json/outline.js';
+import { isKeyedByData } from './candidates.js';
 import type { Data } from './data.js';
 import type { FoundRows } from './find-rows.js';
 import {
@@ -60,7 +61,9 @@ const TOTAL_IN_PROSE =
 const SHARE_IN_PROSE = /(?<![\d/])(\d+)(?: ?\/ ?| (?:\p{L}+ )?(?:von|de|sur|di|van|av|z|из) )(\d+)(?![\d/])/u;
 
 /** An object holds paging members if its name or its members say so. One that holds a list pages that list instead. */
-function holdsPaging(name: string, { members }: Outline): boolean {
+function holdsPaging(name: string, object: Outline): boolean {
+  const { members } = object;
+  if (isKeyedByData(object)) return false;
   if (isPagingGroup(name) || /^(summary|stats|headers)$/.test(name)) return true;
   const hasList = [...members.values()].some(({ type }) => type === 'array');
   return (

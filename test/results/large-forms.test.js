@@ -14,6 +14,7 @@ const results = {
   list_with_remarks: { content: ROWS.map(({ name }) => block(`Hello, ${name}`)), structuredContent: { result: ROWS } },
   list_blocks: { content: rowBlocks },
   list_table: { content: [block(table), picture] },
+  list_pictures: { content: [block('An album'), ...ROWS.map(() => picture)] },
   list_cut_short: { content: [...rowBlocks, block('{"truncation": {"truncated": true}}')] },
   list_failing: { content: [...rowBlocks, block('{"error": "The connection was lost."}')] },
   list_mistyped: { content: rowBlocks, structuredContent: { result: [...ROWS, 5] } },
@@ -65,4 +66,10 @@ test('the rules for errors, notes and schemas hold', async () => {
   expect(await outcomeOf('/plain/list_mistyped')).toEqual([502, 'invalid-result']);
   await gateway.get('/plain/list_failing');
   expect((await gateway.get('/plain/list_failing')).headers['cache-status']).toContain('fwd=miss');
+});
+
+test('of very many blocks, the one that fits Accept is chosen, and one of many alike is not', async () => {
+  const text = await gateway.get('/plain/list_pictures', { accept: 'text/plain' });
+  expect([text.text, text.headers['omitted-content']]).toEqual(['An album', 'image']);
+  expect((await gateway.get('/plain/list_pictures', { accept: 'image/png' })).status).toBe(406);
 });

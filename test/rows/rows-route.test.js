@@ -150,6 +150,7 @@ describe('what cannot be read in one way only is an invalid-result', () => {
     ['the same at its top', blocks('labels: {}\nname: Ann'), 'holds no rows'],
     ['a list in words, with JSON in one item', blocks('1. Ann, tags: ["a"]\n2. Bob'), 'holds no rows'],
     ['a list for each field', blocks({ ids: ['a', 'b'], documents: ['x', 'y'] }), '"/documents", ""'],
+    ['very many rows by key', blocks(Object.fromEntries(Array.from({ length: 2000 }, (_, id) => [id, id]))), 'by key'],
     ['prose in another script', blocks('请求过于频繁，请稍后再试'), 'holds no rows'],
     ['a reason in another script', blocks('Доступ запрещён (0 rows)'), 'holds no rows'],
     ['a message in another script', blocks({ message: 'Доступ запрещён' }), 'is a message'],
