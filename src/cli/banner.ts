@@ -28,7 +28,9 @@ function describeCache({ allTools, config }: Catalog): string {
   const remedy = 'To cache one, give it "cache": true under "tools", or name it in cache.tools or --cache-tools.';
   return [
     cached.length > 0 ? `; cached: ${listed(cached)}` : '',
-    leftOut.length > 0 ? `; read-only but not cached, as their results may change: ${listed(leftOut)}. ${remedy}` : '',
+    leftOut.length > 0
+      ? `; read-only but not cached, as their names do not show a read that is safe to keep: ${listed(leftOut)}. ${remedy}`
+      : '',
   ].join('');
 }
 

@@ -43,7 +43,7 @@ export function rowsHandler(gateway: Gateway, responder: Responder) {
       pipeline.refs.release();
     });
     output.write(first.value);
-    responder.stream(reply, type, output);
+    responder.stream(reply.header('accept-ranges', 'none'), type, output);
     try {
       while (reply.request.method !== 'HEAD' && !output.destroyed) {
         if (output.writableNeedDrain) await drained(output);
@@ -67,7 +67,9 @@ export function rowsHandler(gateway: Gateway, responder: Responder) {
     const authenticate = () => gateway.callers.authenticate(request.headers);
     cancelOnHangUp(reply, request.cancellation);
     const pages = pullPages(gateway, request, { ...remote, authenticate });
-    const { type, write } = FORMATS[format];
+    const { type } = FORMATS[format];
+    // A HEAD ends with the first piece, which for CSV would come only when every page had been paid for.
+    const { write } = FORMATS[request.method === 'HEAD' ? 'ndjson' : format];
     const pieces = remote ? writePages(pages, request.id) : write(rowsOfPages(pages), memory);
     send(pieces, type, reply).catch((error) => sendProblem(reply, GatewayError.from(error), true));
   };

@@ -233,6 +233,8 @@ export async function connect(
     const error = GatewayError.from(caught);
     // A child that the probe has frozen looks like one that is slow to start, so the next attempt goes without it.
     if ('command' in endpoint && cancellation.reason && !skipsProbe) probedAt.set(server, performance.now());
+    // Each step would only repeat that a login is needed.
+    if (error.code === 'login-required') throw error;
     const steps = connector.steps.map(({ request, outcome }) => `Tried ${request}: ${outcome}`);
     throw error.with({ diagnosis: [...steps, connector.stderr].filter(Boolean).join('\n') || undefined });
   }

@@ -149,3 +149,9 @@ test.each([
   const { pages, problem } = await follow(`/s/list_${tool}`, run);
   expect([pages.length, problem]).toMatchObject([pagesBefore, { status: 502, code: 'incomplete' }]);
 });
+
+test.each(['rows', 'rows.csv'])('a HEAD of %s pays for one page', async (form) => {
+  const before = vendor.calls.length;
+  const { status } = await gateway.request(`/s/list_from_one/${form}?table=${keep(fromOne)}`, { method: 'HEAD' });
+  expect([status, vendor.calls.length - before]).toEqual([200, 1]);
+});
