@@ -4,6 +4,8 @@ import { messageOf, UsageError } from '../base/errors.js';
 import { request } from '../base/network.js';
 import { clip } from '../base/text.js';
 import type { Config } from '../config/config.js';
+import { Json } from '../json/json.js';
+import { problemError } from '../rows/remote.js';
 import { type CommandLine, headersFrom } from './arguments.js';
 
 /** A command's own memory store is empty, so its report would be blank and its purge would drop nothing. */
@@ -34,6 +36,6 @@ export function gatewayClient(address: string, { flags }: CommandLine) {
 export async function askGateway(address: string, line: CommandLine, method: 'GET' | 'DELETE', path: string) {
   const { statusCode: status, body } = await gatewayClient(address, line)(method, path);
   const text = await body.text();
-  if (status >= 300) throw new Error(`The gateway answered ${status}: ${clip(text)}`);
+  if (status >= 300) throw problemError(Json.tryParse(text)?.value, `The gateway answered ${status}: ${clip(text)}`);
   return { status, text };
 }

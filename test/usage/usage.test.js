@@ -83,6 +83,11 @@ describe('usage on disk', () => {
     expect(JSON.parse(json.stdout)).toEqual([ANN_READ]);
     expect([none.code, none.stderr]).toEqual([2, expect.stringContaining('--gateway')]);
   });
+
+  test.each(['usage', 'purge'])('%s prints what the gateway refuses as a sentence, as pull does', async (name) => {
+    const { code, stderr } = await runCli([name, '--gateway', gateway.url]);
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/^mcp-rest: 401 unauthenticated: The gateway needs/)]);
+  });
 });
 
 const script = process.platform === 'linux' && findProgram('script');
