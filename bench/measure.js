@@ -6,7 +6,8 @@ import { inProject } from '../test/support/gateway.js';
 import { cpuMicroseconds, megabytes, startContender } from './processes.js';
 
 const WARM_UP_CALLS = 20_000;
-const WARM_UP_ROUNDS = 8;
+const WARM_UP_ROUNDS = 6;
+const UNCOUNTED_ROUNDS = 2;
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
@@ -45,7 +46,7 @@ async function warmUp({ drive, load, program }) {
   // A large result spends its time on bytes, and is warm after one round.
   if (load.lengthen) return drive();
   // The two whose ratio has a target must be warm even on a slow machine.
-  const mustBeWarm = load.target && ['gateway', 'floor'].includes(program);
+  const mustBeWarm = load.target && !load.drive && ['gateway', 'floor'].includes(program);
   const giveUpAt = performance.now() + (mustBeWarm ? 30_000 : 4000);
   for (let calls = 0; calls < WARM_UP_CALLS && performance.now() < giveUpAt; )
     calls += (await drive({ connections: 32 })).calls;
@@ -69,11 +70,13 @@ export async function compare(entrants, { seconds, rounds }) {
     contender.idleMb = megabytes(contender.pid, 'VmRSS');
     await warmUp(contender);
   }
-  for (let round = 0; round < rounds; round++) {
+  // V8 drops compiled code while a process waits for the others to be warmed up, so the first rounds do not count.
+  for (let round = -UNCOUNTED_ROUNDS; round < rounds; round++) {
     for (const { drive, pid, runs } of contenders) {
       const before = cpuMicroseconds(pid);
       const run = await drive();
-      runs.push({ ...run, cpu: (cpuMicroseconds(pid) - before) / run.calls, rate: run.calls / run.seconds });
+      if (round >= 0)
+        runs.push({ ...run, cpu: (cpuMicroseconds(pid) - before) / run.calls, rate: run.calls / run.seconds });
       // Calls that wrk left unanswered must not run on into the next contender's turn.
       await sleep(Math.min(3000, 30 + 2 * (run.p99 ?? 0)));
     }

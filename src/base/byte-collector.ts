@@ -9,11 +9,12 @@ const EMPTY = Buffer.alloc(0);
  */
 export class ByteCollector {
   length = 0;
+  /** The message's size, where its sender has declared it. */
+  declaredBytes = 0;
   #chunks: Buffer[] = [];
   #whole: Buffer | undefined;
 
-  /** `expectedBytes` is the message's size if that is known, or else the most that it may be. */
-  constructor(public expectedBytes: number) {}
+  constructor(private readonly maxBytes: number) {}
 
   add(chunk: Buffer): void {
     const length = this.length + chunk.length;
@@ -42,7 +43,8 @@ export class ByteCollector {
 
   #withRoomFor(length: number): Buffer {
     if (this.#whole && length <= this.#whole.length) return this.#whole;
-    const capacity = length <= this.expectedBytes ? Math.min(length * GROWTH, this.expectedBytes) : length * 2;
+    const guess = length <= this.maxBytes ? Math.min(length * GROWTH, this.maxBytes) : length * 2;
+    const capacity = length <= this.declaredBytes ? this.declaredBytes : guess;
     const larger = Buffer.allocUnsafeSlow(capacity);
     let at = this.#whole?.copy(larger, 0, 0, this.length) ?? 0;
     for (const chunk of this.#chunks.splice(0)) at += chunk.copy(larger, at);

@@ -117,7 +117,7 @@ export class Exchange implements Dispatcher.DispatchHandler, EventListener, Paus
     if (this.ok && /^text\/event-stream/i.test(String(type))) this.#readAsEvents();
     else if (Number(length) > this.host.limits.resultSize) return this.tooLarge();
     if (encoding) this.#encoding = String(encoding);
-    else if (length) this.#body.expectedBytes = Number(length);
+    else if (length) this.#body.declaredBytes = Number(length);
     this.listener.opened?.(this);
   }
 

@@ -32,6 +32,23 @@ const checksumOf = (head: Head): number => crc32(String(head));
 const serialIfCurrent = (head: Head | undefined): number | undefined =>
   head && msSince([head[2], head[3]]) < head[4] ? head[0] : undefined;
 
+/**
+ * Whether a swap may leave a row's head, and so its expiry, as they are. The outcome of a keyed call usually follows its
+ * record within moments, and a new head would cost its commit two more pages of the index. The row then expires a
+ * thousandth of its time early at most, and still no sooner than its first write asked for.
+ */
+const canKeep = ([, , wallMs, uptimeMs, oldTtlMs, oldAccount]: Head, ttlMs: number, account?: string): boolean =>
+  oldTtlMs === ttlMs && oldAccount === (account ?? false) && msSince([wallMs, uptimeMs]) < ttlMs / 1000;
+
+function encodeValue(key: string, parts: (string | Buffer)[]): Buffer {
+  const value = Buffer.allocUnsafe([key, ...parts].reduce((sum, part) => sum + Buffer.byteLength(part), KEY_AT));
+  let end = KEY_AT + value.write(key, KEY_AT);
+  value.writeUInt16LE(end - KEY_AT, 4);
+  for (const part of parts) end += typeof part === 'string' ? value.write(part, end) : part.copy(value, end);
+  value.writeUInt32LE(crc32(value.subarray(4)), 0);
+  return value;
+}
+
 export class Table {
   #heads: Database<Head, string>;
   #values: Database<Buffer, number>;
@@ -94,6 +111,7 @@ export class Table {
     const serial = serialIfCurrent(head);
     if ((serial === undefined ? undefined : this.contentOf(key, serial).toString()) !== expected) return false;
     if (next === undefined) this.remove(key);
+    else if (head && serial !== undefined && canKeep(head, ttlMs, account)) this.#overwrite(key, head, next);
     else this.#replace(key, head, [next], ttlMs, account);
     return true;
   }
@@ -106,12 +124,7 @@ export class Table {
 
   #replace(key: string, old: Head | undefined, parts: (string | Buffer)[], ttlMs: number, account?: string): number {
     if (old) this.#removeValue(old);
-    const value = Buffer.allocUnsafe([key, ...parts].reduce((sum, part) => sum + Buffer.byteLength(part), KEY_AT));
-    let end = KEY_AT + value.write(key, KEY_AT);
-    value.writeUInt16LE(end - KEY_AT, 4);
-    for (const part of parts) end += typeof part === 'string' ? value.write(part, end) : part.copy(value, end);
-    value.writeUInt32LE(crc32(value.subarray(4)), 0);
-
+    const value = encodeValue(key, parts);
     const serial = this.#totals.add('serial', 1);
     const [wallMs, uptimeMs] = thisMoment();
     const bytes = bytesOnDisk(value.length);
@@ -133,7 +146,22 @@ export class Table {
     this.#removeValue(head);
   }
 
-  #removeValue([serial, bytes, wallMs, , ttlMs, account]: Head): void {
+  #overwrite(key: string, head: Head, text: string): void {
+    const [serial, , , , , account] = head;
+    const value = encodeValue(key, [text]);
+    this.#charge(account, bytesOnDisk(value.length) - this.#bytesOf(head));
+    this.#values.putSync(serial, value);
+  }
+
+  /** A head has the size that its value was first written with, and only in a durable table can that have changed. */
+  #bytesOf([serial, firstBytes]: Head): number {
+    const value = this.#headChecksums && this.#values.getBinaryFast(serial);
+    return value ? bytesOnDisk(value.length) : firstBytes;
+  }
+
+  #removeValue(head: Head): void {
+    const [serial, , wallMs, , ttlMs, account] = head;
+    const bytes = this.#bytesOf(head);
     this.#values.removeSync(serial);
     this.#expiries.removeSync([wallMs + ttlMs, serial]);
     this.#charge(account, -bytes);
