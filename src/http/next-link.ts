@@ -1,8 +1,10 @@
 // The `Link` header that leads from one page to the next, and the requests that come by it.
 import type { FastifyReply, FastifyRequest } from 'fastify';
+import { GatewayError } from '../base/errors.js';
 import { percentEncode } from '../base/text.js';
 import type { Call, CallRequest } from '../call/call.js';
 import { routesName } from '../call/route-arguments.js';
+import type { Operation } from '../catalog/operation.js';
 import { Outline } from '../json/outline.js';
 import type { MemoryBudget } from '../memory/budget.js';
 import { prepareData } from '../results/large-results.js';
@@ -16,31 +18,40 @@ import {
   pageIn,
   readNote,
 } from '../results/page-link.js';
-import { mayPage } from '../results/paging.js';
+import { mayPage, pagingOf } from '../results/paging.js';
 import type { CallResult } from '../results/result.js';
 import { queryOf } from './request.js';
 import { PAGE_TYPE } from './rows-route.js';
 
-/** The query parameter that holds a link's note. It never reaches the tool. */
+/** The query parameter that holds a link's note. */
 const NOTE = 'mcp-rest-page';
 
 const pairsWithout = (query: string, ...names: string[]) =>
   query.split('&').filter((pair) => pair !== '' && !names.some((name) => new URLSearchParams(pair).has(name)));
 
-/** Takes the note out of a request that came by a link. One that cannot be read stays, and is refused as an argument. */
+/** Takes the note out of a request that came by a link. Anywhere else, or if it cannot be read, it counts as an argument. */
 export function followedLink(request: CallRequest): { request: CallRequest; note: Note } | undefined {
-  const { input } = request;
-  if (!('query' in input) || !input.query.includes(NOTE)) return undefined;
+  const { input, method } = request;
+  if (!('query' in input) || !input.query.includes(NOTE) || (method !== 'GET' && method !== 'HEAD')) return undefined;
   const note = readNote(new URLSearchParams(input.query).get(NOTE) ?? '');
   return note && { request: { ...request, input: { query: pairsWithout(input.query, NOTE).join('&') } }, note };
+}
+
+/** Whether one of the tool's arguments is fixed, or comes from a route's path. */
+function isOutOfQuery({ tool, route }: Operation, argument: string): boolean {
+  if (Object.hasOwn(tool?.settings.fixed ?? {}, argument)) return true;
+  return route ? Object.hasOwn(route.fixed, argument) || route.parameters.includes(routesName(route, argument)) : false;
 }
 
 /** The call for the page that a link stands for. `run` makes any call that is needed to find that out. */
 export async function linkedCall(call: Call, note: Note, run: (call: Call) => Promise<CallResult>): Promise<Call> {
   const { tool } = call.operation;
-  return tool
-    ? { ...call, args: await linkedArguments(tool, call.args, note, (args) => run({ ...call, args })) }
-    : call;
+  if (!tool) return call;
+  const argument = pagingOf(tool).counter?.path[0];
+  // Such a note changes the page's number after the arguments have been checked, and a caller can make one up.
+  if (note.kind === 'skip' && argument !== undefined && isOutOfQuery(call.operation, argument))
+    throw new GatewayError('invalid-arguments', `The query cannot choose a page here, so leave out ${NOTE}.`);
+  return { ...call, args: await linkedArguments(tool, call.args, note, (args) => run({ ...call, args })) };
 }
 
 /** A cache entry gives the same body object on each hit, so its link is worked out only once. */
@@ -48,7 +59,7 @@ const linksOfEntries = new WeakMap<Buffer, PageLink | undefined>();
 
 /** Await this before `linkToNextPage` or `pageDocument`. It returns a promise only for a large result that they will read. */
 export function preparePage(
-  { operation: { tool }, request }: Call,
+  { operation: { tool }, request, cancellation }: Call,
   result: CallResult,
   note: Note | undefined,
   memory: MemoryBudget,
@@ -56,7 +67,9 @@ export function preparePage(
   const plain = result.plain ?? result;
   if (!tool || typeof plain.body === 'string') return undefined;
   const needsLink = request.method !== 'POST' && mayPage(tool) && (note || !linksOfEntries.has(plain.body));
-  return needsLink || request.headers.accept?.includes(PAGE_TYPE) ? prepareData(plain, tool, memory) : undefined;
+  return needsLink || request.headers.accept?.includes(PAGE_TYPE)
+    ? prepareData(plain, tool, memory, cancellation)
+    : undefined;
 }
 
 /**
@@ -72,12 +85,12 @@ function originOf({ headers, protocol }: FastifyRequest, isBehindProxy: boolean)
 }
 
 /** Returns undefined where a route leaves its callers no way to ask for another page. */
-function queryFor({ next, note }: PageLink, { operation: { route }, args }: Call, sent: string): string | undefined {
+function queryFor({ next, note }: PageLink, { operation, args }: Call, sent: string): string | undefined {
   const noted = note ? [`${NOTE}=${noteText(note)}`] : [];
   if (!next) return [...pairsWithout(sent, NOTE), ...noted].join('&');
   const argument = next.path[0] as string;
-  const name = route ? routesName(route, argument) : argument;
-  if (route && (Object.hasOwn(route.fixed, argument) || route.parameters.includes(name))) return undefined;
+  if (isOutOfQuery(operation, argument)) return undefined;
+  const name = operation.route ? routesName(operation.route, argument) : argument;
   const value = new Outline(args.text).with(next.path, next.text).members.get(argument) as Outline;
   const pair = `${percentEncode(name)}=${percentEncode(value.string ?? value.text)}`;
   return [...pairsWithout(sent, NOTE, name), pair, ...noted].join('&');

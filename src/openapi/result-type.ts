@@ -83,7 +83,8 @@ function dataType({ bodySchema, output, settings }: Tool): Bundle | undefined {
     root.listed.size === 1 && root.listed.has('result') && mayBe(step(data, 'result') ?? data, 'string');
   // Text blocks are packaging, and bookkeeping alone describes data that is in the result's blocks.
   const mayBeBlocks = ['type', 'text', 'annotations'].every((name) => root.item(0).listed.has(name));
-  const mayBeNote = areNamesOfNote([...root.listed]);
+  const holdsList = [...root.listed].some((name) => root.member(name).namedTypes.has('array'));
+  const mayBeNote = !holdsList && areNamesOfNote([...root.listed]);
   return mayWrapText || mayBeBlocks || mayBeNote ? undefined : data;
 }
 

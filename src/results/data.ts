@@ -170,7 +170,9 @@ export function readData(raw: Json, tool: Tool, { isBare = false, withTables = t
   if (typeof lone === 'string' && others.length === 0 && blocksOf(raw).some(({ text }) => text === lone))
     return fromBlocks(raw, withTables);
   const whole = new Outline(structured.text);
-  const mayBeNote = areNamesOfNote([...whole.members.keys()]) && blocksOf(raw).some(({ type }) => type === 'text');
+  const holdsList = [...whole.members.values()].some(({ type, isFilled }) => type === 'array' && isFilled);
+  const mayBeNote =
+    !holdsList && areNamesOfNote([...whole.members.keys()]) && blocksOf(raw).some(({ type }) => type === 'text');
   const inBlocks = mayBeNote ? fromBlocks(raw, withTables) : undefined;
   if (inBlocks?.json.type === 'array' && inBlocks.kind !== 'prose')
     return { ...inBlocks, notes: [...inBlocks.notes, whole] };
@@ -186,7 +188,8 @@ export function readData(raw: Json, tool: Tool, { isBare = false, withTables = t
     .filter(isSummary)
     .map(({ text }) => text as string);
   const prose = summaries.map((text) => embeddedJson(text)?.prose ?? text);
-  // The cursor may be only in a block, because the `outputSchema` has no place for it. It does not stand amid a block for each row.
+  // The cursor may be only in a block, because the `outputSchema` has no place for it.
+  // Only the first and last few blocks are searched, because there may be one for each row.
   const notes = blocksOf(raw)
     .filter((_, index, { length }) => index < NOTES_AT_EACH_END || index >= length - NOTES_AT_EACH_END)
     .map(({ text }) => text)

@@ -155,7 +155,7 @@ export function errorIn(data: Data, { settings: { errorWhen } }: Tool): Told | u
 const isErrorText = namesLike('err | exception | err(or)?(msg|message)');
 const isSentenceName = namesLike('message | msg | detail | error');
 const isCodeName = namesLike('(err(or)?)?code');
-const SAYS_SUCCESS = /^"(ok|success\w*|\p{L}{0,4}成功)[.!。！]?"$/iu;
+export const SAYS_SUCCESS = /^"(ok|success\w*|\p{L}{0,4}成功)[.!。！]?"$/iu;
 const SUCCESS = /^"?(0+|2\d\d|ok|success\w*)"?$/i;
 
 /** Whether an object is a message with a code or the like, and no data. Many APIs word an error so, with no mark. */

@@ -10,7 +10,15 @@ import { candidatesIn, isKeyedByData, isRowsName } from './candidates.js';
 import type { Data } from './data.js';
 import { isOnlyAMessage } from './error-rules.js';
 import { withInnerJson } from './inner-json.js';
-import { isBookkeeping, isRemark, isTruncationFlag, namesAList, namesLike, provesEnvelope } from './names.js';
+import {
+  isBookkeeping,
+  isPagingMember,
+  isRemark,
+  isTruncationFlag,
+  namesAList,
+  namesLike,
+  provesEnvelope,
+} from './names.js';
 import { isEmptyEnvelope, saysNoRows, soleSentence } from './no-rows.js';
 import { csvRows } from './tables.js';
 
@@ -76,7 +84,9 @@ function nameOfSet(text: string): string | undefined {
   const names = [...members.keys()];
   const [name, ...others] = names.filter((one) => !isBookkeeping(one));
   if (name === undefined || others.length > 0 || members.get(name)?.type !== 'array') return undefined;
-  return isRowsName(name) || names.some(provesEnvelope) ? name : undefined;
+  // A record may have a list such as `matches` beside its `url` or `type`, which are bookkeeping only in an envelope.
+  const isBare = names.every((one) => one === name || isPagingMember(one) || /^(success|ok|status)$/.test(one));
+  return name === 'rows' || names.some(provesEnvelope) || (isRowsName(name) && isBare) ? name : undefined;
 }
 
 /** A list of result sets, such as one for each SQL statement, is not the rows: each set holds those. */
@@ -164,7 +174,7 @@ function findList(data: Data, tool: Tool, isPaged: boolean, earlier: EarlierRows
   const { kind } = data;
   const configured = tool.settings.rows;
   requireReadable(data, configured !== undefined, '"rows"');
-  const prose = kind === 'prose' ? data.prose.join(' ') : soleSentence(data.json);
+  const prose = kind === 'prose' ? data.prose.join(' ') : configured === '' ? undefined : soleSentence(data.json);
   // Go writes an empty list as null.
   if (kind === 'prose' && /^(null)?$/.test(prose?.trim() ?? '')) return NO_ROWS;
   if (prose !== undefined && saysNoRows(prose, tool.name)) return { ...NO_ROWS, envelopes: [data.json] };
@@ -227,7 +237,15 @@ function withoutNotes(found: FoundRows): FoundRows {
   const isAtEnd = isNoRow(texts.at(-1), texts.at(-2) ?? '{}');
   if (pointer === undefined || (!isAtEnd && !isNoRow(texts[0], texts[1]))) return found;
   const note = new Outline(texts.at(isAtEnd ? -1 : 0) as string);
-  if ([...note.members.keys()].some((name) => provesEnvelope(name) || isTruncationFlag(name))) {
+  const names = [...note.members.keys()];
+  // With no neighbour to tell it from, an item is a row unless it speaks of nothing but further rows.
+  if (texts.length === 1 && !names.every((name) => isPagingMember(name) || isRemark(name))) return found;
+  if (
+    names.some(
+      (name) =>
+        provesEnvelope(name) || (isTruncationFlag(name) && (texts.length > 1 || note.members.get(name)?.isFilled)),
+    )
+  ) {
     const rest = { ...found, texts: isAtEnd ? texts.slice(0, -1) : texts.slice(1), notes: [...notes, note] };
     return notes.length === 0 ? withoutNotes(rest) : rest;
   }

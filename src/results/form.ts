@@ -49,7 +49,9 @@ function formed(result: CallResult, tool: Tool, form: Exclude<ResultForm, 'list'
   return { ...result, body, omitted: omittedFrom(result, data, tool), plain: result };
 }
 
+export const keepsBody = (form: ResultForm): form is 'default' | 'list' => form === 'default' || form === 'list';
+
 /** Returns the result as the caller gets it. */
 export function applyResultForm(result: CallResult, tool: Tool, form: ResultForm, args: Json): CallResult {
-  return form === 'default' || form === 'list' ? result : formed(result, tool, form, args);
+  return keepsBody(form) ? result : formed(result, tool, form, args);
 }

@@ -1,7 +1,9 @@
 // A large result is read as bytes, with pauses for other work, wherever that can be done. One in any other form, such as a
 // block for each row or a CSV table, must be parsed whole. That is done on a worker thread, by the code that reads small ones.
+import { Cancellation } from '../async/cancellation.js';
 import type { Awaitable } from '../async/promises.js';
 import { MovedBytes, WorkerThread } from '../async/worker-thread.js';
+import { GatewayError } from '../base/errors.js';
 import type { Tool } from '../catalog/tool.js';
 import type { ServerConfig } from '../config/config.js';
 import type { Json } from '../json/json.js';
@@ -44,11 +46,20 @@ const sourceOf = (raw: CallResult['raw']) => (raw instanceof LargeJson ? movedCo
 
 const bufferOf = ({ buffer, byteOffset, length }: Uint8Array) => Buffer.from(buffer, byteOffset, length);
 
-/** The result counts against the budget while it waits. Its order is made only in its turn, because that copies it. */
-function onThread(memory: MemoryBudget, bytes: number, order: () => Order): Promise<Reply> {
-  return memory.holdingResult(bytes, () => thread.inTurn((ask) => ask(order())));
+/**
+ * The result counts against the budget while it waits. Its order is made only in its turn, because that copies it, and not
+ * at all if `cancellation` has come by then.
+ */
+function onThread(memory: MemoryBudget, bytes: number, order: () => Order, cancellation = new Cancellation()) {
+  const reading = thread.inTurn((ask) => (cancellation.reason ? Promise.reject(cancellation.reason) : ask(order())));
+  return memory
+    .holdingResult(bytes, () => cancellation.race(reading))
+    .catch((error) => {
+      throw GatewayError.from(error).with({ outcome: 'ran' });
+    });
 }
 
+/** This is never cancelled, so that a result which has been paid for can still be cached or recorded. */
 async function shapeLarge(raw: LargeJson, tool: Tool, info: ServerInfo, maxDepth: number, memory: MemoryBudget) {
   const shaped = maxDepth >= LARGE_JSON_DEPTH ? await shapeBytes(raw, tool, info, maxDepth) : undefined;
   if (shaped) return shaped;
@@ -70,7 +81,13 @@ export function shapeResult(
     : shapeText(raw, tool, info, maxDepth);
 }
 
-async function readLargeData(result: CallResult, body: Buffer, tool: Tool, memory: MemoryBudget): Promise<void> {
+async function readLargeData(
+  result: CallResult,
+  body: Buffer,
+  tool: Tool,
+  memory: MemoryBudget,
+  cancellation: Cancellation,
+): Promise<void> {
   const plain = await dataOfPlainBody(result, body, tool);
   if (plain) return void preparedData.set(result, { data: plain, omitted: undefined });
   if (body.length < WHOLE_BYTES) return;
@@ -80,14 +97,19 @@ async function readLargeData(result: CallResult, body: Buffer, tool: Tool, memor
     raw: sourceOf(result.raw),
     body: movedCopyOf(body),
   });
-  const { bytes, omitted, data } = (await onThread(memory, body.length, order)) as Required<Reply>;
+  const { bytes, omitted, data } = (await onThread(memory, body.length, order, cancellation)) as Required<Reply>;
   const json = await Outline.ofBytes(bufferOf(bytes));
   preparedData.set(result, { data: { ...data, json, notes: data.notes.map((text) => new Outline(text)) }, omitted });
 }
 
 /** Await this before anything that reads a result's data. For a large result, `dataOf` then has nothing left to do. */
-export function prepareData(result: CallResult, tool: Tool, memory: MemoryBudget): Promise<void> | undefined {
+export function prepareData(
+  result: CallResult,
+  tool: Tool,
+  memory: MemoryBudget,
+  cancellation: Cancellation,
+): Promise<void> | undefined {
   const { body } = result;
   if (typeof body === 'string' || body.length < LARGE_BYTES || preparedData.has(result)) return undefined;
-  return readLargeData(result, body, tool, memory);
+  return readLargeData(result, body, tool, memory, cancellation);
 }

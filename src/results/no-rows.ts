@@ -2,6 +2,7 @@
 // empty does not count.
 import type { Outline } from '../json/outline.js';
 import { holdsObjects, isListName, isNamedByTool, isRowsName } from './candidates.js';
+import { SAYS_SUCCESS } from './error-rules.js';
 import { isBookkeeping, isPagingMember, isTotal, namesLike, provesEnvelope } from './names.js';
 
 const isRowCount = namesLike('(key|result|item|record)s?count');
@@ -14,9 +15,12 @@ export function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): b
   const countsNone = ([name, { text }]: [string, Outline]) => text === '0' && (isTotal(name) || isRowCount(name));
   if (names.some(provesEnvelope) && [...members].some(countsNone) && ![...members.values()].some(holdsObjects))
     return true;
-  // Some write an empty list as an empty object.
+  // Some write an empty list as an empty object, and some write a failure so, with a message beside it.
   const [body, ...rest] = names.filter((name) => !isBookkeeping(name));
-  if (body !== undefined && rest.length === 0 && isListName(body) && members.get(body)?.text === '{}') return true;
+  if (body !== undefined && rest.length === 0 && isListName(body) && members.get(body)?.text === '{}')
+    return ![...members].some(
+      ([name, { string, text }]) => /^(message|msg)$/i.test(name) && string && !SAYS_SUCCESS.test(text),
+    );
   if (type !== 'object' || !names.every((name) => isBookkeeping(name) || isAbsent(name))) return false;
   if (names.length === 0 || names.some(provesEnvelope)) return true;
   if (isPaged && [...members.values()].every(({ isFilled }) => !isFilled)) return true;
@@ -26,6 +30,8 @@ export function isEmptyEnvelope({ type, members }: Outline, isPaged: boolean): b
     [...members].every(([name, value]) => !isTotal(name) || value.type === 'number')
   );
 }
+
+const BARE_MESSAGE = /^\{\s*"(?:message|msg)"\s*:\s*"(No \w+(?: found)?\.?)"\s*\}$/i;
 
 const ROW_WORD = /^(results?|rows?|records?|items?|documents?|match(es)?|entries|hits|data)$/;
 
@@ -49,8 +55,9 @@ export function saysNoRows(prose: string, toolName: string): boolean {
 
 /** The sentence that is all that a value says, as in `["No results."]` or `{"success": true, "message": "No results."}`. */
 export function soleSentence(json: Outline): string | undefined {
-  const value = json.itemTexts.length === 1 ? (json.item(0) as Outline) : json;
-  const said = [...value.members].filter(([name, { isFilled }]) => isFilled && !/^(success|ok|status)$/.test(name));
+  // An object in a list is a row, unless it is nothing but the barest such message.
+  if (json.itemTexts.length === 1) return json.item(0)?.string || BARE_MESSAGE.exec(json.itemTexts[0] as string)?.[1];
+  const said = [...json.members].filter(([name, { isFilled }]) => isFilled && !/^(success|ok|status)$/.test(name));
   const [name, sentence] = (said.length === 1 && said[0]) || [];
-  return (name !== undefined && holdsSentence(name) ? sentence : value)?.string || undefined;
+  return (name !== undefined && holdsSentence(name) ? sentence : json)?.string || undefined;
 }

@@ -5,7 +5,7 @@ import type { RouteConfig } from '../config/config.js';
 import { Json, withMembers } from '../json/json.js';
 import { type Data, dataOf, readData } from './data.js';
 import { meets } from './error-rules.js';
-import { applyResultForm } from './form.js';
+import { applyResultForm, keepsBody } from './form.js';
 import type { CallResult } from './result.js';
 
 function throwIfNotFound({ notFoundWhen }: RouteConfig, data: () => Data): void {
@@ -13,19 +13,17 @@ function throwIfNotFound({ notFoundWhen }: RouteConfig, data: () => Data): void 
     throw new GatewayError('not-found', 'There is no such record.', { outcome: 'ran' });
 }
 
-const keepsBody = ({ result }: RouteConfig) => result === 'default' || result === 'list';
-
 /** What a route leaves out of its body may be hidden on purpose, so an error that quotes the result is replaced. */
 export function throwWithoutResult(route: RouteConfig, caught: unknown, setting: string): never {
   const { code, outcome } = GatewayError.from(caught);
-  if (keepsBody(route) || (code !== 'invalid-result' && code !== 'incomplete')) throw caught;
+  if (keepsBody(route.result) || (code !== 'invalid-result' && code !== 'incomplete')) throw caught;
   const lack = code === 'incomplete' ? 'may not hold all of the rows' : `does not hold what ${setting} asks for`;
   throw new GatewayError(code, `The tool's result ${lack}. Call the tool itself to see it.`, { outcome });
 }
 
 export function routeResult(route: RouteConfig, tool: Tool, result: CallResult, args: Json): CallResult {
   throwIfNotFound(route, () => dataOf(result, tool));
-  if (keepsBody(route)) return result;
+  if (keepsBody(route.result)) return result;
   try {
     const formed = applyResultForm(result, tool, route.result, args);
     // Another `Accept` must not show what the body leaves out.

@@ -71,7 +71,7 @@ export function shapeText(raw: Json, tool: Tool, info: ServerInfo, maxDepth: num
   return judge(newResult(body, raw, omitted), raw, raw, tool, isBare);
 }
 
-/** Keeps the body as bytes. It resolves to nothing for the few results that this cannot be done for. */
+/** Keeps the body as bytes. It resolves to nothing for a result that this cannot be done for. */
 export async function shapeBytes(raw: LargeJson, tool: Tool, info: ServerInfo, maxDepth: number) {
   throwIfError(raw, info);
   const outer = Json.parse(await raw.abridged());

@@ -169,8 +169,8 @@ function pagesAhead({ path, text, stride }: Next, count: number): PageRequest[] 
 async function read(pageCall: PageCall, position: Position | undefined, memory: MemoryBudget): Promise<Page> {
   try {
     const result = await pageCall.result;
-    const { operation, args } = pageCall.call as Call;
-    await prepareData(result, operation.tool as Tool, memory);
+    const { operation, args, cancellation } = pageCall.call as Call;
+    await prepareData(result, operation.tool as Tool, memory, cancellation);
     return readPage(operation.tool as Tool, args, result, position?.earlier);
   } catch (caught) {
     const error = GatewayError.from(caught);

@@ -49,10 +49,15 @@ export const environmentId = memoised((config: ServerConfig) =>
   idOf(surroundingsOf(config), withoutSecrets(queryOf(config))),
 );
 
-/** Whose data a server gives, for what must outlast every rotated secret and a change of folder, as a pull's mark must. */
+/** In a header or a variable, these too are nearly always a credential's names, as in `OPENAI_KEY` and `GITHUB_PAT`. */
+const SECRET_SETTING = /[-_](key|pat|credentials?)$|^cookie$/i;
+
+/** Whose data a server gives, for what should outlast a rotated secret and a change of folder, as a pull's mark should. */
 export function sourceId(config: ServerConfig): string {
   const { endpoint } = config;
-  const settings = Object.entries('url' in endpoint ? endpoint.headers : endpoint.env);
+  const settings = Object.entries('url' in endpoint ? endpoint.headers : endpoint.env)
+    .filter(([name]) => !SECRET_SETTING.test(name))
+    .map(([name, value]): [string, string] => [name, value.replace(/(?<=:\/\/[^/:@]*):[^/@]*@/, '@')]);
   return idOf(addressId(config), withoutSecrets(queryOf(config)), withoutSecrets(settings));
 }
 

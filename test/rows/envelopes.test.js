@@ -206,3 +206,28 @@ test.each([
 test('an offset in time asks for no page', async () => {
   expect(await pull('zoned', inBlocks(ROWS))).toEqual(ROWS);
 });
+
+test.each([
+  [[{ url: 'https://a', status: 200, truncated: false }]],
+  [[{ message: 'Started.', truncated: false }]],
+  [[{ status: 'open', message: 'No items in stock' }]],
+  [[{ message: 'No rows were imported last night' }]],
+  [
+    [
+      { url: 'a', matches: ['x'] },
+      { url: 'b', matches: [] },
+    ],
+  ],
+])('%j are rows, although they look like notes or result sets', async (rows) => {
+  expect(await pull('invoices', [blocks(rows)])).toEqual(rows);
+});
+
+test('a structured value that holds a list is the data, whatever the list is called', async () => {
+  const result = { ...blocks('Hosts: ["a.com"]'), structuredContent: { messages: ROWS, total: 2 } };
+  expect(await pull('invoices', [result])).toEqual(ROWS);
+});
+
+test('an empty object beside a complaint does not end the rows', async () => {
+  results = [blocks({ data: { things: ROWS }, next_cursor: 'b' }), blocks({ data: {}, message: 'Slow down, please' })];
+  expect((await gateway.get('/s/list_cursor/rows.csv')).status).toBe(502);
+});

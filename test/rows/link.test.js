@@ -24,7 +24,10 @@ beforeAll(async () => {
   const { url } = vendor;
   const tools = { list_offset: { paging: { step: 4, emptyPages: 1 } } };
   const mcpServers = { s: { url }, rows: { url, result: { rows: true }, cache: { ttl: '1h' } }, set: { url, tools } };
-  const routes = { 'GET /people': { tool: 's/list_unstated', arguments: { p: 'page' }, result: { rows: true } } };
+  const routes = {
+    'GET /people': { tool: 's/list_unstated', arguments: { p: 'page' }, result: { rows: true } },
+    'GET /top': { tool: 's/list_unstated', fixed: { page: 1 } },
+  };
   gateway = await startGateway({ config: { mcpServers, routes } });
 });
 
@@ -154,4 +157,11 @@ test.each(['rows', 'rows.csv'])('a HEAD of %s pays for one page', async (form) =
   const before = vendor.calls.length;
   const { status } = await gateway.request(`/s/list_from_one/${form}?table=${keep(fromOne)}`, { method: 'HEAD' });
   expect([status, vendor.calls.length - before]).toEqual([200, 1]);
+});
+
+test("a link's note cannot change a page that a route fixes", async () => {
+  const query = `?table=${keep(fromOne)}`;
+  const link = new URL(/<(.*)>/.exec((await gateway.get(`/s/list_unstated${query}`)).headers.link)[1]);
+  const response = await gateway.get(`/top${query}&mcp-rest-page=${link.searchParams.get('mcp-rest-page')}`);
+  expect([response.status, response.body.detail]).toEqual([400, expect.stringContaining('cannot choose a page')]);
 });

@@ -1,7 +1,7 @@
 // Gives a result the form that its tool's settings or its route ask for, and holds it to the contract. It is the
 // outermost layer, so entries and records hold the plain result, and one paid call can serve every form.
 import { GatewayError } from '../../base/errors.js';
-import { applyResultForm } from '../../results/form.js';
+import { applyResultForm, keepsBody } from '../../results/form.js';
 import { prepareData } from '../../results/large-results.js';
 import type { CallResult } from '../../results/result.js';
 import { routeResult, throwRouteError, throwWithoutResult } from '../../results/route-result.js';
@@ -26,8 +26,11 @@ export const present: Layer = (next, services) => {
       if (route) throwRouteError(route, tool, GatewayError.from(error));
       throw error;
     }
-    const readsData = route || (tool.settings.result !== 'default' && tool.settings.result !== 'list');
-    const preparing = readsData && prepareData(plain, tool, services.memory);
+    const readsData =
+      route?.notFoundWhen ||
+      !keepsBody(route?.result ?? tool.settings.result) ||
+      (tool.bodySchema && !keepsBody(tool.settings.result));
+    const preparing = readsData && prepareData(plain, tool, services.memory, call.cancellation);
     if (preparing) await preparing;
     const formed = route
       ? routeResult(route, tool, plain, args)
