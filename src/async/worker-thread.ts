@@ -16,7 +16,7 @@ const WORKER_OPTIONS = { execArgv: [], resourceLimits: { maxYoungGenerationSizeM
 const MAX_KEPT_HEAP_BYTES = 2 ** 26;
 
 /** An error loses its class on the way between threads, so it travels as its parts. */
-type Outcome<Value> = { value: Value } | { error: { code: ErrorCode; message: string; facts: ErrorFacts } };
+type ValueOrError<Value> = { value: Value } | { error: { code: ErrorCode; message: string; facts: ErrorFacts } };
 
 /** Bytes of a message that go to the other thread without being copied. Any other Buffer in it is copied, and stays usable. */
 export class MovedBytes extends Uint8Array<ArrayBuffer> {}
@@ -43,13 +43,13 @@ export class WorkerThread<Order extends object, Value> {
     this.#worker ??= new Worker(this.url, WORKER_OPTIONS);
     this.#worker.ref();
     this.#worker.postMessage(order, movedIn(order));
-    const [{ outcome, heapBytes }] = (await once(this.#worker, 'message').catch((error) => {
+    const [{ ending, heapBytes }] = (await once(this.#worker, 'message').catch((error) => {
       this.#worker = undefined;
       throw error;
-    })) as [{ outcome: Outcome<Value>; heapBytes: number }];
+    })) as [{ ending: ValueOrError<Value>; heapBytes: number }];
     if (heapBytes > MAX_KEPT_HEAP_BYTES) await this.#stop();
-    if ('value' in outcome) return outcome.value;
-    throw new GatewayError(outcome.error.code, outcome.error.message, outcome.error.facts);
+    if ('value' in ending) return ending.value;
+    throw new GatewayError(ending.error.code, ending.error.message, ending.error.facts);
   }
 
   async #stop(): Promise<void> {
@@ -68,9 +68,9 @@ export class WorkerThread<Order extends object, Value> {
 
 /** For the thread's own module. Any error but a GatewayError ends the thread, and fails the order. */
 export function serveOrders<Order, Value extends object>(serve: (order: Order) => Awaitable<Value>): void {
-  const reply = (outcome: Outcome<Value>) => {
+  const reply = (ending: ValueOrError<Value>) => {
     const { total_heap_size: heap, external_memory: external } = getHeapStatistics();
-    parentPort?.postMessage({ outcome, heapBytes: heap + external }, 'value' in outcome ? movedIn(outcome.value) : []);
+    parentPort?.postMessage({ ending, heapBytes: heap + external }, 'value' in ending ? movedIn(ending.value) : []);
   };
   parentPort?.on('message', async (order: Order) => {
     try {

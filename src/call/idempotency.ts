@@ -166,6 +166,7 @@ export const idempotency: Layer = (next, services) => {
       throw outcome;
     }
     const write = async (ending: StoredOutcome) => {
+      // This adds `ending` to the record's text, which spares copying and serialising the record again.
       const ended = `{"ending":${JSON.stringify(ending)},${running.slice(1)}`;
       // The second swap is for a Redis that has restarted empty during the call.
       return (await swap(running, ended)) || swap(undefined, ended);

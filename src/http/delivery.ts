@@ -43,7 +43,7 @@ export function cancelOnHangUp(reply: FastifyReply, cancellation = new Cancellat
 
 /**
  * Ties a call to its response. It cancels the call if the caller hangs up, and ends its scope with what the caller really
- * got, once the call has its outcome and the response is over. A hang-up makes those two happen in the other order.
+ * got. For that, the call must have its outcome and the response must be over. After a hang-up, the response is over first.
  */
 export class Delivery {
   #wasCutOff: boolean | undefined;

@@ -33,7 +33,10 @@ function resultEvent(call: Call, result: CallResult): (string | Buffer)[] {
   return [comments + eventHead('result'), oneLineBytes(body), '\n\n'];
 }
 
-/** Runs a prepared call, and responds with `progress` events and then one `result` or `error`, to which it resolves. */
+/**
+ * Runs a prepared call, and responds with `progress` events and then one `result` or `error`. It resolves to the error if it
+ * sent one.
+ */
 export async function streamCall(
   { pipeline, memory }: Gateway,
   responder: Responder,

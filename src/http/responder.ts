@@ -88,7 +88,7 @@ export class Responder {
     return this.#send(unstored(reply, JSON_TYPE), text);
   }
 
-  /** The same for another type. Fastify would add a charset to it if the body were a string. */
+  /** Sends text of any type that no cache may keep. It goes as bytes, or Fastify would add a charset to the type. */
   whole(reply: FastifyReply, type: string, text: string): FastifyReply {
     return this.#send(unstored(reply, type), asBytes(text));
   }

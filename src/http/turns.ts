@@ -34,7 +34,8 @@ function mustWaitForConnections(): boolean {
 }
 
 function startCalls(): void {
-  // A tick that a promise asks for comes after all other promises, so the hits among these calls leave in this turn too.
+  // Node runs this tick only when no promise callback is left. By then each cache hit among these calls has its response,
+  // and so leaves in this turn too.
   Promise.resolve().then(() => process.nextTick(sendResponses));
   if (mustWaitForConnections()) return;
   waitingSince = undefined;

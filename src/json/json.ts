@@ -113,7 +113,7 @@ function memberCount(value: unknown): number {
  */
 export function repeatedName({ value, text }: Json): string | undefined {
   const path = namesAtMost(text) > memberCount(value) ? repeatedPath(text) : undefined;
-  return path?.map((name) => `/${pointerToken(name)}`).join('');
+  return path && pointerTo(path);
 }
 
 /** Puts JSON text on one line. Valid JSON has line breaks only between tokens, so this changes no value. */
@@ -150,6 +150,9 @@ export function withMembers(object: object, members: Record<string, string | und
 }
 
 export const pointerToken = (name: string): string => name.replaceAll('~', '~0').replaceAll('/', '~1');
+
+/** Writes the RFC 6901 pointer that passes through these names and indexes. */
+export const pointerTo = (path: readonly string[]): string => path.map((name) => `/${pointerToken(name)}`).join('');
 
 /** Splits an RFC 6901 pointer into the names and indexes that it passes through. */
 export const pointerPath = (pointer: string): string[] =>

@@ -5,7 +5,7 @@
 export const INVALID = -1;
 export const TOO_DEEP = -2;
 
-const NO_LIMIT = 2 ** 30 - 1;
+export const NO_DEPTH_LIMIT = 2 ** 30 - 1;
 
 const QUOTE = 0x22;
 const COMMA = 0x2c;
@@ -74,7 +74,7 @@ export function skipName(text: string, from: number): number {
 }
 
 /** Skips one value, or returns INVALID or TOO_DEEP. It does not recurse, so no input can overflow the stack. */
-export function skipValue(text: string, from: number, maxDepth = NO_LIMIT): number {
+export function skipValue(text: string, from: number, maxDepth = NO_DEPTH_LIMIT): number {
   // `inside` is the opening bracket of the current container, or 0 at the top. `open` holds those of the outer ones.
   const open: number[] = [];
   let inside = 0;

@@ -6,6 +6,7 @@ import { isObject, Json, type JsonObject } from '../json/json.js';
 import { sameTokens } from '../json/large.js';
 import { itemTexts, opensContainer, scan, TOO_DEEP } from '../json/scan.js';
 
+/** With more blocks than this, parsing the structured value once costs less than searching its text for each block. */
 const FEW_BLOCKS = 4;
 
 const isBlock = (block: unknown): block is JsonObject =>

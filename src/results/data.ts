@@ -5,7 +5,7 @@ import type { Tool } from '../catalog/tool.js';
 import { isObject, Json, type JsonObject, objectText } from '../json/json.js';
 import { LargeJson } from '../json/large.js';
 import { Outline } from '../json/outline.js';
-import { opensContainer, scan } from '../json/scan.js';
+import { NO_DEPTH_LIMIT, opensContainer, scan } from '../json/scan.js';
 import { blockBodies, blocksOf, isToolResult, writable } from './blocks.js';
 import { embeddedJson, unfenced } from './embedded-json.js';
 import { isBookkeeping, isNext, isPagingMember, provesEnvelope } from './names.js';
@@ -30,7 +30,6 @@ export interface Data {
   isBody?: boolean;
 }
 
-const NO_DEPTH_LIMIT = 2 ** 30 - 1;
 const MAX_NOTE_LENGTH = 10_000;
 const NOTES_AT_EACH_END = 4;
 const OPENS_TRUNCATION = /^\{\s*"truncation"/;

@@ -4,7 +4,7 @@
 import { memoised } from '../base/lazy.js';
 import type { Tool } from '../catalog/tool.js';
 import type { PagingSettings } from '../config/schema.js';
-import { isObject, type JsonObject, pointerPath, pointerToken } from '../json/json.js';
+import { isObject, type JsonObject, pointerPath, pointerTo } from '../json/json.js';
 import type { Outline } from '../json/outline.js';
 import { branchesOf } from '../schema/bundle.js';
 import { namesAList, namesLike, plainName, wordsOf } from './names.js';
@@ -102,8 +102,6 @@ function argumentsOf({ input }: Tool): Argument[] {
 }
 
 export const nameOf = ({ path }: Argument): string => path.at(-1) as string;
-
-const pointerTo = (path: string[]) => path.map((name) => `/${pointerToken(name)}`).join('');
 
 /** How the config and listings write an argument: by its name, or by its pointer if it is inside an object. */
 const labelOf = ({ path }: Argument): string => (path.length > 1 ? pointerTo(path) : (path[0] as string));

@@ -39,7 +39,8 @@ export function withAdded(args: Json, members: [name: string, text: string][]): 
 
 function joined(args: Json, added: Json): Json {
   const sent = args.text.trim().slice(1, -1).trim();
-  // V8 gives each object that starts with a spread and then grows a hidden class of its own, which slows all that reads it.
+  // The prototype is the usual one, and is named only so that the literal does not begin with a spread. V8 would then make a
+  // new hidden class for each call's arguments, which slows all the code that reads them.
   const value = { __proto__: Object.prototype, ...args.fields, ...added.fields };
   return new Json(value, `{${sent}${sent && ','}${added.text.slice(1)}`);
 }
